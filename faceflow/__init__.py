@@ -1,0 +1,41 @@
+"""Stress-test face recognizers. `faceflow.evaluate` runs an experiment."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from faceflow.errors import InputError
+
+__version__ = "0.1.0"
+
+# These libraries read their settings on import, so they are set before any of them loads.
+for _name, _value in {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "ORT_DISABLE_TELEMETRY": "1",
+}.items():
+    os.environ.setdefault(_name, _value)
+
+if TYPE_CHECKING:
+    from faceflow.api import evaluate
+    from faceflow.experiment.file import load_experiment
+    from faceflow.experiment.settings import Experiment
+    from faceflow.studies.results import Results, open_results
+
+__all__ = ["Experiment", "InputError", "Results", "evaluate", "load_experiment", "open_results"]
+
+_HOMES = {
+    "evaluate": "api",
+    "Experiment": "experiment.settings",
+    "load_experiment": "experiment.file",
+    "Results": "studies.results",
+    "open_results": "studies.results",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, which keeps `faceflow --help` and worker start-up quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'faceflow' has no attribute {name!r}")
+    return getattr(import_module(f"faceflow.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Manifests, protocols, landmark files, other tools' files and generated faces."""

@@ -1,0 +1,1 @@
+"""Cluster, blocks, fingerprints and the zarr store. Knows nothing of faces."""

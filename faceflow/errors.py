@@ -1,0 +1,19 @@
+"""The two kinds of bad input: one stops the run, the other fails a single image."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Input that the user must mend. The message names the file, the row and the remedy; it is never retried."""
+
+
+class ImageError(Exception):
+    """One image cannot be used. The message is a short reason that names no file, such as "no face found"."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    known = sorted(known)
+    nearest = get_close_matches(word.lower(), known, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(known) or 'none'}."

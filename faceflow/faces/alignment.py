@@ -1,0 +1,118 @@
+"""Cut aligned crops from an image, at its located eyes or at perturbed ones."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from faceflow.arrays import Array, Pixels
+
+
+@dataclass(frozen=True)
+class Crop:
+    """The picture that a recognizer wants.
+
+    `template` places two eyes, or five points (eyes, nose tip, mouth corners), in the crop. `ellipse` is
+    (centre x, centre y, semi-axis x, semi-axis y): the recognizer sees only the pixels strictly inside it.
+    An image more than `reduce_above` times the crop's scale is area-reduced first, against aliasing.
+    """
+
+    width: int
+    height: int
+    template: tuple[tuple[float, float], ...]
+    colour: bool = False
+    ellipse: tuple[float, float, float, float] | None = None
+    reduce_above: float | None = 2.0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.height, self.width, 3) if self.colour else (self.height, self.width)
+
+
+CSU_CROP = Crop(130, 150, template=((30, 45), (100, 45)), ellipse=(65, 50, 64, 118))
+UNPERTURBED = np.zeros((1, 2, 2))
+
+
+@cache
+def mask(crop: Crop) -> Array:
+    """(height, width) bool: the pixels that the recognizer sees."""
+    if crop.ellipse is None:
+        return np.ones((crop.height, crop.width), bool)
+    centre_x, centre_y, axis_x, axis_y = crop.ellipse
+    y, x = np.mgrid[: crop.height, : crop.width]
+    return np.asarray(((x - centre_x) / axis_x) ** 2 + ((y - centre_y) / axis_y) ** 2 < 1)
+
+
+def as_complex(points: Array) -> Array:
+    """(..., 2) as x + yj, in which a similarity is z -> a z + b."""
+    return np.asarray(points[..., 0] + 1j * points[..., 1], np.complex128)
+
+
+def as_points(numbers: Array) -> Array:
+    return np.stack([numbers.real, numbers.imag], -1)
+
+
+def eye_distance(points: Array) -> Array:
+    """The distance between the first two of (..., points, 2)."""
+    return np.asarray(np.linalg.norm(points[..., 1, :] - points[..., 0, :], axis=-1))
+
+
+class Face:
+    """One face in one image, ready to be cut at any perturbation of its eyes.
+
+    `points` is (2, 2) or (5, 2); a five-point template is fitted to the eyes alone where the others are NaN.
+    `reach` is the largest offset, in pixels along either axis, that will be asked for.
+    """
+
+    def __init__(self, image: Pixels, points: Array, crop: Crop, reach: float = 0.0) -> None:
+        self.crop = crop
+        found = as_complex(points)[: len(crop.template)]
+        found = found if np.isfinite(found).all() else found[:2]
+        template = as_complex(np.array(crop.template, float))[: len(found)]
+        # Least squares in the crop's plane, as the deep models' own pipelines fit it; then inverted.
+        centred = found - found.mean()
+        self._scale = complex(np.vdot(centred, centred) / np.vdot(centred, template - template.mean()))
+        self._shift = complex(found.mean() - self._scale * template.mean())
+        self._eyes = found[:2]
+        self.image, self._factor, self._corner = image, 1, 0j
+        if crop.reduce_above is not None and abs(self._scale) > crop.reduce_above:
+            self._reduce(int(abs(self._scale)), reach)
+
+    def _reduce(self, factor: int, reach: float) -> None:
+        """Area-reduce by a whole factor, over just the part of the image that a crop can touch."""
+        width, height = self.crop.width, self.crop.height
+        corners = self._scale * np.array([0, width, height * 1j, width + height * 1j]) + self._shift
+        leverage = np.abs(corners[:, None] - self._eyes).sum(1).max() / abs(self._eyes[1] - self._eyes[0])
+        margin = reach * np.sqrt(2) * leverage + 2 * factor
+        limit = np.array(self.image.shape[1::-1]) // factor
+        left, top = np.clip((as_points(corners).min(0) - margin) // factor, 0, limit).astype(int)
+        right, bottom = np.clip((as_points(corners).max(0) + margin) // factor + 1, 0, limit).astype(int)
+        if factor > 1 and right > left and bottom > top:
+            part = self.image[top * factor : bottom * factor, left * factor : right * factor]
+            self.image = np.asarray(cv2.resize(part, (right - left, bottom - top), interpolation=cv2.INTER_AREA))
+            self._factor, self._corner = factor, complex(left, top) * factor + (1 + 1j) * (factor - 1) / 2
+
+    def warps(self, offsets: Array = UNPERTURBED) -> Array:
+        """(n, 2, 3) maps from the crop to `self.image`, for eye offsets (n, eye, xy) in the original's pixels."""
+        first, second = self._eyes
+        moved = as_complex(offsets)
+        turn = 1 + (moved[:, 1] - moved[:, 0]) / (second - first)
+        a = turn * self._scale / self._factor
+        b = (turn * (self._shift - first) + first + moved[:, 0] - self._corner) / self._factor
+        return np.stack([a.real, -a.imag, b.real, a.imag, a.real, b.imag], 1).reshape(-1, 2, 3)
+
+    def crops(self, offsets: Array = UNPERTURBED) -> Pixels:
+        """(n, *crop.shape): bilinear, and zero outside the image and outside the crop's ellipse."""
+        warps = self.warps(offsets)
+        crops = np.empty((len(warps), *self.crop.shape), np.uint8)
+        size, flags = (self.crop.width, self.crop.height), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        for crop, warp in zip(crops, warps, strict=True):
+            cv2.warpAffine(self.image, warp, size, dst=crop, flags=flags)
+        if self.crop.ellipse is not None:
+            crops *= mask(self.crop)[..., None] if self.crop.colour else mask(self.crop)
+        return crops
+
+    def to_crop(self, points: Array) -> Array:
+        """Points (..., 2) of the original image, in the unperturbed crop."""
+        return as_points((as_complex(points) - self._shift) / self._scale)

@@ -1,0 +1,1 @@
+"""The participants' web page and the analysis of their answers."""

@@ -1,0 +1,20 @@
+"""numba's options, in one place."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
+
+import numba
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile on first use and cache on disk. Arithmetic is strict, so every CPU gives the same values."""
+    return cast("Callable[P, R]", numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+
+
+def fast_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """As `kernel`, but sums may be reordered so that they vectorise. NaN and infinity keep their meaning."""
+    options = {"reassoc", "contract", "nsz", "arcp"}
+    return cast("Callable[P, R]", numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath=options))

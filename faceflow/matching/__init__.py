@@ -1,0 +1,1 @@
+"""The perturbation grid, its search and the committees over it."""

@@ -1,0 +1,1 @@
+"""Error rates, ranks, intervals and paired tests: arrays in, numbers out."""

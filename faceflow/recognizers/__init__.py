@@ -1,0 +1,1 @@
+"""Face recognizers behind one interface: arrays in, arrays out."""

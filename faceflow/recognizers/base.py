@@ -1,0 +1,84 @@
+"""What faceflow asks of a recognizer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays, Pixels
+from faceflow.faces.alignment import CSU_CROP, UNPERTURBED, Crop, Face
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    crops: Pixels  # (faces, *crop.shape)
+    subjects: Array  # (faces,) int, from 0
+    landmarks: Array | None = None  # (faces, points, 2) in the crop, for a recognizer that needs them
+
+
+class Recognizer(ABC):
+    """Turns aligned crops into templates, and templates into distances.
+
+    The constructor takes the options of the recognizer's table as keywords and does no heavy work. `train` runs
+    once, on one worker. Every worker then calls `load` once, before it reads `crop` or embeds anything.
+    """
+
+    crop: Crop = CSU_CROP
+    trains: bool = False
+    needs_landmarks: bool = False  # in training; images without them are left out of it
+    training_offsets: Array = UNPERTURBED  # (copies, eye, xy) in eye distances: the crops of each training image
+    file_options: ClassVar[tuple[str, ...]] = ()  # options that name a file; `load` gets each one's bytes
+    version: str = ""  # change it when the values change for a reason outside the class's module and package
+    points: int = 13  # the default density of the grid: what this recognizer can afford
+    batch: int = 64  # the most crops in one call of `embed`
+    scores_by_dot: bool = True  # whether `distances` is minus the dot product, which large galleries exploit
+
+    def __init_subclass__(cls) -> None:
+        if "distances" in vars(cls) and "scores_by_dot" not in vars(cls):
+            cls.scores_by_dot = False
+
+    def train(self, faces: TrainingSet) -> Arrays:
+        """The model, as numeric arrays."""
+        return {}
+
+    def load(self, model: Arrays) -> None:  # noqa: B027 (optional)
+        """Take what `train` returned, and the uint8 content of each of `file_options` under the option's name."""
+
+    @abstractmethod
+    def embed(self, crops: Pixels) -> Array:
+        """Templates (n, ...) of crops (n, *crop.shape). Each must not depend on the others in the batch."""
+
+    def distances(self, probes: Array, gallery: Array) -> Array:
+        """(probes, gallery) float32, where smaller is closer. By default minus the dot product of unit templates."""
+        return np.asarray(-probes @ gallery.T, np.float32)
+
+    def embed_faces(self, faces: Sequence[tuple[Face, Array]]) -> Array:
+        """The templates of each face at its eye offsets (n, eye, xy), in order. Override it to fuse the steps."""
+        templates, waiting = [], np.empty((0, *self.crop.shape), np.uint8)
+        for face, offsets in faces:
+            for start in range(0, len(offsets), self.batch):
+                waiting = np.concatenate([waiting, face.crops(offsets[start : start + self.batch])])
+                if len(waiting) >= self.batch:
+                    templates.append(self.embed(waiting[: self.batch]))
+                    waiting = waiting[self.batch :]
+        if len(waiting):
+            templates.append(self.embed(waiting))
+        return np.concatenate(templates)
+
+
+class Matcher(Recognizer):
+    """A recognizer that only gives scores, as a vendor's matcher does. The crops stand in for templates."""
+
+    points = 5
+
+    @abstractmethod
+    def score(self, probe: Pixels, gallery: Pixels) -> float:
+        """The similarity of two crops: higher is more alike."""
+
+    def embed(self, crops: Pixels) -> Array:
+        return crops
+
+    def distances(self, probes: Array, gallery: Array) -> Array:
+        return -np.array([[self.score(probe, entry) for entry in gallery] for probe in probes], np.float32)

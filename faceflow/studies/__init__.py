@@ -1,0 +1,1 @@
+"""Each study as a short list of stages."""
