@@ -1,0 +1,37 @@
+"""The `faceflow` command. Each module here registers its commands, and imports what it needs only when they run."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from faceflow import __version__
+from faceflow.errors import InputError
+
+BAD_INPUT = 2
+
+
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Stress-test face recognizers: what badly located eyes cost, and which facial parts matter."""
+    if version:
+        print(f"faceflow {__version__}")
+        raise typer.Exit
+
+
+def build_app() -> typer.Typer:
+    # Rich tracebacks and help are off: the first can print local variables, and the second is slow to import.
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_options)
+    for module in pkgutil.iter_modules(__path__):
+        if register := getattr(import_module(f"{__name__}.{module.name}"), "register", None):
+            register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="faceflow")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
