@@ -1,0 +1,54 @@
+"""Eigenfaces, as the CSU Face Identification Evaluation System 5.0 has them."""
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays
+from faceflow.errors import suggestion
+from faceflow.jit import fast_kernel
+from faceflow.recognizers.base import TrainingSet
+from faceflow.recognizers.eigenvectors import MOST_COMPONENTS, principal_components
+from faceflow.recognizers.subspace import Subspace, linear_model
+
+DISTANCES = ("mahalanobis-angle", "yambor-angle", "euclidean", "cityblock", "mahalanobis-l2", "mahalanobis-l1")
+
+
+class PCA(Subspace):
+    """`components` keeps only the leading ones; by default all are kept."""
+
+    def __init__(self, distance: str = "mahalanobis-angle", components: int | None = None) -> None:
+        if distance not in DISTANCES:
+            raise ValueError(f"unknown distance {distance!r}. {suggestion(str(distance), DISTANCES)}")
+        if components is not None and not (type(components) is int and 1 <= components <= MOST_COMPONENTS):
+            raise ValueError(f"components must be a whole number from 1 to {MOST_COMPONENTS}, not {components!r}.")
+        self.distance, self.components = distance, components
+        self.scores_by_dot = distance.endswith("angle")
+
+    def train(self, faces: TrainingSet) -> Arrays:
+        mean, vectors, variances = principal_components(faces.crops, self.crop, self.components)
+        if self.distance.startswith("mahalanobis"):
+            vectors /= np.sqrt(variances).astype(np.float32)
+        weights = variances**-0.25 if self.distance == "yambor-angle" else None
+        return linear_model(mean, vectors, unit=self.scores_by_dot, weights=weights)
+
+    def distances(self, probes: Array, gallery: Array) -> Array:
+        if self.scores_by_dot:
+            return super().distances(probes, gallery)
+        if self.distance in ("cityblock", "mahalanobis-l1"):
+            return _cityblock(probes, gallery)
+        probes, gallery = probes.astype(np.float64), gallery.astype(np.float64)  # float32 would cancel near zero
+        squares = np.square(probes).sum(1)[:, None] + np.square(gallery).sum(1) - 2 * probes @ gallery.T
+        return np.asarray(np.sqrt(np.maximum(squares, 0)), np.float32)
+
+
+@fast_kernel
+def _cityblock(probes: Array, gallery: Array) -> Array:
+    distances = np.empty((len(probes), len(gallery)), np.float32)
+    for first in range(0, len(gallery), 128):  # a tile of the gallery stays in cache
+        for row in range(len(probes)):
+            probe = probes[row]
+            for column in range(first, min(first + 128, len(gallery))):
+                entry, total = gallery[column], np.float32(0)
+                for k in range(len(probe)):
+                    total += abs(probe[k] - entry[k])
+                distances[row, column] = total
+    return distances

@@ -1,0 +1,70 @@
+"""Recognizers that project a CSU-normalised face on a basis. This is the tuned path: see docs/speed.md."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays, Pixels
+from faceflow.faces.alignment import Face
+from faceflow.faces.normalisation import Sampler, equalise_crops, pixel_count
+from faceflow.matching.integer_product import IntegerProduct, quantise
+from faceflow.recognizers.base import Recognizer
+
+# Unit vectors on this grid have dot products that float32 holds exactly, in any order of summation. So equal faces tie
+# exactly, whatever the block, the BLAS or the CPU. It moves a cosine by 0.0001 RMS.
+_GRID = 4096
+
+
+def linear_model(mean: Array, basis: Array, unit: bool = True, weights: Array | None = None) -> Arrays:
+    """The model of a `Subspace`: a template is (face - mean) @ basis, then made `unit`, then times `weights`."""
+    integers, scale = quantise(basis, axis=0)
+    return {
+        "basis": integers,
+        "scale": scale,
+        "origin": np.einsum("p,pk->k", mean, integers),
+        "unit": np.array([unit]),
+        "weights": np.ones(0, np.float32) if weights is None else weights.astype(np.float32),
+    }
+
+
+class Subspace(Recognizer):
+    """A subclass's `train` returns a `linear_model`."""
+
+    trains = True
+    points = 41
+    batch = 128
+
+    def load(self, model: Arrays) -> None:
+        self._product = IntegerProduct(model["basis"])
+        self._sums = model["basis"].sum(0, np.float64)
+        self._scale, self._origin, self._weights = model["scale"], model["origin"], model["weights"]
+        self._unit = bool(model["unit"][0])
+
+    def embed(self, crops: Pixels) -> Array:
+        return self._project(*equalise_crops(crops, self.crop))
+
+    def embed_faces(self, faces: Sequence[tuple[Face, Array]]) -> Array:
+        pixels, moments = np.empty((self.batch, pixel_count(self.crop)), np.uint8), np.empty((self.batch, 2))
+        templates, filled = [], 0
+        for face, offsets in faces:
+            sampler, done = Sampler(face, offsets), 0
+            while done < len(offsets):
+                count = min(len(offsets) - done, self.batch - filled)
+                sampler.fill(done, pixels[filled : filled + count], moments[filled : filled + count])
+                done, filled = done + count, filled + count
+                if filled == self.batch:
+                    templates.append(self._project(pixels, moments))
+                    filled = 0
+        if filled:
+            templates.append(self._project(pixels[:filled], moments[:filled]))
+        return np.concatenate(templates)
+
+    def _project(self, pixels: Pixels, moments: Array) -> Array:
+        rows = self._product(pixels) - moments[:, :1] * self._sums
+        rows *= moments[:, 1:]
+        rows -= self._origin
+        rows *= self._scale
+        if self._unit:
+            rows /= np.sqrt(np.maximum(np.einsum("nk,nk->n", rows, rows), 1e-60))[:, None]
+            rows = rows * self._weights if len(self._weights) else np.rint(rows * _GRID) / _GRID
+        return np.asarray(rows, np.float32)
