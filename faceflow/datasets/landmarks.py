@@ -1,0 +1,154 @@
+"""Landmark schemes, and the .pts and .asf files that hold a face's points."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.datasets.text import read_text
+from faceflow.errors import InputError
+
+MAX_FILE_BYTES = 2**20
+
+Indices = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Which points make each facial part. eye1 is on the image's left; indices start at 0."""
+
+    points: int
+    groups: Mapping[str, Indices]
+    anchors: tuple[Indices, ...] = field(default=(), compare=False)
+    """The points whose means are the two eye centres, the tip of the nose and the two corners of the mouth."""
+
+    def five_points(self, landmarks: Array) -> Array:
+        """(..., 5, 2) from (..., points, 2): eyes, nose tip, mouth corners, each pair left first. NaN if unknown."""
+        five = np.full((*landmarks.shape[:-2], 5, 2), np.nan)
+        for index, members in enumerate(self.anchors or (self.groups["eye1"], self.groups["eye2"])):
+            five[..., index, :] = landmarks[..., list(members), :].mean(axis=-2)
+        return five
+
+
+def _span(first: int, last: int) -> Indices:
+    return tuple(range(first, last + 1))
+
+
+def _scheme(
+    points: int, nose_and_mouth: tuple[Indices, ...], pupils: tuple[Indices, ...] = (), **groups: Indices
+) -> Scheme:
+    return Scheme(points, groups, (*(pupils or (groups["eye1"], groups["eye2"])), *nose_and_mouth))
+
+
+SCHEMES = {
+    58: _scheme(  # IMM
+        58,
+        ((52,), (39,), (43,)),
+        eye1=_span(21, 28),
+        eye2=_span(13, 20),
+        eyebrows=_span(29, 38),
+        nose=_span(47, 57),
+        mouth=_span(39, 46),
+        jaw=_span(0, 12),
+        chin=_span(4, 8),
+    ),
+    68: _scheme(  # iBUG
+        68,
+        ((30,), (48,), (54,)),
+        eye1=_span(36, 41),
+        eye2=_span(42, 47),
+        eyebrows=_span(17, 26),
+        nose=_span(27, 35),
+        mouth=_span(48, 67),
+        jaw=_span(0, 16),
+        chin=_span(6, 10),
+    ),
+    76: _scheme(  # MUCT
+        76,
+        ((67,), (48,), (54,)),
+        pupils=((31,), (36,)),
+        eye1=_span(27, 31) + _span(68, 71),
+        eye2=_span(32, 36) + _span(72, 75),
+        eyebrows=_span(15, 26),
+        nose=(*_span(37, 47), 67),
+        mouth=_span(48, 66),
+        jaw=_span(0, 14),
+        chin=_span(5, 9),
+    ),
+}
+
+
+def scheme_for(points: int, groups: Mapping[str, Iterable[int]] | None = None) -> Scheme:
+    """The scheme with that many points. `groups` add to a known scheme's, or define an unknown one."""
+    own = {name: tuple(members) for name, members in (groups or {}).items()}
+    for name, members in own.items():
+        if not members or not all(0 <= member < points for member in members):
+            raise InputError(f"The landmark group {name!r} must list points from 0 to {points - 1}.")
+    known = SCHEMES.get(points)
+    if known and not own.keys() & {"eye1", "eye2"}:
+        return Scheme(points, {**known.groups, **own}, known.anchors)
+    merged = {**(known.groups if known else {}), **own}
+    if not merged.keys() >= {"eye1", "eye2"}:
+        raise InputError(
+            f"Landmark files with {points} points follow no known scheme ({', '.join(map(str, SCHEMES))} points). "
+            "Give the scheme's groups in the experiment file, with eye1 and eye2 among them."
+        )
+    return Scheme(points, merged)
+
+
+def read_landmarks(url: str, size: tuple[int, int]) -> Array:
+    """(n, 2) pixels from a .pts or .asf file, NaN for a missing point. `size` is the image's (width, height)."""
+    numbered = enumerate(read_text(url, MAX_FILE_BYTES).splitlines(), start=1)
+    lines = [(number, text) for number, line in numbered if (text := line.split("#")[0].strip(" \t\xa0\x1a\ufeff"))]
+    if url.lower().endswith(".asf"):
+        return _read_asf(url, lines) * np.asarray(size, dtype=np.float64)
+    if url.lower().endswith(".pts") or any(text.lower().startswith("n_points") for _, text in lines[:3]):
+        return _read_pts(url, lines)
+    raise InputError(f"{url} is neither a .pts nor an .asf file. Convert the landmarks to one of these.")
+
+
+def _read_pts(url: str, lines: list[tuple[int, str]]) -> Array:
+    head = re.compile(r"(version|n_points|image_size_[xy])\s*:?\s*(\S+?)\s*\{?", re.IGNORECASE)
+    stated = {match[1].lower(): match[2] for _, text in lines if (match := head.fullmatch(text))}
+    body = [(number, text.strip("{} \t")) for number, text in lines if text.strip("{} \t") and not head.fullmatch(text)]
+    points = _rows_of_points(url, body, stated.get("n_points", ""), first=0)
+    if not lines[-1][1].endswith("}"):
+        raise InputError(f"{url}, row {lines[-1][0]}: the closing brace is missing. Restore the whole file.")
+    points[(points == 0).all(axis=1) | (points == -1).all(axis=1)] = np.nan  # how tools write an unseen point
+    return points - 1
+
+
+def _read_asf(url: str, lines: list[tuple[int, str]]) -> Array:
+    body = [(number, text) for number, text in lines[1:] if re.match(r"\d+\s+\d+\s+[-+.,\d]", text)]
+    points = _rows_of_points(url, body, lines[0][1] if lines else "", first=2)
+    if np.nanmax(np.abs(points), initial=0) > 2:
+        raise InputError(f"{url} holds pixels. In an .asf file, x and y are fractions of the width and height.")
+    return points
+
+
+def _rows_of_points(url: str, body: list[tuple[int, str]], count: str, first: int) -> Array:
+    """The x and y that stand in each row from the field `first` on."""
+    if not (count.isascii() and count.isdigit() and len(count) < 9 and int(count)):
+        raise InputError(f"{url} does not state its number of points. Restore the file's header.")
+    points = np.empty((len(body), 2))
+    for index, (number, text) in enumerate(body):
+        fields = text.replace(";", " ").split() if re.search(r"[\s;]", text) else text.split(",")
+        try:
+            x, y = (float(cell.rstrip(",").replace(",", ".")) for cell in fields[first : first + 2])
+            if np.inf in (abs(x), abs(y)) or (first and len(fields) < 5):
+                raise ValueError
+        except ValueError:
+            raise InputError(f"{url}, row {number}: {text[:80]!r} is not a point. Give x and y as numbers.") from None
+        points[index] = (x, y) if x == x and y == y else np.nan
+    if len(points) != int(count):
+        raise InputError(f"{url} states {count} points but holds {len(points)}. Restore the whole file.")
+    return points
+
+
+def write_pts(points: Array) -> bytes:
+    """A .pts file of (n, 2) pixels. Its coordinates start at 1, and a missing point is written as 0 0."""
+    shifted = np.where(np.isnan(points).any(axis=1, keepdims=True), 0, points + 1)
+    rows = "".join(f"{x:.4f} {y:.4f}\n" for x, y in shifted.tolist())
+    return f"version: 1\nn_points: {len(points)}\n{{\n{rows}}}\n".encode()

@@ -1,0 +1,75 @@
+"""Finding a picture that has two roles, under any name and even after it was saved anew."""
+
+from itertools import combinations
+
+import numpy as np
+
+from faceflow.arrays import Array, Pixels
+
+MAX_RMS = 1.0
+"""Grey levels between the thumbnails of one picture."""
+MIN_CONTRAST = 4.0
+"""The standard deviation below which a thumbnail is too flat to identify a picture."""
+_NEIGHBOURS = 8
+_BATCH = 4096
+
+
+def same_pictures(digests: Array, thumbnails: Pixels, roles: Array) -> list[tuple[int, int]]:
+    """Sorted pairs (i < j) of positions that show one picture in two roles; every such position is in a pair.
+
+    digests: (n,) bytes of the files' content. thumbnails: (n, 144), flat for a file that was not read. roles: (n,),
+    with "" for a row that is not used.
+    """
+    digests, roles = np.asarray(digests), np.asarray(roles)
+    outlines, usable = _outlines(thumbnails)
+    members = [np.flatnonzero(usable & (roles == role)) for role in sorted(set(roles.tolist()) - {""})]
+    faint = np.flatnonzero(~usable & (roles != "") & (np.ptp(thumbnails, axis=1) > 0))
+    pairs = _same_files(faint, digests, roles)
+    for one, other in combinations(members, 2):
+        few, many = sorted((one, other), key=len)
+        found = _copies(few, many, outlines, thumbnails)
+        if found:  # search back, since a picture may have more copies than one search returns
+            found += _copies(many, np.unique([first for first, _ in found]), outlines, thumbnails)
+        pairs.update((min(pair), max(pair)) for pair in found)
+    return sorted(pairs)
+
+
+def _same_files(positions: Array, digests: Array, roles: Array) -> set[tuple[int, int]]:
+    """Too faint a thumbnail proves nothing, but equal bytes still do."""
+    first: dict[bytes, dict[str, int]] = {}
+    for position in positions.tolist():
+        first.setdefault(bytes(digests[position]), {}).setdefault(roles[position], position)
+    return {
+        (min(position, other), max(position, other))
+        for position in positions.tolist()
+        for role, other in first[bytes(digests[position])].items()
+        if role != roles[position]
+    }
+
+
+def _outlines(thumbnails: Pixels) -> tuple[Array, Array]:
+    """(n, 16) means on a 4 x 4 grid, and (n,) whether there is enough contrast."""
+    outlines, usable = np.empty((len(thumbnails), 16), np.float32), np.empty(len(thumbnails), bool)
+    for start in range(0, len(thumbnails), _BATCH):
+        batch = thumbnails[start : start + _BATCH].astype(np.float32)
+        outlines[start : start + _BATCH] = batch.reshape(-1, 4, 3, 4, 3).mean(axis=(2, 4)).reshape(-1, 16)
+        usable[start : start + _BATCH] = batch.std(axis=1) >= MIN_CONTRAST
+    return outlines, usable
+
+
+def _copies(queries: Array, among: Array, outlines: Array, thumbnails: Pixels) -> list[tuple[int, int]]:
+    from scipy.spatial import KDTree
+
+    if not len(queries) or not len(among):
+        return []
+    tree = KDTree(outlines[among], balanced_tree=False)
+    found: list[tuple[int, int]] = []
+    for start in range(0, len(queries), _BATCH):
+        batch = queries[start : start + _BATCH]
+        # Averaging cannot raise an RMS difference, so this radius loses no copy.
+        _, nearest = tree.query(outlines[batch], k=_NEIGHBOURS, distance_upper_bound=4 * MAX_RMS + 1e-3)
+        query, neighbour = np.nonzero(nearest < len(among))
+        first, second = batch[query], among[nearest[query, neighbour]]
+        same = np.square(thumbnails[first].astype(np.float32) - thumbnails[second]).mean(axis=1) <= MAX_RMS**2
+        found += zip(first[same].tolist(), second[same].tolist(), strict=True)
+    return found

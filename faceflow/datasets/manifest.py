@@ -1,0 +1,179 @@
+"""The manifest: a table with one image a row."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from faceflow.arrays import Array
+from faceflow.datasets.coordinates import CoordinateReader
+from faceflow.datasets.dates import parse_dates
+from faceflow.datasets.problems import Problems, name_values
+from faceflow.datasets.tables import table_blocks
+from faceflow.datasets.text import read_input
+from faceflow.errors import InputError
+from faceflow.locations import is_url, parent, resolve
+
+ROLES = ("train", "gallery", "probe")
+EYE_COLUMNS = ("eye1_x", "eye1_y", "eye2_x", "eye2_y")
+POINT_COLUMNS = (*EYE_COLUMNS, "nose_x", "nose_y", "mouth1_x", "mouth1_y", "mouth2_x", "mouth2_y")
+MARKED = "marked"
+_TEXT_COLUMNS = ("image", "subject", "role", "date", "landmarks")
+_RESERVED_SOURCES = (MARKED, "detected", "same")
+_POINT_COLUMN = re.compile(r"(?:(.+?)_?\._?)?(eye_?[12]|nose|mouth_?[12])[_-]?([xy])")
+_WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+_NOT_PLAIN = re.compile(r"^[/~.]|[\\:]|/[./]")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    url: str
+    digest: str
+    """The SHA-256 of the file."""
+    table: pd.DataFrame
+    """image (as written), url, subject, role ("" if none), row (its number in the file), date, landmarks (url or "")."""
+    groups: pd.DataFrame
+    """Every other column, as text."""
+    sources: dict[str, Array]
+    """(n, 2 or 5, 2) points by eye source, in lower case; NaN where there are none. Pairs run from left to right."""
+
+
+def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None) -> Manifest:
+    """Read and check a manifest, without opening the files that it names.
+
+    The source "marked" exists if any row has eyes or a landmark file; it is NaN where only that file has the eyes.
+    """
+    url = resolve(url)
+    problems = Problems(url)
+    digest, rows, text, numbers = _read_columns(url, problems)
+    if not len(rows):
+        problems.refuse()
+        raise InputError(f"{url} has a header but no rows. Add one row for each image.")
+    images, subjects, roles, dates, landmarks = (
+        text.pop(name) if name in text else np.full(len(rows), "", dtype=object) for name in _TEXT_COLUMNS
+    )
+    problems.add(rows[images == ""], "the image is empty", "Give the image's path, or delete the row.")
+    problems.add(rows[subjects == ""], "the subject is empty", "Name the subject in every row.")
+    table = {
+        "image": images,
+        "url": _locations(images, rows, problems),
+        "subject": _one_spelling(subjects),
+        "role": _roles(roles, rows, problems),
+        "row": rows,
+        "date": parse_dates(dates, rows, date_order, problems),
+        "landmarks": _locations(landmarks, rows, problems),
+    }
+    sources = {name: _points(name, columns, rows, problems) for name, columns in numbers.items()}
+    marks = sources.pop(MARKED, np.full((len(rows), 2, 2), np.nan))
+    if landmarks.any() or not np.isnan(marks).all():
+        sources = {MARKED: marks, **sources}
+    problems.refuse()
+    groups = pd.DataFrame(text, index=pd.RangeIndex(len(rows)), dtype=str)
+    return Manifest(url, digest, pd.DataFrame(table), groups, sources)
+
+
+def _read_columns(url: str, problems: Problems) -> tuple[str, Array, dict[str, Array], dict[str, dict[str, Array]]]:
+    """The file's digest, its row numbers, its text columns, and each eye source's columns."""
+    content = read_input(url)
+    digest = hashlib.sha256(content).hexdigest()
+    blocks = table_blocks(content, problems, _TEXT_COLUMNS[:2], _TEXT_COLUMNS[2:] + EYE_COLUMNS)
+    del content
+    coordinates = CoordinateReader(problems)
+    rows, parts = [], defaultdict(list)
+    for block in blocks:
+        layout = _source_columns(block.columns, url)
+        rows.append(block.index.to_numpy())
+        for name in block.columns:
+            if name in layout:
+                parts[name].append(coordinates.read(block[name]))
+            else:
+                codes, distinct = pd.factorize(block[name].to_numpy())
+                parts[name].append(distinct[codes])  # equal cells share one string
+    coordinates.settle()
+    columns = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    numbers: dict[str, dict[str, Array]] = defaultdict(dict)
+    for name, (source, point) in layout.items():
+        numbers[source][point] = columns.pop(name)
+    return digest, np.concatenate(rows), columns, numbers
+
+
+def _source_columns(names: Iterable[str], url: str) -> dict[str, tuple[str, str]]:
+    """The eye source and the coordinate (one of POINT_COLUMNS) of each column that holds points."""
+    layout = {}
+    for name in names:
+        if match := _POINT_COLUMN.fullmatch(name):
+            if match[1] in _RESERVED_SOURCES:
+                raise InputError(f"{url}: the column {name!r} uses the reserved name {match[1]!r}. Choose another.")
+            layout[name] = (match[1] or MARKED, f"{match[2].replace('_', '')}_{match[3]}")
+    for source in dict.fromkeys(source for source, _ in layout.values()):
+        prefix = "" if source == MARKED else f"{source}."
+        if missing := [prefix + point for point in EYE_COLUMNS if (source, point) not in layout.values()]:
+            raise InputError(f"{url}: the header has no column {name_values(missing)}. Eyes need all four columns.")
+    return layout
+
+
+def _points(source: str, columns: dict[str, Array], rows: Array, problems: Problems) -> Array:
+    names = POINT_COLUMNS if len(columns) == len(POINT_COLUMNS) else EYE_COLUMNS
+    points = np.stack([columns[name] for name in names], axis=1).reshape(len(rows), -1, 2)
+    missing = np.isnan(points[:, :2]).sum(axis=(1, 2))
+    if source == MARKED:
+        fault = "only some of the four eye coordinates are given"
+        problems.add(rows[missing % 4 > 0], fault, "Fill in all four, or none.")
+    points[missing > 0] = np.nan
+    points[np.isnan(points).any(axis=2)] = np.nan
+    for left in range(0, points.shape[1], 3):  # the eyes, then the corners of the mouth
+        swapped = points[:, left, 0] > points[:, left + 1, 0]
+        points[swapped, left : left + 2] = points[swapped, left : left + 2][:, ::-1]
+    return points
+
+
+def _roles(cells: Array, rows: Array, problems: Problems) -> Array:
+    codes, distinct = pd.factorize(cells)
+    spellings = {role + ending: role for role in ROLES for ending in ("", "s")} | {"training": "train"}
+    roles = np.array([spellings.get(cell.lower(), "") for cell in distinct], dtype=object)[codes]
+    unknown = (roles == "") & (cells != "")
+    problems.add(rows[unknown], "unknown role", "Use train, gallery or probe.", cells[unknown])
+    if cells.any():
+        remedy = "Give every row a role, or none to have the subjects split for you."
+        problems.add(rows[cells == ""], "the role is empty", remedy)
+    return np.asarray(roles)
+
+
+def _one_spelling(subjects: Array) -> Array:
+    """macOS writes an accent apart from its letter. Both spellings of a name are one subject, spelled as first seen."""
+    if "".join(subjects).isascii():
+        return subjects
+    first: dict[str, str] = {}
+    return np.array([first.setdefault(unicodedata.normalize("NFC", name), name) for name in subjects], dtype=object)
+
+
+def _locations(paths: Array, rows: Array, problems: Problems) -> Array:
+    folder = parent(problems.url)
+    prefix = folder.rstrip("/") + "/"
+    urls = paths.copy()
+    for index in np.flatnonzero(paths != "").tolist():
+        path = paths[index]
+        if os.sep == "/" and path.isascii() and path.isprintable() and not _NOT_PLAIN.search(path):
+            urls[index] = prefix + path  # what `resolve` gives, ten times as fast
+        elif os.sep == "/" and _WINDOWS_ROOT.match(path):
+            fault = "the path starts at a Windows drive or share, which this computer does not have"
+            problems.add([rows[index]], fault, "Write it relative to the manifest's folder.", [path])
+        elif re.search(r"[\0-\x1f]", path):
+            problems.add([rows[index]], "the path holds a line break or control character", "Remove it.", [path])
+        else:
+            urls[index] = _as_stored(resolve(path.replace("\\", "/"), folder))
+    return urls
+
+
+def _as_stored(url: str) -> str:
+    """The spelling of a local path's accents under which the file exists."""
+    if url.isascii() or is_url(url):
+        return url
+    spellings = dict.fromkeys([url, unicodedata.normalize("NFC", url), unicodedata.normalize("NFD", url)])
+    return next((path for path in spellings if len(spellings) == 1 or os.path.exists(path)), url)  # noqa: PTH110

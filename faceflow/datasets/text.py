@@ -1,0 +1,45 @@
+"""Files that users write, as bytes and as text."""
+
+from pathlib import Path
+
+import fsspec
+from charset_normalizer import from_bytes
+
+from faceflow.errors import InputError
+from faceflow.locations import is_url, read_bytes
+
+MAX_BYTES = 512 * 2**20
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+
+
+def read_input(url: str, limit: int = MAX_BYTES) -> bytes:
+    """The bytes of a file that the run cannot do without."""
+    try:
+        if (size := _size(url)) > limit:
+            raise InputError(f"{url} has {size / 2**20:,.0f} MB, and the limit for such a file is {limit >> 20} MB.")
+        return read_bytes(url)
+    except FileNotFoundError:
+        raise InputError(f"{url} does not exist. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{url} is a folder. Give the path of a file.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{url} cannot be read: {error}. Check the path and your right to read it.") from None
+
+
+def _size(url: str) -> int:
+    if not is_url(url):
+        return Path(url).stat().st_size
+    filesystem, path = fsspec.url_to_fs(url)
+    return int(filesystem.size(path) or 0)
+
+
+def as_text(content: bytes, url: str) -> str:
+    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False).best()
+    if match is None:
+        raise InputError(f"{url} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)
+
+
+def read_text(url: str, limit: int = MAX_BYTES) -> str:
+    """A text file in one of `ENCODINGS`, without its byte-order mark. Line ends are left as they are."""
+    return as_text(read_input(url, limit), url)
