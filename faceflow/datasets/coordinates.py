@@ -16,6 +16,14 @@ _GROUPED = re.compile(r"(-?[1-9]\d?)(?:[ '\u2019\xa0\u202f](\d{3}(?:[.,]\d*)?)|,
 _DOUBTFUL = re.compile(r"[1-9][.,]\d{3}")
 
 
+def read_coordinates(table: pd.DataFrame, problems: Problems) -> Array:
+    """(rows, columns) float64 from a whole table of text, NaN where missing."""
+    reader = CoordinateReader(problems)
+    columns = [reader.read(table[name]) for name in table.columns]
+    reader.settle()
+    return np.stack(columns, axis=1)
+
+
 class CoordinateReader:
     """Reads the columns of one file, a block at a time. Call `settle` after the last.
 
@@ -29,7 +37,7 @@ class CoordinateReader:
 
     def read(self, column: "pd.Series[str]") -> Array:
         """(n,) float64, NaN where missing. `settle` may still change this array."""
-        cells = column.to_numpy()
+        cells = column.to_numpy(dtype=object)
         values = np.full(len(cells), np.nan)
         filled = cells.astype(bool)
         with suppress(ValueError):

@@ -64,10 +64,8 @@ def _from_iso(texts: list[str]) -> Array:
 def _readings(matches: list[re.Match[str]], order: str | None) -> list[Array]:
     """The dates under each order that reads the most of them."""
     marks = {match[2] for match in matches}
-    if order:
-        orders = [order]
-    else:  # nobody puts the month first with dots, and a short year comes first only with dashes
-        orders = ["dmy"] + ["mdy"] * (marks != {"."}) + ["ymd"] * (marks == {"-"})
+    # Nobody puts the month first with dots, and a short year comes first only with dashes.
+    orders = [order] if order else ["dmy"] + ["mdy"] * (marks != {"."}) + ["ymd"] * (marks == {"-"})
     clocks = {text: _clock(text) for text in {match[5] for match in matches}}
     readings = [_from_iso([_in_order(match, each) + clocks[match[5]] for match in matches]) for each in orders]
     unread = [np.isnat(reading).sum() for reading in readings]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from faceflow.arrays import Array
-from faceflow.datasets.text import read_text
+from faceflow.datasets.text import read_lines
 from faceflow.errors import InputError
 
 MAX_FILE_BYTES = 2**20
@@ -100,8 +100,7 @@ def scheme_for(points: int, groups: Mapping[str, Iterable[int]] | None = None) -
 
 def read_landmarks(url: str, size: tuple[int, int]) -> Array:
     """(n, 2) pixels from a .pts or .asf file, NaN for a missing point. `size` is the image's (width, height)."""
-    numbered = enumerate(read_text(url, MAX_FILE_BYTES).splitlines(), start=1)
-    lines = [(number, text) for number, line in numbered if (text := line.split("#")[0].strip(" \t\xa0\x1a\ufeff"))]
+    lines = read_lines(url, MAX_FILE_BYTES)
     if url.lower().endswith(".asf"):
         return _read_asf(url, lines) * np.asarray(size, dtype=np.float64)
     if url.lower().endswith(".pts") or any(text.lower().startswith("n_points") for _, text in lines[:3]):

@@ -21,6 +21,7 @@ from faceflow.errors import InputError
 from faceflow.locations import is_url, parent, resolve
 
 ROLES = ("train", "gallery", "probe")
+ROLE_SPELLINGS = {**{role: role for role in ROLES}, "training": "train", "probes": "probe"}
 EYE_COLUMNS = ("eye1_x", "eye1_y", "eye2_x", "eye2_y")
 POINT_COLUMNS = (*EYE_COLUMNS, "nose_x", "nose_y", "mouth1_x", "mouth1_y", "mouth2_x", "mouth2_y")
 MARKED = "marked"
@@ -37,7 +38,7 @@ class Manifest:
     digest: str
     """The SHA-256 of the file."""
     table: pd.DataFrame
-    """image (as written), url, subject, role ("" if none), row (its number in the file), date, landmarks (url or "")."""
+    """image (as written), url, subject, role ("" if none), row (number in the file), date, landmarks (url or "")."""
     groups: pd.DataFrame
     """Every other column, as text."""
     sources: dict[str, Array]
@@ -76,6 +77,11 @@ def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None)
     problems.refuse()
     groups = pd.DataFrame(text, index=pd.RangeIndex(len(rows)), dtype=str)
     return Manifest(url, digest, pd.DataFrame(table), groups, sources)
+
+
+def is_reserved(column: str) -> bool:
+    """Whether a column of that name has a meaning of its own in a manifest."""
+    return column.removesuffix("s") in (*_TEXT_COLUMNS, "landmark") or bool(_POINT_COLUMN.fullmatch(column))
 
 
 def _read_columns(url: str, problems: Problems) -> tuple[str, Array, dict[str, Array], dict[str, dict[str, Array]]]:
@@ -135,8 +141,7 @@ def _points(source: str, columns: dict[str, Array], rows: Array, problems: Probl
 
 def _roles(cells: Array, rows: Array, problems: Problems) -> Array:
     codes, distinct = pd.factorize(cells)
-    spellings = {role + ending: role for role in ROLES for ending in ("", "s")} | {"training": "train"}
-    roles = np.array([spellings.get(cell.lower(), "") for cell in distinct], dtype=object)[codes]
+    roles = np.array([ROLE_SPELLINGS.get(cell.lower(), "") for cell in distinct], dtype=object)[codes]
     unknown = (roles == "") & (cells != "")
     problems.add(rows[unknown], "unknown role", "Use train, gallery or probe.", cells[unknown])
     if cells.any():

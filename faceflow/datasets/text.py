@@ -1,5 +1,6 @@
 """Files that users write, as bytes and as text."""
 
+import re
 from pathlib import Path
 
 import fsspec
@@ -43,3 +44,9 @@ def as_text(content: bytes, url: str) -> str:
 def read_text(url: str, limit: int = MAX_BYTES) -> str:
     """A text file in one of `ENCODINGS`, without its byte-order mark. Line ends are left as they are."""
     return as_text(read_input(url, limit), url)
+
+
+def read_lines(url: str, limit: int = MAX_BYTES) -> list[tuple[int, str]]:
+    """The stripped lines with their numbers (from 1), without empty ones and without those that start with #."""
+    lines = re.split(r"\r*\n|\r", read_text(url, limit).replace("\ufeff", "").rstrip("\x1a"))
+    return [(number, line) for number, line in enumerate(map(str.strip, lines), start=1) if line[:1] not in ("", "#")]

@@ -1,0 +1,47 @@
+"""`faceflow import`: write the manifest of a face set that is laid out for another tool."""
+
+from collections import Counter
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def register(app: typer.Typer) -> None:
+    @app.command("import")
+    def import_command(
+        format_name: Annotated[str, typer.Argument(metavar="FORMAT", help="folders, muct, imm, csu, bob or bee.")],
+        source: Annotated[
+            str, typer.Argument(metavar="SOURCE", help="The set's folder, CSU's coordinates file, or a BEE sigset.")
+        ],
+        out: Annotated[str, typer.Option("--out", "-o", metavar="MANIFEST.csv", help="The manifest to write.")],
+        force: Annotated[bool, typer.Option("--force", help="Replace a manifest that exists.")] = False,
+        images: Annotated[
+            str | None, _option("FOLDER", "csu, bob, bee: where the images are, if not at SOURCE.")
+        ] = None,
+        train: Annotated[str | None, _option("FILE", "csu, bee: the list of training images.")] = None,
+        gallery: Annotated[str | None, _option("FILE", "csu, bee: the list of gallery (target) images.")] = None,
+        probe: Annotated[str | None, _option("FILE", "csu, bee: the list of probe (query) images.")] = None,
+        subjects: Annotated[str | None, _option("FILE", "csu: an .srt list with one subject's images a line.")] = None,
+        group: Annotated[str | None, _option("NAME", "bob: dev (the default) or eval.")] = None,
+        split: Annotated[
+            str | None,
+            _option("NAME", "muct: 'reference' (one probe a subject, as documented) or 'subjects' (all their images)."),
+        ] = None,
+        cameras: Annotated[str | None, _option("LETTERS", "muct: the cameras to use, such as a or ad.")] = None,
+        probe_camera: Annotated[str | None, _option("LETTER", "muct: the camera of the probes.")] = None,
+    ) -> None:
+        """Write a manifest for a public face set or another tool's lists."""
+        from faceflow.datasets.importers import Options, import_set
+
+        options = Options(images, train, gallery, probe, subjects, group, split, cameras, probe_camera)
+        imported = import_set(format_name, source, out, options, force=force)
+        roles = Counter(row["role"] for row in imported.rows if row.get("role"))
+        counts = ", ".join(f"{count:,} {role}" for role, count in roles.items()) or "a run will assign the roles"
+        people = len({row["subject"] for row in imported.rows})
+        for note in imported.notes:
+            print(note)
+        print(f"Wrote {out}: {len(imported.rows):,} images of {people:,} subjects ({counts}).")

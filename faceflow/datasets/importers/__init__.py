@@ -1,0 +1,36 @@
+"""Manifests from the layouts of public face sets and of other tools. Each module here reads one format."""
+
+from dataclasses import fields
+from importlib import import_module
+
+from faceflow.datasets.importers.base import Imported, Options
+from faceflow.datasets.importers.writing import write_manifest
+from faceflow.errors import InputError, suggestion
+from faceflow.locations import resolve
+
+__all__ = ["FORMATS", "Imported", "Options", "import_set"]
+
+FORMATS = {
+    "folders": (),
+    "muct": ("split", "cameras", "probe_camera"),
+    "imm": (),
+    "csu": ("images", "train", "gallery", "probe", "subjects"),
+    "bob": ("images", "group"),
+    "bee": ("images", "train", "gallery", "probe"),
+}
+"""The options that each format takes."""
+
+
+def import_set(name: str, source: str, out: str, options: Options | None = None, *, force: bool = False) -> Imported:
+    """Read `source` in the format `name`, and write its manifest to `out`."""
+    name, options = name.lower(), options or Options()
+    if name not in FORMATS:
+        raise InputError(f"Unknown format {name!r}. {suggestion(name, FORMATS)}")
+    for option in fields(options):
+        if getattr(options, option.name) is not None and option.name not in FORMATS[name]:
+            raise InputError(f"The format {name} has no option --{option.name.replace('_', '-')}. Leave it out.")
+    imported: Imported = import_module(f"{__name__}.{name}").read(resolve(source).rstrip("/") or "/", options)
+    if not imported.rows:
+        raise InputError(f"{source} holds no images in the format {name}. Check the path and the format.")
+    write_manifest(imported, resolve(out), force)
+    return imported

@@ -1,0 +1,44 @@
+"""What every importer takes and gives."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from faceflow.datasets.manifest import EYE_COLUMNS, is_reserved
+
+Row = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `faceflow import`."""
+
+    images: str | None = None
+    train: str | None = None
+    gallery: str | None = None
+    probe: str | None = None
+    subjects: str | None = None
+    group: str | None = None
+    split: str | None = None
+    cameras: str | None = None
+    probe_camera: str | None = None
+
+
+@dataclass
+class Imported:
+    rows: list[Row] = field(default_factory=list)
+    """The manifest's rows. `image` and `landmarks` are absolute."""
+    landmarks: dict[str, bytes] = field(default_factory=dict)
+    """The .pts files to write beside the manifest, by the image that each belongs to."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know: files that were skipped, lists that were chosen."""
+
+
+def eye_cells(coordinates: Iterable[float]) -> Row:
+    """The cells for x1, y1, x2, y2, which stay empty if one of them is NaN."""
+    values = [float(value) for value in coordinates]
+    return dict(zip(EYE_COLUMNS, map(str, values), strict=True)) if all(value == value for value in values) else {}
+
+
+def metadata(cells: Mapping[str, str], tool: str) -> Row:
+    """Another tool's columns as groups. One whose name means something else in a manifest gets the tool's name."""
+    return {f"{tool}_{name}" if name != "date" and is_reserved(name) else name: cell for name, cell in cells.items()}

@@ -1,0 +1,54 @@
+"""A protocol folder of bob.bio: CSV lists for training, enrolling and probing."""
+
+import posixpath
+
+from faceflow.datasets.coordinates import read_coordinates
+from faceflow.datasets.importers.base import Imported, Options, Row, eye_cells, metadata
+from faceflow.datasets.importers.files import ImageFolder, below, image_folder, list_files
+from faceflow.datasets.problems import Problems, name_values
+from faceflow.datasets.tables import read_table
+from faceflow.errors import InputError
+
+_EYES = ["reye_x", "reye_y", "leye_x", "leye_y"]  # the subject's right eye is on the image's left
+
+
+def read(source: str, options: Options) -> Imported:
+    group = options.group or "dev"
+    files = list_files(source)
+    lists = {
+        "train": "train/for_background_model.csv",
+        "gallery": f"{group}/for_enrolling.csv",
+        "probe": f"{group}/for_probing.csv",
+    }
+    protocols = [path.removesuffix(lists["gallery"]) for path in files if f"/{path}".endswith(f"/{lists['gallery']}")]
+    if "" in protocols:
+        protocols = [""]
+    if len(protocols) != 1:
+        found = (
+            f"the protocols {name_values(map(posixpath.dirname, protocols))}" if protocols else f"no {lists['gallery']}"
+        )
+        raise InputError(f"{source} holds {found}. Give one protocol's folder, and its group with --group.")
+    images = image_folder(source, options)
+    imported = Imported()
+    for role, path in lists.items():
+        if role != "train" or protocols[0] + path in files:
+            imported.rows += _read_list(below(source, protocols[0] + path), role, images)
+    return imported
+
+
+def _read_list(url: str, role: str, images: ImageFolder) -> list[Row]:
+    table = read_table(url, ["path", "subject_id"], _EYES)
+    problems = Problems(url)
+    problems.add(table.index[table["subject_id"] == ""], "subject_id is empty", "Name the subject in every row.")
+    if (missing := [name for name in _EYES if name not in table]) not in ([], _EYES):
+        raise InputError(f"{url}: the header has no column {name_values(missing)}. Eyes need all four columns.")
+    eyes = read_coordinates(table.reindex(columns=_EYES, fill_value=""), problems)
+    others = [name for name in table.columns if name not in ("path", "subject_id", *_EYES)]
+    rows = []
+    for number, (path, subject, *cells), points in zip(
+        table.index, table[["path", "subject_id", *others]].itertuples(index=False, name=None), eyes, strict=True
+    ):
+        row = {"image": images.find(path, number, problems), "subject": subject, "role": role, **eye_cells(points)}
+        rows.append(row | metadata(dict(zip(others, cells, strict=True)), "bob"))
+    problems.refuse()
+    return rows

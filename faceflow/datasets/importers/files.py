@@ -1,0 +1,134 @@
+"""Finding the files of a face set, on disk or in a store."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import fsspec
+
+from faceflow.datasets.importers.base import Options
+from faceflow.datasets.problems import Problems
+from faceflow.errors import InputError
+from faceflow.locations import is_url, parent, resolve
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".webp", ".jp2", ".avif"),
+)
+_DERIVED_SUFFIXES = (".sfi", ".nrm")  # CSU's lists name its normalised copies
+_CLUTTER = re.compile(
+    r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|_?thumb(nail)?s|thumbs\.db|desktop\.ini|folder\.jpg|~\$.*"
+    r"|(.*[._ -])?thumb(nail)?\.\w+|thumb(nail)?[_-].*\.\w+",
+    re.IGNORECASE,
+)
+_ROLE_WORDS = {"train": "train", "gallery": "gallery|target", "probe": "probe|query"}
+
+
+def is_folder(url: str) -> bool:
+    filesystem, path = fsspec.url_to_fs(url)
+    if not filesystem.exists(path):
+        raise InputError(f"{url} does not exist. Check the path.")
+    return bool(filesystem.isdir(path))
+
+
+def list_files(folder: str, deep: bool = True) -> list[str]:
+    """The sorted paths below a folder, relative and with forward slashes, without hidden files and thumbnails."""
+    if not is_folder(folder):
+        raise InputError(f"{folder} is a file. Give the folder that holds the images.")
+    try:
+        if not is_url(folder):
+            return sorted(_walk(folder, "", deep, frozenset()))
+        filesystem, root = fsspec.url_to_fs(folder)
+        found = filesystem.find(root, maxdepth=None if deep else 1)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be listed: {error}. Check your right to read it.") from None
+    paths = (path.removeprefix(root).lstrip("/") for path in found)
+    return sorted(path for path in paths if not any(map(_CLUTTER.fullmatch, path.split("/"))))
+
+
+def _walk(folder: str, prefix: str, deep: bool, above: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in above:  # a link back up
+        return
+    for entry in list(os.scandir(folder)):
+        if _CLUTTER.fullmatch(entry.name):
+            continue
+        if not entry.is_dir():
+            yield prefix + entry.name
+        elif deep:
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", deep, above | {real})
+
+
+def below(folder: str, path: str) -> str:
+    return resolve(f"./{path}", folder)
+
+
+def is_image(path: str) -> bool:
+    return path.lower().endswith(IMAGE_SUFFIXES)
+
+
+def without_suffix(name: str) -> str:
+    """A name as lists write it, made comparable: forward slashes, composed accents, no image suffix."""
+    name = unicodedata.normalize("NFC", posixpath.normpath(name.replace("\\", "/")))
+    return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES + _DERIVED_SUFFIXES) else name
+
+
+class ImageFolder:
+    """Finds the images that a list names, with or without their suffix and folders."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._by_path: dict[str, list[str]] = defaultdict(list)
+        for path in filter(is_image, list_files(folder)):
+            bare = without_suffix(path)
+            self._by_path[bare].append(path)
+            self._by_stem[posixpath.basename(bare)].append((f"/{bare}", path))
+
+    def find(self, name: str, row: int, problems: Problems) -> str:
+        """The image's location, or "" with a problem noted."""
+        bare = without_suffix(name)
+        if is_url(name) or (os.path.isabs(name) and os.path.isfile(name)):  # noqa: PTH113, PTH117
+            return name
+        found = self._by_path.get(bare) or self._by_ending(bare)
+        suffix = posixpath.splitext(name)[1]
+        found = [path for path in found if suffix and path.endswith(suffix)] or found
+        if len(found) == 1:
+            return below(self.folder, found[0])
+        if bare.startswith("../") and not is_url(self.folder) and os.path.isfile(path := below(self.folder, name)):  # noqa: PTH113
+            return path
+        fault = f"{'several images have' if found else 'no image has'} this name in {self.folder}"
+        problems.add([row], fault, "Give the folder that holds just these images with --images.", [name])
+        return ""
+
+    def _by_ending(self, bare: str) -> list[str]:
+        """Images that lie deeper than the list says, or that the list names by another computer's full path."""
+        namesakes = self._by_stem.get(posixpath.basename(bare), [])
+        return [path for known, path in namesakes if known.endswith(f"/{bare}") or bare.endswith(known)]
+
+
+def image_folder(source: str, options: Options) -> ImageFolder:
+    return ImageFolder(resolve(options.images) if options.images else source if is_folder(source) else parent(source))
+
+
+def role_lists(options: Options, candidates: Sequence[str], notes: list[str]) -> dict[str, str]:
+    """The list of each role: as the options say, or else the `candidates` whose names say so."""
+    given = {"train": options.train, "gallery": options.gallery, "probe": options.probe}
+    if any(given.values()):
+        return {role: resolve(url) for role, url in given.items() if url}
+    chosen = {}
+    for role, words in _ROLE_WORDS.items():
+        named = [url for url in candidates if re.search(words, re.split(r"[/\\]", url)[-1], re.IGNORECASE)]
+        if len(named) > 1:
+            raise InputError(
+                f"{' and '.join(named)} could each be the {role} list. Choose the lists with --train, --gallery and --probe."
+            )
+        if named:
+            chosen[role] = named[0]
+    if not chosen.keys() >= {"gallery", "probe"}:
+        return {}
+    notes += [f"The {role} list is {url}." for role, url in chosen.items()]
+    return chosen
