@@ -124,7 +124,8 @@ def role_lists(options: Options, candidates: Sequence[str], notes: list[str]) ->
         named = [url for url in candidates if re.search(words, re.split(r"[/\\]", url)[-1], re.IGNORECASE)]
         if len(named) > 1:
             raise InputError(
-                f"{' and '.join(named)} could each be the {role} list. Choose the lists with --train, --gallery and --probe."
+                f"{' and '.join(named)} could each be the {role} list. "
+                "Choose the lists with --train, --gallery and --probe."
             )
         if named:
             chosen[role] = named[0]

@@ -18,7 +18,8 @@ def read(source: str, _options: Options) -> Imported:
     by_role = bool(tops) and all(top.lower() in ROLE_SPELLINGS for top in tops)
     if not by_role and tops and all(top.lower() in (*ROLE_SPELLINGS, "test", "val", "validation") for top in tops):
         raise InputError(
-            f"{source} holds {', '.join(sorted(tops))}, which are no subjects. Import one of them, or name them train, gallery and probe."
+            f"{source} holds {', '.join(sorted(tops))}, which are no subjects. "
+            "Import one of them, or name them train, gallery and probe."
         )
     landmarks = {posixpath.splitext(path)[0]: path for path in files if path.lower().endswith(_LANDMARK_SUFFIXES)}
 

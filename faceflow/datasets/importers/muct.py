@@ -29,7 +29,7 @@ TRAINING_SUBJECTS = frozenset(
         284 285 289 291 293 297 298 402 407 408 410 412 431 433 434 435 445 448 450 603 611 621 622 624""",
     )
 )
-_NAME = re.compile(r"i(\d{3})([q-z])([a-e])-([fm])([gn])")
+_NAME = re.compile(r"i(\d{3})([q-z])([a-e])-([fm])(\w)")  # three rows end in a digit, where g or n should stand
 _POINTS = 76
 
 
@@ -37,19 +37,22 @@ class _Shot(NamedTuple):
     subject: str
     lighting: str
     camera: str
-    sex: str
-    glasses: str
 
     @property
     def name(self) -> str:
-        return f"i{self.subject}{self.lighting}{self.camera}-{self.sex}{self.glasses}"
+        return f"i{self.subject}{self.lighting}{self.camera}"
 
 
 def read(source: str, options: Options) -> Imported:
     cameras = _checked_cameras(options)
     folder = source if is_folder(source) else parent(source)
     files = list_files(folder)
-    images = {posixpath.splitext(posixpath.basename(path))[0]: path for path in files if is_image(path)}
+    named = (_NAME.fullmatch(posixpath.splitext(posixpath.basename(path))[0]) for path in files)
+    images = {
+        _Shot(*name.groups()[:3]): (path, *name.groups()[3:])
+        for path, name in zip(files, named, strict=True)
+        if name and is_image(path)
+    }
     if folder == source:
         tables = [path for path in files if posixpath.basename(path) == LANDMARK_FILE]
         if not tables:
@@ -59,20 +62,21 @@ def read(source: str, options: Options) -> Imported:
 
     if options.split:
         roles = _split(sorted(shapes), options.split, cameras, options.probe_camera)
-        if missing := [shot for shot in roles if shot.name not in images]:
+        if missing := [shot for shot in roles if shot not in images]:
             raise InputError(
                 f"{folder} lacks {len(missing)} images of this split ({name_values(shot.name for shot in missing)}). "
                 f"Unpack the images of camera {' and '.join(sorted({shot.camera for shot in missing}))} there, "
                 "or choose others with --cameras."
             )
     else:
-        roles = {shot: "" for shot in sorted(shapes) if shot.camera in cameras and shot.name in images}
+        roles = {shot: "" for shot in sorted(shapes) if shot.camera in cameras and shot in images}
 
     imported = Imported()
     for shot, role in roles.items():
-        image = below(folder, images[shot.name])
+        path, sex, glasses = images[shot]
+        image = below(folder, path)
         eyes = scheme_for(_POINTS).five_points(shapes[shot])[:2]
-        groups = {"sex": shot.sex, "glasses": "yes" if shot.glasses == "g" else "no", "lighting": shot.lighting}
+        groups = {"sex": sex, "glasses": "yes" if glasses == "g" else "no", "lighting": shot.lighting}
         row = {"image": image, "subject": shot.subject, "role": role, **eye_cells(eyes.ravel())}
         imported.rows.append(row | groups | {"camera": shot.camera})
         imported.landmarks[image] = write_pts(shapes[shot])
@@ -103,7 +107,7 @@ def _read_shapes(url: str) -> dict[_Shot, Array]:
     problems.add(table.index[np.isnan(points).any(axis=(1, 2))], "a coordinate is missing", "Restore the file.")
     problems.refuse()
     points[(points == 0).all(axis=2)] = np.nan
-    return {_Shot(*match.groups()): shape for match, shape in zip(matches, points, strict=True) if match}
+    return {_Shot(*match.groups()[:3]): shape for match, shape in zip(matches, points, strict=True) if match}
 
 
 def _split(shots: list[_Shot], split: str, cameras: str, probe_camera: str | None) -> dict[_Shot, str]:
