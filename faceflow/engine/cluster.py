@@ -1,0 +1,175 @@
+"""Connect to the cluster that an experiment names, and leave nothing of it behind."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from faceflow.engine.local_cluster import local_cluster
+from faceflow.errors import InputError
+from faceflow.experiment.cluster import Cluster
+
+if TYPE_CHECKING:
+    from distributed import Client, Security
+
+_EXTRAS = {"dask_kubernetes": "kubernetes", "dask_cloudprovider": "cloud", "dask_jobqueue": "jobqueue"}
+
+
+class ClusterError(ConnectionError):
+    """The cluster cannot be reached or has no workers. The same command may well succeed later."""
+
+
+@contextmanager
+def connect(
+    settings: Cluster,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    announce: Callable[[str], None] = lambda message: None,
+) -> Iterator["Client"]:
+    """A client of the experiment's cluster. `workers` and `scheduler`, from the command line, override it.
+
+    A cluster that is started here is closed on the way out, also by an error, Ctrl-C or SIGTERM.
+    """
+    if workers is not None and scheduler:
+        raise InputError("A running scheduler brings its own workers. Give --workers or --scheduler, not both.")
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers must be at least 1, not {workers}.")
+    opening: AbstractContextManager[Client]
+    if address := scheduler or (None if workers else settings.scheduler):
+        opening = _running_scheduler(address, settings)
+    elif settings.cluster_class:
+        opening = _pool(settings.cluster_class, settings, workers or settings.workers)
+    else:
+        opening = local_cluster(
+            workers or settings.workers, settings.dashboard_port, profile=settings.performance_report
+        )
+    with exiting_on_sigterm(), opening as client:
+        if link := client.dashboard_link:
+            announce(f"Dask dashboard: {link}")
+        yield client
+
+
+def prepare(client: "Client", store_url: str, modules: Sequence[str] = (), *, wait: float = 600) -> None:
+    """Check that the cluster can do this client's work, and tune its workers, present and future.
+
+    `modules` are the plug-ins' modules. `wait` is how many seconds a pool may take to bring its first worker.
+    """
+    from faceflow.engine import readiness
+
+    readiness.prepare(client, store_url, modules, wait)
+
+
+@contextmanager
+def recording_performance(client: "Client") -> Iterator[Callable[[], bytes]]:
+    """Record the work done inside. The function that this yields gives Dask's report so far, as an offline page."""
+    start = time.time()
+    count = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.monitor.count)
+    client.get_task_stream(start=0, stop=0)  # the scheduler records tasks only once asked for them
+
+    def report() -> bytes:
+        assert client.scheduler
+        page = client.sync(client.scheduler.performance_report, start=start, last_count=count, code="", mode="inline")
+        return str(page).encode()
+
+    yield report
+
+
+@contextmanager
+def exiting_on_sigterm() -> Iterator[None]:
+    """Turn SIGTERM, by which job schedulers and containers stop a process, into an exit that runs the clean-up."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _security(settings: Cluster) -> "Security | None":
+    """The experiment's certificates, for every role. Without them, Dask's own configuration applies."""
+    from distributed import Security
+
+    if not settings.tls_ca:
+        return None
+    for key in settings.paths:
+        if (path := getattr(settings, key)) and not Path(path).is_file():
+            raise InputError(f"[cluster] {key}: there is no file {path}. Correct the path.")
+    roles = ("client", "scheduler", "worker")
+    files = {f"tls_{role}_{part}": getattr(settings, f"tls_{part}") for role in roles for part in ("cert", "key")}
+    security = Security(tls_ca_file=settings.tls_ca, require_encryption=True, **files)
+    try:
+        security.get_connection_args("client")
+    except OSError as error:
+        raise InputError(f"[cluster] tls_ca, tls_cert and tls_key must be matching PEM files: {error}") from error
+    return security
+
+
+@contextmanager
+def _running_scheduler(address: str, settings: Cluster) -> Iterator["Client"]:
+    from distributed import Client
+    from distributed.comm.addressing import get_address_host_port
+    from distributed.comm.core import FatalCommClosedError
+
+    security = _security(settings)
+    if "://" not in address:
+        address = f"{'tls' if security else 'tcp'}://{address}"
+    try:
+        get_address_host_port(address)
+    except (ValueError, NotImplementedError) as error:
+        raise InputError(f"{address!r} is not a scheduler's address. Write it as tcp://HOST:PORT.") from error
+    try:
+        client = Client(address, security=security)
+    except (FatalCommClosedError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"No secure connection to {address}: {error}. A tls:// address needs tls_ca, tls_cert and tls_key under "
+            "[cluster], from the authority that signed the scheduler's certificate; a tcp:// address takes none."
+        ) from error
+    except OSError as error:
+        raise ClusterError(f"No scheduler answers at {address}. Start it, or correct the address.") from error
+    with client:
+        yield client
+
+
+@contextmanager
+def _pool(name: str, settings: Cluster, workers: int | None) -> Iterator["Client"]:
+    from distributed import Client
+
+    try:
+        cluster_class = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        extra = _EXTRAS.get(name.replace(":", ".").split(".")[0])
+        remedy = f"Install faceflow with its [{extra}] extra." if extra else "Install it, or correct the name."
+        raise InputError(f"[cluster] class: {name!r} cannot be imported: {error}. {remedy}") from error
+    options = dict(settings.options)
+    if security := _security(settings):
+        options.setdefault("security", security)
+    try:
+        cluster = cluster_class(**options)
+    except Exception as error:
+        kind = InputError if isinstance(error, TypeError | ValueError) else ClusterError
+        message = f"{type(error).__name__}: {_without_secrets(str(error), settings.options)}"
+        raise kind(f"{name} did not start with the options under [cluster.options]. {message}") from None
+    with cluster:
+        if workers:
+            cluster.scale(workers)
+        elif settings.adapt:
+            cluster.adapt(minimum=settings.adapt.minimum, maximum=settings.adapt.maximum)
+        with Client(cluster) as client:
+            yield client
+
+
+def _without_secrets(message: str, option: Any) -> str:
+    """The message without any text among the options, since there is no telling which of them is a secret."""
+    if isinstance(option, str):
+        return message.replace(option, "***") if len(option) > 3 else message
+    for value in option.values() if isinstance(option, dict) else option if isinstance(option, list) else ():
+        message = _without_secrets(message, value)
+    return message

@@ -1,0 +1,85 @@
+"""The process that keeps the local workers alive: `python -m faceflow.engine.supervisor COUNT`.
+
+It stands in for Dask's nannies. It imports the heavy libraries once, while the client still starts its scheduler, and
+on Linux forks the workers from them. It never imports the user's script, which so needs no `__main__` guard. It reads
+one line of JSON from the client, and ends with its workers when that pipe closes, however the client ended.
+"""
+
+import asyncio
+import gc
+import json
+import logging
+import multiprocessing
+import os
+import shutil
+import sys
+import threading
+from importlib import import_module
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+PRELOADED = ("distributed", "numpy", "cv2", "zarr", "numba", "faceflow.engine.readiness")
+
+
+def _work(name: str, orders: dict[str, Any]) -> None:
+    import dask.config
+    from distributed import Worker
+
+    def end_with_supervisor() -> None:
+        if supervisor := multiprocessing.parent_process():
+            supervisor.join()
+            os._exit(0)
+
+    async def serve() -> None:
+        # Results go to the store, so there is nothing to spill: memory_limit=0 also keeps a worker from pausing.
+        async with Worker(
+            orders["scheduler"],
+            name=name,
+            nthreads=1,
+            memory_limit=0,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            local_directory=orders["folder"],
+        ) as worker:
+            await worker.finished()
+
+    threading.Thread(target=end_with_supervisor, daemon=True).start()
+    dask.config.set(orders["config"])
+    # The client reports failures. A worker's own log would print a task's arguments, which name people.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    asyncio.run(serve())
+
+
+def supervise(count: int) -> None:
+    for module in PRELOADED:
+        import_module(module)
+    gc.freeze()  # keeps the imported objects' pages shared between the workers
+    line = sys.stdin.buffer.readline()
+    if not line:
+        return
+    orders = json.loads(line)
+    sys.path[:] = orders["path"]
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    workers: dict[int, BaseProcess] = {}
+
+    def end_with_client() -> None:
+        os.read(0, 1)  # not sys.stdin, whose lock a forked worker would inherit as held
+        for worker in list(workers.values()):
+            worker.kill()
+        shutil.rmtree(orders["folder"], ignore_errors=True)
+        os._exit(0)
+
+    threading.Thread(target=end_with_client, daemon=True).start()
+    while True:
+        for number in range(count):
+            if number not in workers or not workers[number].is_alive():
+                worker = context.Process(target=_work, args=(f"local-{number}", orders))
+                worker.start()
+                workers[number] = worker
+        wait([worker.sentinel for worker in workers.values()])
+        threading.Event().wait(0.2)  # lets the scheduler free the name, and paces a worker that cannot start
+
+
+if __name__ == "__main__":
+    supervise(int(sys.argv[1]))
