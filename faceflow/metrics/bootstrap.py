@@ -1,0 +1,92 @@
+"""Intervals and paired tests from resampling subjects.
+
+This is the Bayesian bootstrap (Rubin, 1981): a resample gives every subject an exponential weight, so no group is ever
+empty. One more, unseen subject counts against each end of an interval. That keeps it open at 0 and 100 %, and with one
+trial a subject gives Clopper and Pearson's interval and McNemar's exact p-value, up to the noise of resampling.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from faceflow.arrays import Array
+
+MOST_UNITS = 1000
+"""More subjects than this are resampled in this many groups, which keeps the variance and bounds the memory."""
+
+
+class Estimate(NamedTuple):
+    value: float
+    draws: Array  # (resamples,): the rate in each resample
+    unseen: Array  # (resamples,): the unseen subject's share of each
+
+
+class Difference(NamedTuple):
+    value: float
+    interval: list[float]
+    p_value: float
+
+
+class Bootstrap:
+    """Subjects are numbered from 0. Estimates that share a seed and a numbering are paired."""
+
+    def __init__(self, subjects: int, *, resamples: int = 1000, confidence: float = 0.95, seed: int = 0) -> None:
+        self.units = max(1, min(subjects, MOST_UNITS))
+        weights = np.random.default_rng(abs(seed)).standard_exponential((self.units + 1, resamples))
+        self._unseen, self.weights = weights[0], weights[1:]
+        self._tail = (1 - confidence) / 2
+
+    def tally(self, subject: Array, counts: Array | None = None) -> Array:
+        """(units,) sums of `counts` (n,), or of ones, by `subject` (n,)."""
+        return np.bincount(subject % self.units, counts, self.units)
+
+    def rate(self, events: Array, subject: Array) -> Estimate | None:
+        """The share of trials in which `events` (n,) bool is true; `subject` (n,) says whose each trial is."""
+        if not len(events):
+            return None
+        trials = self.tally(subject)
+        present = np.flatnonzero(trials)
+        weights = self.weights[present]
+        draws = self.tally(subject, events)[present] @ weights / (trials[present] @ weights)
+        return Estimate(float(events.mean()), draws, self.unseen_share(subject))
+
+    def unseen_share(self, subject: Array) -> Array:
+        """The share that one more subject would have beside those of `subject` (n,)."""
+        subjects = self.tally(np.unique(subject))
+        present = np.flatnonzero(subjects)
+        return np.asarray(self._unseen / (self._unseen + subjects[present] @ self.weights[present]))
+
+    def pair_draws(self, rates: Array, events: Array, pairs: Array, total: int) -> Array:
+        """(resamples, k) draws of k `rates` among `total` pairs of subjects.
+
+        `events` (units, k) and `pairs` (units,) count a pair under each of its subjects. Its weight is the product of
+        theirs, to first order, which turns all resamples into one matrix product.
+        """
+        influence = (events - np.outer(pairs, rates)) / total
+        return np.asarray(np.clip(rates + self.weights.T @ influence, 0, 1))
+
+    def pair_rate(self, rate: float, events: Array, pairs: Array, total: int) -> Estimate:
+        """One rate among pairs, such as an FMR, with `events` (units,). What is unseen here is one pair."""
+        draws = self.pair_draws(np.array([rate]), events[:, None], pairs, total)[:, 0]
+        return Estimate(rate, draws, self._unseen / (self._unseen + total))
+
+    def interval(self, estimate: Estimate | None) -> list[float] | None:
+        if estimate is None:
+            return None
+        low = estimate.draws * (1 - estimate.unseen)
+        return self._ends(estimate.value, low, low + estimate.unseen)
+
+    def difference(self, first: Estimate, second: Estimate) -> Difference:
+        """`second` minus `first`, with its two-sided p-value."""
+        unseen = np.maximum(first.unseen, second.unseen)
+        draws = (second.draws - first.draws) * (1 - unseen)
+        low, high = draws - unseen, draws + unseen
+        against = min(np.count_nonzero(low <= 0), np.count_nonzero(high >= 0))
+        value = second.value - first.value
+        return Difference(value, self._ends(value, low, high), min(1.0, 2 * (int(against) + 1) / (len(draws) + 1)))
+
+    def _ends(self, value: float, low: Array, high: Array) -> list[float]:
+        place = math.floor(self._tail * (len(low) - 1))
+        least, most = np.partition(low, place)[place], np.partition(high, -1 - place)[-1 - place]
+        return [min(value, float(least)), max(value, float(most))]

@@ -1,0 +1,100 @@
+"""Verification rates with the subject bootstrap: each resample chooses its own threshold."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.metrics.bootstrap import Bootstrap, Estimate
+from faceflow.metrics.verification import Bins, Scores
+
+_MOST_THRESHOLDS = 1024
+
+
+class Comparisons:
+    """Distances with the subjects behind them. NaN is left out.
+
+    `genuine` and `genuine_subject` are (n,). `impostor` is (m,), and `impostor_subjects` holds an (m,) array for each
+    side that has a subject. Binned impostors have none: only the genuine side is resampled then.
+    """
+
+    def __init__(
+        self,
+        bootstrap: Bootstrap,
+        genuine: Array,
+        genuine_subject: Array,
+        impostor: Array | Bins,
+        impostor_subjects: tuple[Array, ...] = (),
+    ) -> None:
+        self.scores = Scores(genuine, impostor)
+        self._bootstrap = bootstrap
+        done = ~np.isnan(genuine)
+        self._genuine, self._subject = genuine[done].astype(np.float64), genuine_subject[done]
+        self._impostor, self._sides = np.empty(0), []
+        if not isinstance(impostor, Bins):
+            done = ~np.isnan(impostor)
+            self._impostor = impostor[done].astype(np.float64)
+            self._sides = [side[done] % bootstrap.units for side in impostor_subjects]
+
+    @classmethod
+    def of_all_pairs(cls, bootstrap: Bootstrap, distance: Array, subject: Array) -> Self:
+        """Each pair of n images once, from the upper triangle of `distance` (n, n); `subject` is (n,)."""
+        first, second = np.triu_indices(len(subject), 1)
+        distances, one, other = distance[first, second], subject[first], subject[second]
+        same = one == other
+        return cls(bootstrap, distances[same], one[same], distances[~same], (one[~same], other[~same]))
+
+    def eer(self) -> Estimate | None:
+        point = self.scores.equal_error()
+        if point is None:
+            return None
+        return self._centred(point.error, np.maximum(*self._curves).min(axis=1))
+
+    def fnmr_at_fmr(self, target: float) -> Estimate | None:
+        if not self.scores.can_measure(target):
+            return None
+        fmr, fnmr = self._curves
+        return self._centred(self.scores.at_fmr(target).fnmr, np.where(fmr <= target, fnmr, 1).min(axis=1))
+
+    def fnmr(self, threshold: float) -> Estimate | None:
+        return self._bootstrap.rate(self._genuine > threshold, self._subject)
+
+    def fmr(self, threshold: float) -> Estimate | None:
+        """None also for binned impostors, whose subjects are not known."""
+        if not self._sides or not self.scores.impostors:
+            return None
+        accepted = self._impostor <= threshold
+        events = np.sum([self._bootstrap.tally(side[accepted]) for side in self._sides], axis=0)
+        return self._bootstrap.pair_rate(float(accepted.mean()), events, self._pairs, self.scores.impostors)
+
+    @cached_property
+    def _pairs(self) -> Array:
+        return np.asarray(np.sum([self._bootstrap.tally(side) for side in self._sides], axis=0))
+
+    @cached_property
+    def _curves(self) -> tuple[Array, Array]:
+        """FMR and FNMR (1 + resamples, thresholds): the sample itself, then each resample."""
+        grid = self.scores.genuine_grid(_MOST_THRESHOLDS)  # the FNMR changes nowhere else
+        bootstrap = self._bootstrap
+        accepted = self._accepted(np.searchsorted(grid, self._genuine), self._subject % bootstrap.units, len(grid))
+        weighted = bootstrap.weights.T @ accepted
+        fnmr = np.vstack([self.scores.fnmr(grid), 1 - weighted / weighted[:, -1:]])
+        fmr = self.scores.fmr(grid)
+        if not self._sides:
+            return np.broadcast_to(fmr, fnmr.shape), fnmr
+        near = self._impostor <= grid[-1]
+        steps = np.searchsorted(grid, self._impostor[near])
+        events = np.sum([self._accepted(steps, side[near], len(grid)) for side in self._sides], axis=0)
+        draws = bootstrap.pair_draws(fmr, events, self._pairs, self.scores.impostors)
+        return np.vstack([fmr, np.maximum.accumulate(draws, axis=1)]), fnmr
+
+    def _accepted(self, steps: Array, unit: Array, thresholds: int) -> Array:
+        """(units, thresholds) accepted comparisons, given the first threshold that accepts each."""
+        counts = np.bincount(unit * thresholds + steps, minlength=self._bootstrap.units * thresholds)
+        return np.cumsum(counts.reshape(-1, thresholds), axis=1, dtype=np.float64)
+
+    def _centred(self, value: float, on_grid: Array) -> Estimate:
+        """Shift the resamples by what the grid of thresholds costs the sample itself."""
+        draws = np.clip(on_grid[1:] + (value - on_grid[0]), 0, 1)
+        return Estimate(value, draws, self._bootstrap.unseen_share(self._subject))

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from faceflow.metrics.bootstrap import Bootstrap
+from faceflow.metrics.comparisons import Comparisons
+from faceflow.metrics.identification import mcnemar
+
+
+@pytest.mark.parametrize(("hits", "subjects"), [(0, 20), (20, 20), (1, 50), (169, 200), (200, 200), (2700, 3000)])
+def test_one_trial_a_subject_gives_the_exact_binomial_interval(hits, subjects):
+    bootstrap = Bootstrap(subjects, resamples=4000)
+    events = np.random.default_rng(0).permutation(subjects) < hits
+    low, high = stats.binomtest(hits, subjects).proportion_ci()
+    interval = bootstrap.interval(bootstrap.rate(events, np.arange(subjects)))
+    assert interval == pytest.approx([low, high], abs=0.08 * (high - low))
+
+
+def test_copies_of_a_trial_do_not_narrow_the_interval():
+    bootstrap, events, subject = Bootstrap(30), np.arange(30) < 20, np.arange(30)
+    copied = bootstrap.rate(np.repeat(events, 50), np.repeat(subject, 50))
+    assert bootstrap.interval(copied) == pytest.approx(bootstrap.interval(bootstrap.rate(events, subject)))
+
+
+@pytest.mark.parametrize(("gained", "lost"), [(0, 0), (4, 0), (10, 3), (3, 12)])
+def test_one_trial_a_subject_gives_mcnemars_p_value(gained, lost):
+    bootstrap, subject = Bootstrap(100, resamples=10_000), np.arange(100)
+    first, second = (bootstrap.rate(events, subject) for events in (subject >= gained, subject < 100 - lost))
+    difference = bootstrap.difference(first, second)
+    assert difference.value == pytest.approx((gained - lost) / 100)
+    assert difference.p_value == pytest.approx(mcnemar(gained, lost), abs=0.015)
+    assert (difference.interval[0] < 0 < difference.interval[1]) == (difference.p_value > 0.05)
+
+
+def test_intervals_cover_the_true_rates_when_subjects_differ():
+    """Some subjects are hard to match and some are easy to imitate, so their pairs are far from independent."""
+    subject = np.repeat(np.arange(50), 3)
+    same = subject[:, None] == subject
+    threshold = stats.norm.ppf(0.05)
+    truth = [stats.norm.cdf(-1), stats.norm.sf(threshold + 2), 0.05, stats.norm.sf(threshold + 2)]
+    covered, widths = [], []
+    for seed in range(100):
+        random, bootstrap = np.random.default_rng(seed), Bootstrap(50, resamples=400, seed=seed)
+        hard, easy = random.standard_normal((2, 50))[:, subject]
+        effect = np.where(same, np.sqrt(0.5) * hard - 2, 0.5 * (easy[:, None] + easy))
+        pairs = Comparisons.of_all_pairs(bootstrap, effect + random.normal(0, np.sqrt(0.5), same.shape), subject)
+        estimates = pairs.eer(), pairs.fnmr_at_fmr(0.05), pairs.fmr(threshold), pairs.fnmr(threshold)
+        low, high = np.array([bootstrap.interval(estimate) for estimate in estimates]).T
+        covered.append((low <= truth) & (truth <= high))
+        widths.append((high - low, [estimate.value for estimate in estimates]))
+    assert np.mean(covered, axis=0).min() >= 0.85
+    width, spread = np.mean(widths, axis=0)[0], np.std(widths, axis=0)[1]
+    assert (width < 1.5 * 3.92 * spread).all()
+
+
+def test_a_perfect_system_still_has_an_open_interval():
+    subject = np.repeat(np.arange(20), 2)
+    bootstrap = Bootstrap(20)
+    pairs = Comparisons.of_all_pairs(bootstrap, (subject[:, None] != subject).astype(float), subject)
+    assert pairs.eer().value == 0
+    assert bootstrap.interval(pairs.eer()) == pytest.approx([0, 1 - 0.025 ** (1 / 20)], abs=0.03)
+    assert bootstrap.interval(pairs.fmr(0.5)) == pytest.approx([0, 3.69 / 760], abs=1e-3)
