@@ -1,0 +1,91 @@
+"""The workers, started only when there is work for them and fed a bounded number of tasks."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+_LEAST_WINDOW = 256
+
+
+@dataclass(frozen=True)
+class Call:
+    """`function(*arguments)`; or, with `inputs`, `function(their results, *arguments)` once they have all run."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...] = ()
+    inputs: Sequence["Call"] = ()
+
+    def run_here(self) -> Any:
+        return _invoke(self, *(call.run_here() for call in self.inputs))
+
+
+def _invoke(call: Call, *inputs: Any) -> Any:
+    return call.function(list(inputs), *call.arguments) if inputs else call.function(*call.arguments)
+
+
+class Pool(ExitStack):
+    def __init__(self, connect: Callable[[], AbstractContextManager["Client"]]) -> None:
+        super().__init__()
+        self._connect = connect
+        self._client: Client | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._client is not None
+
+    @property
+    def client(self) -> "Client":
+        if self._client is None:
+            self._client = self.enter_context(self._connect())
+        return self._client
+
+    def threads(self) -> int:
+        return max(sum(self.client.nthreads().values()), 1)
+
+    def map(self, name: str, calls: Iterable[Call]) -> Iterator[tuple[int, Any]]:
+        """Each call's position and result, as they finish. Leaving early cancels the rest."""
+        from distributed import as_completed
+
+        waiting = enumerate(calls)
+        running: dict[Future[Any], int] = {}
+        finishing = as_completed(loop=self.client.loop)
+
+        def submit(count: int) -> None:
+            for position, call in islice(waiting, max(count, 0)):
+                running[future := self._submit(name, call, -position)] = position
+                finishing.add(future)
+
+        try:
+            # Enough to keep every worker busy and to make an adaptive cluster grow.
+            submit(window := max(_LEAST_WINDOW, 4 * self.threads()))
+            for done, future in enumerate(finishing, 1):
+                yield running.pop(future), future.result()
+                future.release()
+                if done % _LEAST_WINDOW == 0:
+                    window = max(_LEAST_WINDOW, 4 * self.threads())
+                submit(window - len(running))
+        finally:
+            for future in running:
+                future.release()
+
+    def _submit(self, name: str, call: Call, priority: int) -> "Future[Any]":
+        inputs = [self._submit(f"{name}_part", part, priority) for part in call.inputs]
+        task = _Task(Call(call.function, call.arguments))
+        future: Future[Any] = self.client.submit(task, *inputs, key=f"{name}-{uuid.uuid4().hex}", priority=priority)
+        return future
+
+
+class _Task:
+    """Keeps a call's arguments from Dask, which would search each list in them for tasks and keys."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def __call__(self, *inputs: Any) -> Any:
+        return _invoke(self._call, *inputs)

@@ -1,0 +1,49 @@
+"""A run's folder, which counts once its summary exists, and latest.json, which is written last."""
+
+import json
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from faceflow.engine.fingerprints import digest
+from faceflow.engine.store import FORMAT, Store
+
+SUMMARY = "summary.json"
+PROVENANCE = "provenance.json"
+
+
+def new_run_id() -> str:
+    """Sorts by time, and differs between runs that start together."""
+    now = datetime.now(UTC)
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03d}{uuid.uuid4().hex[:4]}"
+
+
+def publish(
+    store: Store, summary: Mapping[str, Any], files: Mapping[str, bytes], blocks: Iterable[str], subjects: Iterable[str]
+) -> None:
+    """Write the run. Its provenance lists the cache blocks and the subjects' tags it rests on, and its checksums."""
+    folder = f"runs/{summary['run']}"
+    text = json.dumps(summary, allow_nan=False, separators=(",", ":")).encode()
+    provenance = {
+        "format": FORMAT,
+        "blocks": sorted(blocks),
+        "subjects": sorted(subjects),
+        "files": {name: digest(content) for name, content in {**files, SUMMARY: text}.items()},
+    }
+    store.put({f"{folder}/{PROVENANCE}": json.dumps(provenance).encode()})
+    store.put({f"{folder}/{name}": content for name, content in files.items()})
+    store.put({f"{folder}/{SUMMARY}": text})
+    store.put({"latest.json": text})
+
+
+def summaries(store: Store, most: int | None = None) -> list[dict[str, Any]]:
+    """Of the published runs (the newest `most`), oldest first. A damaged summary is passed over."""
+    runs = store.names("runs")
+    found = []
+    for content in store.get([f"runs/{run}/{SUMMARY}" for run in runs[-most if most else 0 :]]).values():
+        try:
+            found.append(json.loads(content))
+        except ValueError:
+            continue
+    return found

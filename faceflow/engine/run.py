@@ -1,0 +1,180 @@
+"""One run's use of a store and a pool: reuse the blocks that are sound, and compute the others."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays
+from faceflow.engine.blocks import concatenate, partition
+from faceflow.engine.fingerprints import fingerprint, subject_tag
+from faceflow.engine.pool import Call, Pool
+from faceflow.engine.store import Block, DamagedBlockError, Store
+
+Progress = Callable[[str, int, int], None]
+
+_MOST_CHECKED_HERE = 2**29  # bytes; beyond this the workers check the blocks that are reused
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call that returns arrays, and the fingerprint under which they are stored."""
+
+    key: str
+    call: Call
+    subjects: Collection[str] = ()  # the people whose images it reads
+    parents: Sequence[Block] = ()  # the blocks that it derives from
+
+
+@dataclass
+class StageLog:
+    name: str
+    seconds: float = 0.0
+    computed: int = 0
+    reused: int = 0
+    worker_seconds: float = 0.0
+
+
+@dataclass
+class Run:
+    store: Store
+    pool: Pool
+    progress: Progress = lambda *_: None
+    stages: list[StageLog] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)  # the paths of the blocks that the results rest on
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.stages.append(log := StageLog(name))
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            log.seconds = time.perf_counter() - started
+
+    def compute(self, kind: str, jobs: Sequence[Job], light: bool = False) -> list[Block]:
+        """The jobs' blocks, all stored under cache/KIND and sound. `light` jobs do not start the pool."""
+        blocks = [Block(self.store.url, kind, job.key) for job in jobs]
+        distinct = dict(zip(blocks, jobs, strict=True))
+        sound = self._sound(kind, list(distinct))
+        missing = [block for block in distinct if block not in sound]
+        log = self.stages[-1]
+        log.reused += len(sound)
+        self.used.update(block.path for block in distinct)
+        calls = (_storing(block, distinct[block]) for block in missing)
+        if missing:
+            here = light and not self.pool.started
+            finished = enumerate(call.run_here() for call in calls) if here else self.pool.map(kind, calls)
+            self.progress(log.name, 0, len(missing))
+            for done, (_, seconds) in enumerate(finished, 1):
+                log.computed += 1
+                log.worker_seconds += seconds
+                self.progress(log.name, done, len(missing))
+        return blocks
+
+    def keep(self, kind: str, key: str, arrays: Arrays, parents: Sequence[Block] = ()) -> Block:
+        """Store arrays that the client holds, for workers that share no disk with it."""
+        block = Block(self.store.url, kind, key)
+        if not block.is_sound():
+            block.write(arrays, parents=[parent.path for parent in parents])
+        self.used.add(block.path)
+        return block
+
+    def read(self, blocks: Sequence[Block], skip: Collection[str] = ()) -> Iterator[Arrays]:
+        """The blocks' arrays in order, a few in memory at a time."""
+        return self._each(lambda block: block.read(skip), blocks)
+
+    def per_item(
+        self, kind: str, method: str, keys: Array, job: Callable[[str, Array], Job], sizes: tuple[int, int]
+    ) -> Arrays:
+        """Arrays with a row for each of `keys`, where only the items that no earlier block holds are computed.
+
+        `method` is the fingerprint of what is done to an item, and `job(key, indices)` does it to some of them.
+        """
+        prefix = f"{method[:16]}-"
+        stored = [
+            Block(self.store.url, kind, key) for key in self.store.names(f"cache/{kind}") if key.startswith(prefix)
+        ]
+        wanted, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        open_items = np.ones(len(wanted), bool)
+        parts: list[Arrays] = []
+
+        def take(block: Block, arrays: Arrays) -> bool:
+            held = arrays.pop("item")
+            places = np.minimum(np.searchsorted(wanted, held), len(wanted) - 1)
+            useful = (wanted[places] == held) & open_items[places]
+            if useful.any():
+                open_items[places[useful]] = False
+                parts.append({name: array[useful] for name, array in arrays.items()} | {"place": places[useful]})
+                self.used.add(block.path)
+            return bool(useful.any())
+
+        for block, arrays in zip(stored, self._each(_read_if_sound, stored), strict=True):
+            self.stages[-1].reused += arrays is not None and take(block, arrays)
+        jobs, missing = [], first[open_items]
+        for part in partition(keys[missing], *sizes):
+            made = job(prefix + fingerprint(keys[missing[part]]), missing[part])
+            jobs.append(Job(made.key, Call(_with_items, (made.call, keys[missing[part]])), made.subjects, made.parents))
+        blocks = self.compute(kind, jobs)
+        for block, arrays in zip(blocks, self.read(blocks), strict=True):
+            take(block, arrays)
+        joined = concatenate(parts)
+        parts.clear()
+        order = np.argsort(joined.pop("place"))[inverse]
+        return {name: joined.pop(name)[order] for name in list(joined)}
+
+    def _sound(self, kind: str, blocks: list[Block]) -> set[Block]:
+        present = set(self.store.names(f"cache/{kind}")) if blocks else set()
+        blocks = [block for block in blocks if block.key in present]
+        if len(blocks) > 64 and _size(blocks[0]) * len(blocks) > _MOST_CHECKED_HERE:
+            checks = self.pool.map("verify", (Call(Block.is_sound, (block,)) for block in blocks))
+            return {blocks[position] for position, sound in checks if sound}
+        return {block for block, sound in zip(blocks, self._each(Block.is_sound, blocks), strict=True) if sound}
+
+    def _each(self, function: Callable[[Block], Any], blocks: Sequence[Block]) -> Iterator[Any]:
+        if self.store.is_local:
+            yield from map(function, blocks)
+            return
+        with ThreadPoolExecutor(16) as threads:  # hides a remote store's latency
+            for start in range(0, len(blocks), 32):
+                yield from threads.map(function, blocks[start : start + 32])
+
+
+def _size(block: Block) -> int:
+    try:
+        return int(block.record()["bytes"])
+    except DamagedBlockError:
+        return 0
+
+
+def _read_if_sound(block: Block) -> Arrays | None:
+    try:
+        return block.read()
+    except DamagedBlockError:
+        return None
+
+
+def _with_items(call: Call, keys: Array) -> Arrays:
+    return {**call.run_here(), "item": keys}
+
+
+def _storing(block: Block, job: Job) -> Call:
+    lineage = ([subject_tag(subject) for subject in set(job.subjects)], [parent.path for parent in job.parents])
+    bare = Call(job.call.function, job.call.arguments)
+    if job.call.inputs:
+        return Call(_store_combined, (bare, block, lineage), job.call.inputs)
+    return Call(_store, (bare, block, lineage))
+
+
+def _store(call: Call, block: Block, lineage: tuple[Iterable[str], Iterable[str]]) -> float:
+    started = time.perf_counter()
+    block.write(call.run_here(), *lineage)
+    return time.perf_counter() - started
+
+
+def _store_combined(inputs: list[Any], call: Call, block: Block, lineage: tuple[Iterable[str], Iterable[str]]) -> float:
+    return _store(Call(call.function, (inputs, *call.arguments)), block, lineage)

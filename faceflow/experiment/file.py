@@ -1,0 +1,72 @@
+"""Read an experiment from its file, from a manifest's path or from a dictionary."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from faceflow import locations
+from faceflow.datasets.text import read_text
+from faceflow.errors import InputError
+from faceflow.experiment.section import Section
+from faceflow.experiment.settings import Experiment
+
+ExperimentLike = Experiment | str | os.PathLike[str] | Mapping[str, Any]
+S = TypeVar("S", bound=Section)
+
+
+def load_experiment(source: ExperimentLike) -> Experiment:
+    """The validated experiment, with absolute paths. A path that does not end in .toml is taken as a manifest."""
+    if isinstance(source, Experiment):
+        experiment = source
+    elif isinstance(source, Mapping):
+        experiment = _validate(_plain(source), "The experiment")
+    elif (url := locations.resolve(source)).lower().endswith(".toml"):
+        experiment = _validate({"folder": locations.parent(url)} | _parse(url), url)
+    else:
+        experiment = _validate({"manifest": url, "folder": locations.parent(url)}, url)
+    folder = locations.resolve(experiment.folder or ".")
+    return _resolve_paths(experiment, folder).model_copy(update={"folder": folder})
+
+
+def _parse(url: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(url).replace("\r\n", "\n").replace("\r", "\n"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{url} is not valid TOML: {error}. Text goes in straight quotes, decimals take a point, and a Windows "
+            "path takes forward slashes or single quotes."
+        ) from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _validate(values: dict[str, Any], origin: str) -> Experiment:
+    try:
+        return Experiment.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] != "too_short" or not problems:  # an entry that fails also leaves its list short
+                problems.append(f"{key}: {message}" if key else message)
+        raise InputError(f"{origin}: " + "\n  ".join(problems)) from error
+
+
+def _resolve_paths(section: S, folder: str) -> S:
+    changes: dict[str, Any] = {}
+    for name, value in section:
+        if isinstance(value, Section):
+            changes[name] = _resolve_paths(value, folder)
+        elif isinstance(value, str) and name in getattr(section, "paths", ()):
+            changes[name] = locations.resolve(value.replace("\\", "/"), folder)
+    return section.model_copy(update=changes)

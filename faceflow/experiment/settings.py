@@ -1,0 +1,127 @@
+"""An experiment: what to run, on which faces."""
+
+import re
+from collections import Counter
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
+
+from faceflow.experiment.cluster import Cluster
+from faceflow.experiment.components import Components
+from faceflow.experiment.gates import Gates
+from faceflow.experiment.perturbation import Perturbation
+from faceflow.experiment.section import Section
+from faceflow.experiment.sensitivity import Sensitivity
+from faceflow.experiment.statistics import Statistics
+from faceflow.experiment.storage import Storage
+
+Committee = Literal["single", "nearest", "vote", "knn", "weighted"]
+COMMITTEES: tuple[Committee, ...] = get_args(Committee)
+ADAPTIVE_COMMITTEES: tuple[Committee, ...] = ("single", "nearest")
+_GRID_KEYS = ("points", "search", "window", "window_pixels")
+
+_one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+
+
+class Choice(Section):
+    """A recognizer or eye locator: a name, or a table with a name, a label for the results and its own options."""
+
+    name: str
+    label: str
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    perturbation: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        """Other keys are options, which the plug-in itself checks."""
+        values = {"name": values} if isinstance(values, str) else values
+        if not isinstance(values, dict) or not isinstance(values.get("name"), str):
+            raise ValueError('give a name, or a table with one: {name = "pca", distance = "euclidean"}.')
+        rest = dict(values)
+        name, options, grid = rest.pop("name"), rest.pop("options", {}), rest.pop("perturbation", {})
+        if not isinstance(options, dict) or not isinstance(grid, dict):
+            raise ValueError("options and perturbation must be tables.")
+        label = rest.pop("label", name)
+        grid = grid | {key: rest.pop(key) for key in _GRID_KEYS if key in rest}
+        return {"name": name, "label": label, "options": options | rest, "perturbation": grid}
+
+
+class Experiment(Section):
+    """The keys are those of the experiment file: see docs/experiment.md."""
+
+    paths: ClassVar[tuple[str, ...]] = ("manifest", "pairs")
+
+    manifest: str
+    study: Literal["perturbation", "components", "sensitivity"] = "perturbation"
+    recognizers: Annotated[tuple[Choice, ...], _one_or_more] = Field(("pca",), min_length=1, validate_default=True)  # type: ignore[assignment]
+    eyes: Annotated[tuple[str, ...], _one_or_more, Field(min_length=1)] | None = None
+    gallery_eyes: Annotated[tuple[str, ...], _one_or_more, Field(min_length=1)] | None = None
+    locators: Annotated[tuple[Choice, ...], _one_or_more] = ()
+    committees: Annotated[tuple[Committee, ...], _one_or_more, Field(min_length=1)] | None = None
+    probes: Literal["all", "latest"] = "all"
+    pairs: str | None = None
+    seed: int = Field(0, ge=0)
+    date_order: Literal["day-first", "month-first"] | None = None
+    allow_overlap: bool = False
+    allow_duplicates: bool = False
+    perturbation: Perturbation = Field(default_factory=Perturbation)
+    components: Components = Field(default_factory=Components)
+    sensitivity: Sensitivity = Field(default_factory=Sensitivity)
+    statistics: Statistics = Field(default_factory=Statistics)
+    gates: Gates = Field(default_factory=Gates)
+    storage: Storage = Field(default_factory=Storage)
+    cluster: Cluster = Field(default_factory=Cluster)
+    folder: str = ""  # where relative paths start and plug-in modules are sought; by default the file's folder
+
+    def perturbation_of(self, recognizer: Choice) -> Perturbation:
+        shared = self.perturbation.model_dump()
+        if recognizer.perturbation.keys() & {"window", "window_pixels"}:
+            del shared["window"], shared["window_pixels"]
+        return Perturbation.model_validate(shared | recognizer.perturbation)
+
+    def committees_of(self, recognizer: Choice) -> tuple[Committee, ...]:
+        adaptive = self.perturbation_of(recognizer).search == "adaptive"
+        return self.committees or (ADAPTIVE_COMMITTEES if adaptive else COMMITTEES)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        lists = {
+            "recognizers": [choice.label for choice in self.recognizers],
+            "locators": [choice.label for choice in self.locators],
+            "eyes": self.eyes,
+            "gallery_eyes": self.gallery_eyes,
+            "committees": self.committees,
+        }
+        for key, names in lists.items():
+            for name, count in Counter(names or ()).items():
+                if count > 1:
+                    remedy = 'Give each a label: label = "...".' if key in ("recognizers", "locators") else "Drop one."
+                    raise ValueError(f"{key} has {name!r} {count} times. {remedy}")
+        for recognizer in self.recognizers:
+            refused = [name for name in self.committees_of(recognizer) if name not in ADAPTIVE_COMMITTEES]
+            if refused and self.perturbation_of(recognizer).search == "adaptive":
+                raise ValueError(
+                    f"the committees {', '.join(refused)} need the whole grid, but {recognizer.label} has an adaptive "
+                    'search. Drop them, or set search = "exhaustive".'
+                )
+        return self
+
+    def public(self) -> dict[str, Any]:
+        """The settings as they go into a report: no cluster, no secret option, and only the names of files."""
+        shown: dict[str, Any] = _without_secrets(self.model_dump(mode="json", exclude={"cluster", "folder"}))
+        return shown
+
+
+_SECRET = re.compile("secret|passw|token|credential|licen[cs]e|(^|_|api)key$", re.IGNORECASE)
+_LOCATION = re.compile(r"^(\w+://|[/\\~]|[A-Za-z]:[/\\])")
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: "(hidden)" if _SECRET.search(key) else _without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    if isinstance(value, str) and _LOCATION.match(value):
+        return re.split(r"[/\\@]", value.split("?")[0].rstrip("/\\"))[-1]
+    return value
