@@ -1,0 +1,47 @@
+"""From a run's summary to the files of its report. Only `draw` imports matplotlib."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from faceflow.report import markup, table_files
+from faceflow.report.figures import Figure
+from faceflow.report.markup import Drawn
+from faceflow.report.parts import Page, Summary
+from faceflow.report.provenance import framed
+from faceflow.studies.cases import CaseSection
+
+
+def page_of(summary: Summary, history: Sequence[Summary] = ()) -> Page:
+    """`history` holds the store's published summaries, oldest first, with or without this one."""
+    study = import_module(f"faceflow.report.studies.{summary.get('study', 'perturbation')}")
+    return framed(study.page(summary, history), summary)
+
+
+def figures(summary: Summary, history: Sequence[Summary] = ()) -> list[Figure]:
+    return page_of(summary, history).figures
+
+
+def draw(figure: Figure) -> dict[str, bytes]:
+    """The figure's files by extension: "svg", "pdf" and, where it asks for one, "png"."""
+    from faceflow.report import drawing
+
+    return drawing.draw(figure)
+
+
+def pages(summary: Summary, history: Sequence[Summary], drawn: Drawn, cases: Sequence[CaseSection]) -> dict[str, bytes]:
+    """Every file of the report, by its path in the run's folder. `drawn` holds `draw(figure)` by figure name."""
+    page = page_of(summary, history)
+    cases_page = markup.cases_html(page, cases, bool(summary.get("synthetic")))
+    return files(page, drawn, has_cases=bool(cases)) | {"cases.html": cases_page}
+
+
+def files(page: Page, drawn: Drawn | None = None, has_cases: bool = False) -> dict[str, bytes]:
+    """report.html, figures/ and tables/ of any page. Figures that `drawn` lacks are drawn here."""
+    drawn = {figure.name: (drawn or {}).get(figure.name) or draw(figure) for figure in page.figures}
+    written = {"report.html": markup.report_html(page, drawn, has_cases)}
+    for name, drawings in drawn.items():
+        written |= {f"figures/{name}.{extension}": content for extension, content in drawings.items()}
+    for table in page.tables:
+        written[f"tables/{table.name}.csv"] = table_files.csv(table)
+        written[f"tables/{table.name}.tex"] = table_files.latex(table, page.stamp)
+    return written

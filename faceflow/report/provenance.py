@@ -1,0 +1,66 @@
+"""What every study's page says about its run: where the data came from, and how to repeat it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from faceflow.report import wording
+from faceflow.report.parts import Facts, Page, Section, Summary
+from faceflow.report.tables import Column, Table
+
+
+def framed(page: Page, summary: Summary) -> Page:
+    """The study's page with the run's notices before it and its record after it."""
+    stamps = ["Synthetic faces"] * bool(summary.get("synthetic")) + ["Trial on a sample"] * bool(summary.get("sample"))
+    started = str(summary.get("started") or "")[:10]
+    return replace(
+        page,
+        subtitle=" \N{MIDDLE DOT} ".join(filter(None, [page.subtitle, started, f"run {summary.get('run', '')}"])),
+        notices=[*_notices(summary), *page.notices],
+        sections=[*page.sections, _record(summary)],
+        stamp=". ".join(stamps) + "." if stamps else page.stamp,
+    )
+
+
+def _notices(summary: Summary) -> Iterator[str]:
+    if summary.get("synthetic"):
+        yield "Synthetic data. These faces were generated, so the rates say nothing about accuracy on real people."
+    if sample := summary.get("sample"):
+        seconds = sample.get("estimated_seconds")
+        estimate = f" The whole experiment should take about {wording.duration(seconds)}." if seconds else ""
+        yield (
+            f"This is a trial on {sample['subjects']:,} of {wording.counted(sample['of_subjects'], 'subject')}. "
+            f"A smaller gallery is easier to search, so do not publish its rates.{estimate}"
+        )
+
+
+def _record(summary: Summary) -> Section:
+    facts = {
+        "Run": {key: summary[key] for key in ("run", "study", "started", "finished") if summary.get(key)},
+        "Counts": summary.get("counts"),
+        "Settings": summary.get("settings"),
+        "Versions": summary.get("versions"),
+        "Input fingerprints": summary.get("inputs"),
+    }
+    stages = Table(
+        "stages",
+        "Work done",
+        [Column("Stage"), Column("Seconds", "number", 1), Column("Computed", "count"), Column("Reused", "count")],
+        [[stage.get(key) for key in ("name", "seconds", "computed", "reused")] for stage in summary.get("stages", [])],
+        "Blocks of work that this run computed, or found in the store.",
+        folded=True,
+    )
+    blocks = [Facts(title, items) for title, values in facts.items() if (items := dict(_flat(values or {})))]
+    return Section("To repeat this run", [*blocks, stages])
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Nested tables as dotted keys, without what is unset."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
+            yield from _flat({str(number): item for number, item in enumerate(value, 1)}, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,84 @@
+"""A table holds raw values. The page and LaTeX show them formatted; its CSV keeps them whole."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from faceflow.report import wording
+
+Kind = Literal["text", "count", "number", "rate", "points", "p"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A "rate" is a fraction, shown in percent; "points" is a difference of two, shown in signed percentage points."""
+
+    header: str
+    kind: Kind = "text"
+    digits: int | None = None  # the decimals of a "number"; by default four significant figures
+    missing: str = wording.MISSING  # shown for None
+
+    @property
+    def unit(self) -> str:
+        return {"rate": "%", "points": "points"}.get(self.kind, "")
+
+    def spell(self, value: float) -> str:
+        spellings: dict[str, Callable[[float], str]] = {
+            "rate": wording.percentage,
+            "points": wording.signed_points,
+            "p": wording.p_number,
+            "count": lambda count: wording.number(count, 0),
+        }
+        return spellings[self.kind](value) if self.kind in spellings else wording.number(value, self.digits)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float | None
+    interval: Sequence[float] | None = None
+    strong: bool = False  # in bold
+
+
+Cell = str | float | Estimate | None
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A cell as people read it."""
+
+    text: str
+    interval: str = ""
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """`name` is its file's, in tables/. The first `keys` columns name a row, and are not repeated on the page."""
+
+    name: str
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+    keys: int = 1
+    folded: bool = False  # behind a click on screen
+
+    def shown(self) -> list[list[Shown]]:
+        return [[_shown(column, cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
+
+    def repeats(self, index: int) -> int:
+        """How many leading cells of a row only repeat the row above. The last key always shows."""
+        if index == 0:
+            return 0
+        row, above, last = self.rows[index], self.rows[index - 1], max(self.keys - 1, 0)
+        return next((key for key in range(last) if row[key] != above[key]), last)
+
+
+def _shown(column: Column, cell: Cell) -> Shown:
+    if isinstance(cell, str):
+        return Shown(cell)
+    estimate = cell if isinstance(cell, Estimate) else Estimate(cell)
+    if estimate.value is None:
+        return Shown(column.missing)
+    interval = f"[{', '.join(map(column.spell, estimate.interval))}]" if estimate.interval else ""
+    return Shown(column.spell(estimate.value), interval, estimate.strong)

@@ -1,0 +1,69 @@
+"""How numbers and lists are spelled, in sentences and in tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+MISSING = "\N{EN DASH}"
+MINUS = "\N{MINUS SIGN}"
+SIGNIFICANCE = 0.05
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """One line, without the control characters that neither XML nor LaTeX can hold."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def percentage(rate: float) -> str:
+    """A fraction as a percentage without its sign. Only exact values are shown as 0 or 100."""
+    gap = min(abs(rate), abs(1 - rate)) * 100
+    digits = next((digits for digits in range(1, 7) if gap == 0 or gap >= 10 ** (1 - digits)), 6)
+    return f"{100 * rate:.{digits}f}".replace("-", MINUS)
+
+
+def percent(rate: float | None) -> str:
+    return MISSING if rate is None else f"{percentage(rate)}\N{NO-BREAK SPACE}%"
+
+
+def signed_points(difference: float) -> str:
+    """A difference of two rates in percentage points, with its sign."""
+    return ("+" if difference > 0 else "") + percentage(difference or 0.0)
+
+
+def number(value: float, digits: int | None = None) -> str:
+    """With `digits` decimals, or else to four significant figures."""
+    if digits is None and abs(value) < 1000:
+        return f"{value:.4g}".replace("-", MINUS)
+    return f"{value:,.{digits or 0}f}".replace("-", MINUS)
+
+
+def p_number(p: float) -> str:
+    """Never rounded across the level of significance."""
+    if p < 0.001:
+        return "<\N{NO-BREAK SPACE}0.001"
+    return "0.049" if 0.049 < p < SIGNIFICANCE else f"{p:.3f}"
+
+
+def p_value(p: float) -> str:
+    """For a sentence: "p = 0.031" or "p < 0.001"."""
+    return ("p " + ("" if p < 0.001 else "= ") + p_number(p)).replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def percent_interval(interval: Sequence[float] | None) -> str:
+    return f"{percentage(interval[0])} to {percent(interval[1])}" if interval else MISSING
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(words: Iterable[str]) -> str:
+    """As "a, b and c"."""
+    *first, last = list(words) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return counted(max(1, round(seconds)), "second")
+    return counted(round(seconds / 60), "minute") if seconds < 5400 else f"{seconds / 3600:,.1f} hours"
