@@ -1,4 +1,4 @@
-"""What cases.html shows: sections of labelled pictures, as plain JSON that a worker can return and a store can cache."""
+"""What cases.html shows: sections of labelled pictures, as plain JSON that workers return and stores cache."""
 
 import base64
 from collections.abc import Iterable, Sequence

@@ -1,0 +1,212 @@
+"""Choose the cases to picture, as in the paper's Figs. 2, 4 and 7 to 9, and list the images that failed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from itertools import islice, zip_longest
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.faces.alignment import Crop, eye_distance
+from faceflow.studies.cases import BLUE, MOST_LISTED, ORANGE, CaseSection, failure_section
+from faceflow.studies.perturbation.case_pictures import Case, Dots, Plan, View, draw_cases
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+__all__ = ["Plan", "choose_cases", "draw_cases"]
+
+CASES_A_SECTION = 6
+PORTRAIT = Crop(260, 300, template=((80, 125), (180, 125)), colour=True)
+EYE_STRIP = Crop(600, 300, template=((130, 150), (470, 150)), colour=True)
+
+
+def choose_cases(
+    dataset: xr.Dataset, urls: Mapping[str, str], crops: Mapping[str, Crop], grids: Mapping[str, Array]
+) -> list[Plan]:
+    """One plan a section. `grids` holds each recognizer's offsets (points, xy) of one eye, in eye distances."""
+    plans = []
+    if "probe_points" in dataset:
+        ran = dataset["ran"].values.any(axis=2)
+        rows = [_Row(dataset, urls, crops, r, e) for r, e in np.argwhere(ran).tolist()]
+        plans = [_bad_extractions(rows), _grids(rows, grids), *_outcomes(rows)]
+        if any(len(crop.template) > 2 for crop in crops.values()):
+            for plan in plans:
+                plan["section"]["caption"] += " Pictures are cut by the eyes alone, also where five points were fitted."
+    return [*(plan for plan in plans if plan["cases"]), Plan(section=_failures(dataset), cases=[])]
+
+
+@dataclass(frozen=True)
+class _Row:
+    """One recognizer with one source of eyes. It reads only the parts of the results that are asked for."""
+
+    dataset: xr.Dataset
+    urls: Mapping[str, str]
+    crops: Mapping[str, Crop]
+    r: int
+    e: int
+
+    @property
+    def recognizer(self) -> str:
+        return str(self.dataset["recognizer"].values[self.r])
+
+    @property
+    def label(self) -> str:
+        return f"{self.recognizer}, {self.dataset['eyes'].values[self.e]} eyes"
+
+    def read(self, variable: str, **at: int) -> Array:
+        at = {"recognizer": self.r, "eyes": self.e, **at}
+        return self.dataset[variable].isel(at, missing_dims="ignore").values
+
+    def committee(self, *names: str) -> int | None:
+        """The index of the first of these committees that ran."""
+        known, ran = self.dataset["committee"].values.tolist(), self.read("ran")
+        return next((known.index(name) for name in names if name in known and ran[known.index(name)]), None)
+
+    def probe(self, label: str, p: int, eyes: Array | None = None, crop: Crop | None = None) -> View:
+        return self._view(label, "probe", p, self.read("probe_points", probe=p) if eyes is None else eyes, crop)
+
+    def entry(self, label: str, g: int) -> list[View]:
+        return [self._view(label, "gallery", g, self.read("gallery_points", gallery=g), None)] if g >= 0 else []
+
+    def best_match(self, c: int, p: int) -> list[View]:
+        g = int(self.read("candidate_entry", committee=c, probe=p, candidate=0))
+        right = self.read("gallery_subject", gallery=g) == self.read("probe_subject", probe=p)
+        return self.entry(f"Its match: {'right' if right else 'wrong'}", g)
+
+    def mate(self, c: int, p: int) -> list[View]:
+        return self.entry("Its mate in the gallery", int(self.read("mate_entry", committee=c, probe=p)))
+
+    def _view(self, label: str, role: str, index: int, eyes: Array, crop: Crop | None) -> View:
+        name, crop = str(self.read(role, **{role: index})), crop or self.crops[self.recognizer]
+        return View(label=label, name=name, url=self.urls[name], eyes=eyes[:2].tolist(), crop=asdict(crop))
+
+
+def _plan(title: str, caption: str, by_row: list[Iterator[Case]]) -> Plan:
+    """The rows take turns, so that each is shown."""
+    cases = (case for turn in zip_longest(*by_row) for case in turn if case)
+    chosen = list(islice(cases, max(CASES_A_SECTION, min(len(by_row), 2 * CASES_A_SECTION))))
+    return Plan(section=CaseSection(title=title, caption=caption, rows=[]), cases=chosen)
+
+
+def _worst_first(scores: Array) -> list[int]:
+    """The probes whose score is above 0."""
+    return [int(p) for p in np.argsort(-scores, kind="stable")[:CASES_A_SECTION] if scores[p] > 0]
+
+
+def _dotted(view: View, *dots: tuple[Array, tuple[int, int, int], float]) -> View:
+    view["upright"] = True
+    view["dots"] = [Dots(points=at.reshape(-1, 2).tolist(), colour=list(ink), radius=size) for at, ink, size in dots]
+    return view
+
+
+def _bad_extractions(rows: list[_Row]) -> Plan:
+    def cases(row: _Row) -> Iterator[Case]:
+        found, marked = row.read("probe_points")[:, :2], row.read("marked_points")
+        usable = (row.read("probe_failure") == 0) & (eye_distance(marked) > 0)
+        errors = np.zeros(len(found))
+        errors[usable] = np.linalg.norm(found - marked, axis=-1)[usable].mean(1) / eye_distance(marked[usable])
+        for p in _worst_first(errors - 1e-6):
+            portrait = row.probe("Marked and located eyes", p, marked[p], PORTRAIT)
+            views = [
+                _dotted(portrait, (marked[p], BLUE, 5), (found[p], ORANGE, 5)),
+                row.probe("Cut at the marks", p, marked[p]),
+                row.probe("Cut at the located eyes", p),
+            ]
+            yield Case(label=f"{row.label}: off by {errors[p]:.0%} of the eye distance", views=views)
+
+    caption = (
+        "The probes whose located eyes (orange) lie furthest from the marks (blue), and what that does to the crop."
+    )
+    sources = {row.e: row for row in reversed(rows)}
+    return _plan("Bad extractions", caption, [cases(sources[e]) for e in sorted(sources)])
+
+
+def _grids(rows: list[_Row], grids: Mapping[str, Array]) -> Plan:
+    def cases(row: _Row) -> Iterator[Case]:
+        grid = np.asarray(grids.get(row.recognizer, []))
+        if len(grid) < 2:
+            return
+        for p in np.flatnonzero(row.read("probe_failure") == 0)[:1].tolist():
+            eyes = row.read("probe_points", probe=p)[:2]
+            moved = eyes[:, None] + grid * eye_distance(eyes)
+            across, down = grid.T
+            nw, ne, se, sw = (np.argmax(x * across + y * down) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+            pairs = {"Both up and left": (nw, nw), "Further apart": (sw, se), "Closer": (ne, nw), "Turned": (nw, sw)}
+            views = [
+                _dotted(row.probe("The grid", p, crop=EYE_STRIP), (moved, ORANGE, 2.5), (eyes, BLUE, 3.5)),
+                *(row.probe(label, p, moved[[0, 1], list(pair)]) for label, pair in pairs.items()),
+            ]
+            yield Case(label=f"{row.label}: {len(grid)} points an eye, {len(grid) ** 2:,} pairs", views=views)
+
+    caption = "The points tried around each initial eye (blue), and four of the most extreme faces cut from them."
+    return _plan("The grid", caption, [cases(row) for row in {row.r: row for row in rows}.values()])
+
+
+def _outcomes(rows: list[_Row]) -> list[Plan]:
+    kinds: list[tuple[str, str, Callable[[Array, Array], Array]]] = [
+        (
+            "Rescued probes",
+            "The single alignment matched the wrong person, and a perturbed face the right one. Largest gains first.",
+            lambda before, after: (before - 1) * (after == 1),
+        ),
+        (
+            "Degraded probes",
+            "The single alignment was right, but a perturbed face came closer to someone else. Largest losses first.",
+            lambda before, after: (after - 1) * (before == 1),
+        ),
+        (
+            "Probes that still fail",
+            "Wrong however they were aligned, so the cause is likely to be pose, light or expression. Worst first.",
+            lambda before, after: (after - 1) * (before > 1),
+        ),
+    ]
+    plans = [_plan(title, caption, [_changes(row, score) for row in rows]) for title, caption, score in kinds]
+    return [*plans, _plan("Missed probes", "Matched to the wrong person. Worst first.", list(map(_misses, rows)))]
+
+
+def _changes(row: _Row, score: Callable[[Array, Array], Array]) -> Iterator[Case]:
+    single, nearest = row.committee("single"), row.committee("nearest")
+    if single is None or nearest is None:
+        return
+    before, after = row.read("rank", committee=single), row.read("rank", committee=nearest)
+    for p in _worst_first(score(before, after)):
+        views = [
+            row.probe("Single alignment", p),
+            *row.best_match(single, p),
+            row.probe("Nearest perturbation", p, row.read("winning_points", committee=nearest, probe=p)),
+            *row.best_match(nearest, p),
+            *(row.mate(nearest, p) if min(before[p], after[p]) > 1 else []),
+        ]
+        yield Case(label=f"{row.label}: rank {before[p]:,} \N{RIGHTWARDS ARROW} {after[p]:,}", views=views)
+
+
+def _misses(row: _Row) -> Iterator[Case]:
+    """For a run that lacks one of the two committees that `_changes` compares."""
+    if row.committee("single") is not None and row.committee("nearest") is not None:
+        return
+    c = int(np.argmax(row.read("ran")))
+    rank = row.read("rank", committee=c)
+    for p in _worst_first(rank - 1):
+        probe = row.probe("Probe", p, row.read("winning_points", committee=c, probe=p))
+        yield Case(label=f"{row.label}: rank {rank[p]:,}", views=[probe, *row.best_match(c, p), *row.mate(c, p)])
+
+
+def _failures(dataset: xr.Dataset) -> CaseSection:
+    """A row for each image and reason, with the eye sources and recognizers that it failed for."""
+    rows: list[list[str]] = []
+    total = 0
+    recognizers, eyes = dataset["recognizer"].values, dataset["eyes"].values
+    for role in ("probe", "gallery"):
+        codes = dataset[f"{role}_failure"].values
+        r, e, image = np.nonzero(codes)
+        found = np.unique(np.stack([image, codes[r, e, image]], 1), axis=0)
+        total += len(found)
+        for index, code in found[: MOST_LISTED - len(rows)]:
+            where = codes[..., index] == code
+            sources, users = ", ".join(eyes[where.any(0)]), ", ".join(recognizers[where.any(1)])
+            rows.append([str(dataset[role].values[index]), role, dataset.attrs["failures"][code], sources, users])
+    return failure_section(("Image", "Role", "Reason", "Eyes", "Recognizers"), rows, total)
