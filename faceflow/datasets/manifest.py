@@ -29,6 +29,7 @@ _TEXT_COLUMNS = ("image", "subject", "role", "date", "landmarks")
 _RESERVED_SOURCES = (MARKED, "detected", "same")
 _POINT_COLUMN = re.compile(r"(?:(.+?)_?\._?)?(eye_?[12]|nose|mouth_?[12])[_-]?([xy])")
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+_LOOKALIKES = str.maketrans("\xa0\u202f\u2018\u2019\u2010\u2011\u2013", "  ''---", "\u200b\u200e\u200f\ufeff")
 _NOT_PLAIN = re.compile(r"^[/~.]|[\\:]|/[./]")
 
 
@@ -70,13 +71,13 @@ def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None)
         "date": parse_dates(dates, rows, date_order, problems),
         "landmarks": _locations(landmarks, rows, problems),
     }
-    sources = {name: _points(name, columns, rows, problems) for name, columns in numbers.items()}
+    sources = {name: _points(name, numbers.pop(name), rows, problems) for name in list(numbers)}
     marks = sources.pop(MARKED, np.full((len(rows), 2, 2), np.nan))
     if landmarks.any() or not np.isnan(marks).all():
         sources = {MARKED: marks, **sources}
     problems.refuse()
-    groups = pd.DataFrame(text, index=pd.RangeIndex(len(rows)), dtype=str)
-    return Manifest(url, digest, pd.DataFrame(table), groups, sources)
+    groups = pd.DataFrame(text, index=pd.RangeIndex(len(rows)), dtype=str, copy=False)
+    return Manifest(url, digest, pd.DataFrame(table, copy=False), groups, sources)
 
 
 def is_reserved(column: str) -> bool:
@@ -151,11 +152,12 @@ def _roles(cells: Array, rows: Array, problems: Problems) -> Array:
 
 
 def _one_spelling(subjects: Array) -> Array:
-    """macOS writes an accent apart from its letter. Both spellings of a name are one subject, spelled as first seen."""
+    """Names that look the same (an accent apart from its letter, a no-break space) are one, spelled as first seen."""
     if "".join(subjects).isascii():
         return subjects
     first: dict[str, str] = {}
-    return np.array([first.setdefault(unicodedata.normalize("NFC", name), name) for name in subjects], dtype=object)
+    looks = (unicodedata.normalize("NFC", name).translate(_LOOKALIKES) for name in subjects)
+    return np.array(list(map(first.setdefault, looks, subjects)), dtype=object)
 
 
 def _locations(paths: Array, rows: Array, problems: Problems) -> Array:

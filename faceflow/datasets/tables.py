@@ -21,7 +21,7 @@ MAX_COLUMNS = 1_000
 MAX_CELLS = 100_000_000
 HEADER_WITHIN = 100
 DELIMITERS = ",;\t|"
-_BLOCK_ROWS = 20_000
+_BLOCK_ROWS = 1_000
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 
 Rows = Iterator[list[str]]

@@ -10,7 +10,7 @@ from faceflow.errors import InputError
 from faceflow.locations import is_url, read_bytes
 
 MAX_BYTES = 512 * 2**20
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def read_input(url: str, limit: int = MAX_BYTES) -> bytes:
@@ -35,7 +35,10 @@ def _size(url: str) -> int:
 
 
 def as_text(content: bytes, url: str) -> str:
-    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False).best()
+    # With a sample of one byte to judge, valid UTF-8 always wins. Judged by its looks, it can lose to Windows-1252.
+    match = from_bytes(
+        content, steps=1, chunk_size=1, threshold=99, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise InputError(f"{url} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)

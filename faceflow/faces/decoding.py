@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -17,15 +18,23 @@ DAMAGED = "the image file is truncated or damaged"
 TOO_LARGE = f"the image has more than {MAX_PIXELS // 10**6} megapixels"
 _END_OF_JPEG = b"\xff\xd9"
 
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
+# MAX_PIXELS is the limit, and damage fails the image: Pillow's warnings about either would only repeat that.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
 
 
 def decode(content: bytes, colour: bool = False) -> Pixels:
     """(height, width) grey or (height, width, 3) RGB, turned as its EXIF says. Alpha and later frames are dropped."""
+    file = io.BytesIO(content)
     try:
-        image = _open(content)
-        if image.format in ("JPEG", "MPO") and image.mode != "CMYK":
-            return _decode_jpeg(content, colour)
+        image = _open(file, content)
+        if image.format in ("JPEG", "MPO"):
+            if content.rfind(_END_OF_JPEG) < file.tell():  # zeros in place of its end would decode to noise
+                raise ImageError(DAMAGED)
+            if image.mode != "CMYK":
+                return _decode_jpeg(content, colour)
+            if _ends_early(content):
+                raise ImageError(DAMAGED)
         pixels = _decode_other(image, content)
     except (ImageError, MemoryError):
         raise
@@ -38,16 +47,24 @@ def decode(content: bytes, colour: bool = False) -> Pixels:
 
 def thumbnail(grey: Pixels) -> Pixels:
     """(144,) mean grey levels on a 12 x 12 grid, by which a picture is known again after it was saved anew."""
-    small = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
-    return np.asarray(small).reshape(-1)
+    height = len(grey)
+    if height >= 10 * THUMBNAIL_SIDE:  # summing bands of rows first gives the same means several times as fast
+        whole, part = np.divmod(np.arange(THUMBNAIL_SIDE + 1) * height, THUMBNAIL_SIDE)
+        sums = [cv2.reduce(grey[top:bottom], 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S) for top, bottom in pairwise(whole)]
+        shared = grey[np.minimum(whole, height - 1)] * (part / THUMBNAIL_SIDE)[:, None]
+        bands = (np.concatenate(sums) + np.diff(shared, axis=0)) * (THUMBNAIL_SIDE / height)
+    else:
+        bands = grey.astype(np.float64)
+    small = cv2.resize(bands, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
+    return np.asarray(np.rint(small), dtype=np.uint8).reshape(-1)
 
 
-def _open(content: bytes) -> ImageFile.ImageFile:
+def _open(file: io.BytesIO, content: bytes) -> ImageFile.ImageFile:
     """Read the header alone."""
     if not content:
         raise ImageError("the image file is empty")
     try:
-        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        image = Image.open(file, formats=FORMATS)
     except Image.DecompressionBombError:
         raise ImageError(TOO_LARGE) from None
     except Image.UnidentifiedImageError:
@@ -81,12 +98,16 @@ def _ends_early(jpeg: bytes) -> bool:
     return Image.open(io.BytesIO(jpeg)).tobytes() != Image.open(io.BytesIO(longer)).tobytes()
 
 
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Pillow keeps only the high byte of 16-bit colour, which is near black for 12-bit data."""
+    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "TIFF", "PPM"):
+        return False
+    return any(";16" in str(tile.args) or tile.args == ("RGB", 65535) for tile in image.tile[:1])
+
+
 def _decode_other(image: ImageFile.ImageFile, content: bytes) -> Pixels:
-    if image.mode in ("RGB", "RGBA") and (
-        ";16" in str(image.tile) or "65535" in str(image.tile[:1] and image.tile[0].args)
-    ):
-        if image.format != "BMP":  # Pillow would keep the high byte alone, which is near black for 12-bit data
-            return _to_8_bits(_with_opencv(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)[..., ::-1])
+    if _has_deep_colour(image):
+        return _to_8_bits(_with_opencv(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)[..., ::-1])
     image.load()
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
