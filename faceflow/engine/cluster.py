@@ -148,7 +148,7 @@ def _pool(name: str, settings: Cluster, workers: int | None) -> Iterator["Client
         extra = _EXTRAS.get(name.replace(":", ".").split(".")[0])
         remedy = f"Install faceflow with its [{extra}] extra." if extra else "Install it, or correct the name."
         raise InputError(f"[cluster] class: {name!r} cannot be imported: {error}. {remedy}") from error
-    options = dict(settings.options)
+    options = _with_private_dashboard(name, settings)
     if security := _security(settings):
         options.setdefault("security", security)
     try:
@@ -164,6 +164,17 @@ def _pool(name: str, settings: Cluster, workers: int | None) -> Iterator["Client
             cluster.adapt(minimum=settings.adapt.minimum, maximum=settings.adapt.maximum)
         with Client(cluster) as client:
             yield client
+
+
+def _with_private_dashboard(name: str, settings: Cluster) -> dict[str, Any]:
+    """The class's options. Classes whose scheduler runs here would show its dashboard to the whole network."""
+    options = dict(settings.options)
+    private = {"dashboard_address": f"127.0.0.1:{settings.dashboard_port}"}
+    if name.startswith("dask_jobqueue"):
+        return options | {"scheduler_options": private | options.get("scheduler_options", {})}
+    if name.startswith(("dask.", "distributed")) and name.endswith("LocalCluster"):
+        return private | options
+    return options
 
 
 def _without_secrets(message: str, option: Any) -> str:

@@ -1,0 +1,174 @@
+"""An evaluation as a Prefect flow run: a task a stage, plain Dask futures inside each."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from prefect import flow, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect.utilities.timeout import timeout as time_limit
+
+import faceflow
+from faceflow import locations
+from faceflow.orchestration import artifacts
+from faceflow.orchestration.failures import GateError, RunError, caller_reports, is_transient, names_withheld
+from faceflow.orchestration.server import prefect_api
+
+if TYPE_CHECKING:
+    from faceflow import Experiment, Results
+
+FLOW_NAME = "faceflow"
+RETRIES = 3
+RETRY_DELAY = 10.0
+
+
+@flow(name=FLOW_NAME, persist_result=False)
+def evaluate_flow(
+    experiment: str,
+    out: str,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    retries: int = RETRIES,
+    retry_delay: float = RETRY_DELAY,
+    timeout: float | None = None,
+) -> Any:
+    """Evaluate an experiment and publish its results. A broken gate fails the run afterwards.
+
+    Args:
+        experiment: Path or URL of an experiment file or a manifest.
+        out: Folder or URL of the store.
+        workers: The number of workers, in place of the experiment's.
+        scheduler: The address of a running Dask scheduler, in place of the experiment's cluster.
+        retries: Further attempts after a transient fault. Each reuses the finished blocks.
+        retry_delay: Seconds before the first of them. Each later one waits three times as long.
+        timeout: Seconds after which the run is stopped.
+    """
+    results = evaluate_in_flow(
+        experiment, out, workers=workers, scheduler=scheduler, retries=retries, retry_delay=retry_delay, timeout=timeout
+    )
+    enforce_gates(results)
+    return results
+
+
+def evaluate_in_flow(
+    experiment: "Experiment | str | os.PathLike[str]",
+    out: str | os.PathLike[str],
+    *,
+    retries: int = RETRIES,
+    retry_delay: float = RETRY_DELAY,
+    timeout: float | None = None,
+    **options: Any,
+) -> "Results":
+    """`faceflow.evaluate` for use inside any flow: adds tasks, artifacts and retries, and keeps names from Prefect.
+
+    The whole evaluation is retried, not a stage, since the cluster may have to be reached anew.
+    """
+    attempt = 0
+    with time_limit(timeout):
+        while True:
+            try:
+                results = _attempt(experiment, out, **options)
+                break
+            except RunError as error:
+                if attempt >= retries or not is_transient(error.original):
+                    raise
+                delay = retry_delay * 3**attempt
+                get_run_logger().warning("%s. Trying again in %g s.", type(error.original).__name__, delay)
+            time.sleep(delay)
+            attempt += 1
+    artifacts.show_results(results.summary, results.url)
+    get_run_logger().info("Published %s/report.html", without_credentials(results.url))
+    return results
+
+
+def _attempt(
+    experiment: Any, out: Any, progress: Callable[[str, int, int], None] | None = None, **options: Any
+) -> "Results":
+    bars = artifacts.ProgressBars()
+
+    def show_progress(stage: str, done: int, total: int) -> None:
+        bars.update(stage, done, total)
+        if progress:
+            progress(stage, done, total)
+
+    with names_withheld():
+        return faceflow.evaluate(experiment, out, progress=show_progress, run_stage=_run_as_task, **options)
+
+
+def _run_as_task(name: str, step: Callable[[], object]) -> None:
+    # Nothing goes in or out: Prefect would inspect, hash and perhaps store it.
+    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)
+    def stage() -> None:
+        with names_withheld():
+            step()
+
+    stage()
+
+
+def enforce_gates(results: "Results") -> None:
+    if broken := [gate for gate in results.summary.get("gates") or () if not gate["passed"]]:
+        raise GateError(f"Run {results.summary['run']} is published, but broke {len(broken)} of its gates.")
+
+
+def without_credentials(location: str) -> str:
+    """A URL without its user, password and signature."""
+    if not locations.is_url(location):
+        return location
+    parts = urlsplit(location)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def run_with_prefect(
+    experiment: "Experiment | str | os.PathLike[str]", out: str | os.PathLike[str], **options: Any
+) -> "Results":
+    """`faceflow.evaluate` as a flow run, on an embedded server if none is configured. It takes the same options.
+
+    It raises what `evaluate` raises. A broken gate fails the flow run, but the results are still returned.
+    """
+    published: list[Results] = []
+
+    def evaluation() -> None:
+        published.append(evaluate_in_flow(experiment, out, **options))
+        enforce_gates(published[0])
+
+    # The flow's parameters only label the run. Settings and clients may hold secrets, so they go round Prefect.
+    @flow(name=FLOW_NAME, persist_result=False, retries=0)
+    def labelled(experiment: str, out: str) -> None:
+        evaluation()
+
+    label = os.fspath(experiment) if isinstance(experiment, str | os.PathLike) else f"a {experiment.study} study"
+    with prefect_api(), nullcontext() if FlowRunContext.get() else _reported_by_caller():
+        try:
+            labelled(without_credentials(label), without_credentials(os.fspath(out)))
+        except GateError:
+            pass
+        except RunError as error:
+            if FlowRunContext.get() or not error.original:  # a parent flow would store the original
+                raise
+            raise error.original from error.original.__cause__
+    return published[0]
+
+
+@contextmanager
+def _reported_by_caller() -> Iterator[None]:
+    """Keep Prefect's log off the terminal, but for warnings. The API still gets all of it."""
+
+    def only_warnings(record: logging.LogRecord) -> bool:
+        return record.levelno == logging.WARNING
+
+    loggers = [logging.getLogger(name) for name in ("", "prefect", "prefect.flow_runs", "prefect.task_runs")]
+    consoles = {handler for logger in loggers for handler in logger.handlers if handler.name == "console"}
+    token = caller_reports.set(True)
+    for console in consoles:
+        console.addFilter(only_warnings)
+    try:
+        yield
+    finally:
+        caller_reports.reset(token)
+        for console in consoles:
+            console.removeFilter(only_warnings)
