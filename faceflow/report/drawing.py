@@ -151,7 +151,9 @@ def _series(axes: Axes, panel: Panel, series: Series) -> Artist:
         axes.fill(x, y, color=series.ink, alpha=0.18, linewidth=0)
     if series.kind in ("dots", "joined dots") or len(x) == 1:
         style |= {"marker": MARKERS[series.dash % len(MARKERS)], "markersize": 3.6}
-    if series.kind == "dots":
+    if series.kind == "ring":
+        style |= {"marker": "o", "markersize": 9, "markerfacecolor": "none"}
+    if series.kind in ("dots", "ring"):
         style["linestyle"] = "none"
     return axes.plot(x, y, linewidth=1.3, **style)[0]
 

@@ -38,7 +38,7 @@ class Series:
     x: Values
     y: Values
     label: str = ""
-    kind: Literal["line", "dots", "joined dots", "bars", "histogram"] = "line"
+    kind: Literal["line", "dots", "joined dots", "ring", "bars", "histogram"] = "line"
     colour: int | None = 0  # an index into COLOURS, or None for grey
     dash: int = 0  # an index into DASHES; also chooses the shape of dots
     intervals: Intervals = ()

@@ -18,7 +18,7 @@ def framed(page: Page, summary: Summary) -> Page:
         page,
         subtitle=" \N{MIDDLE DOT} ".join(filter(None, [page.subtitle, started, f"run {summary.get('run', '')}"])),
         notices=[*_notices(summary), *page.notices],
-        sections=[*page.sections, _record(summary)],
+        sections=[*page.sections, _gates(summary), _record(summary)],
         stamp=". ".join(stamps) + "." if stamps else page.stamp,
     )
 
@@ -33,6 +33,16 @@ def _notices(summary: Summary) -> Iterator[str]:
             f"This is a trial on {sample['subjects']:,} of {wording.counted(sample['of_subjects'], 'subject')}. "
             f"A smaller gallery is easier to search, so do not publish its rates.{estimate}"
         )
+    gates = summary.get("gates") or []
+    if broken := [gate["message"] for gate in gates if not gate["passed"]]:
+        yield f"This run broke {len(broken):,} of its {wording.counted(len(gates), 'gate')}. The first: {broken[0]}"
+
+
+def _gates(summary: Summary) -> Section:
+    gates = sorted(summary.get("gates") or [], key=lambda gate: gate["passed"])
+    rows = [["passed" if gate["passed"] else "BROKEN", gate["message"]] for gate in gates]
+    caption = "The limits that the experiment sets on its rates."
+    return Section("Gates", [Table("gates", "Gates", [Column("Verdict"), Column("Gate")], rows, caption)])
 
 
 def _record(summary: Summary) -> Section:

@@ -18,6 +18,7 @@ _LATEX = str.maketrans(
         "\N{MINUS SIGN}": "$-$",
         "\N{EN DASH}": "--",
         "\N{MULTIPLICATION SIGN}": r"$\times$",
+        "\N{RIGHTWARDS ARROW}": r"$\rightarrow$",
         "\N{PRIME}": "$'$",
     }
 )

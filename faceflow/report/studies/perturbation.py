@@ -1,19 +1,24 @@
-"""The eye-perturbation study's page."""
+"""The eye-perturbation study's page. A score file from another system gets the sections that it has data for."""
 
 from collections.abc import Sequence
 
-from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
-from faceflow.report.tables import Column, Estimate, Table
+from faceflow.report.perturbation import differences, identification, probes, tradeoff, trend, verification
+from faceflow.report.perturbation.finding import finding
+from faceflow.report.perturbation.rows import Rows
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
-    keys = ("recognizer", "eyes", "committee")
-    columns = [*(Column(key.title()) for key in keys), Column("Rank 1", "rate")]
-    rows = [[*(row[key] for key in keys), Estimate(row["rank1"], row["rank1_interval"])] for row in summary["results"]]
-    lines = [
-        Series(curve["ranks"], curve["cmc"], ", ".join(curve[key] for key in keys), colour=index)
-        for index, curve in enumerate(summary["curves"])
+    rows = Rows(summary)
+    sections = [
+        Section("Result", [identification.rank1_table(rows), identification.method(rows)]),
+        identification.section(rows),
+        differences.section(rows),
+        tradeoff.section(rows),
+        *verification.sections(rows),
+        *probes.sections(rows),
+        verification.failure_section(rows),
+        differences.split_section(rows),
+        trend.section(rows, history),
     ]
-    cmc = Figure("cmc", "CMC", [Panel(Axis("Rank", whole=True), Axis("Identified", percent=True), lines)], png=True)
-    return Page("Eye perturbation", [], [Section("Results", [Table("rank1", "Rank 1", columns, rows, keys=3), cmc])])
+    return Page("Eye perturbation" if rows.has_eyes else "Recognition scores", finding(rows), sections)

@@ -1,0 +1,89 @@
+"""Paired differences between result rows, and the spread of rates over repeated splits."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from faceflow.report.parts import Section
+from faceflow.report.perturbation.rows import LONG_TABLE, Key, Row, Rows, is_significant, power
+from faceflow.report.tables import Cell, Column, Estimate, Table
+from faceflow.report.wording import counted
+
+ARROW = "\N{RIGHTWARDS ARROW}"
+KEYS = (Column("Within"), Column("Change"))
+SPLIT_RATES = {"rank1": "Rank 1", "eer": "EER", "fnmr@1e-3": f"FNMR at FMR {power(1e-3)}"}
+
+
+def _pairs(rows: Rows) -> Iterator[tuple[str, str, Key, Key]]:
+    """Committees against the single alignment; then eye sources and recognizers against each other."""
+    for setup in rows.setups:
+        first, *others = sorted((key for key in rows.by_key if key[:2] == setup), key=lambda key: key[2] != "single")
+        for other in others:
+            yield rows.title(*setup), f"{first[2]} {ARROW} {other[2]}", first, other
+    for committee in rows.main_committees:
+        for name in rows.recognizers:
+            for one, two in combinations(sorted(rows.eyes, key=lambda eyes: eyes != "marked"), 2):
+                yield (
+                    f"{name}, {committee}",
+                    f"{one} {ARROW} {two} eyes",
+                    (name, one, committee),
+                    (name, two, committee),
+                )
+    for committee in rows.main_committees:
+        for eyes in rows.eyes:
+            for one, two in combinations(rows.recognizers, 2):
+                yield (
+                    f"{eyes} eyes, {committee}",
+                    f"{one} {ARROW} {two}",
+                    (one, eyes, committee),
+                    (two, eyes, committee),
+                )
+
+
+def _cells(change: Row | None) -> list[Cell]:
+    if not change:
+        return [None, None]
+    return [Estimate(change["difference"], change["interval"], is_significant(change)), change["p_value"]]
+
+
+def section(rows: Rows) -> Section:
+    pairs = [(names, found) for *names, first, second in _pairs(rows) if (found := rows.difference(first, second))]
+    bold = (
+        f"{rows.brackets} Bold marks p < 0.05 with an interval that excludes 0; p is not corrected for multiple tests."
+    )
+    ranks = [
+        [*names, found["rank1"]["gained"], found["rank1"]["lost"], *_cells(found["rank1"])]
+        for names, found in pairs
+        if found["rank1"]
+    ]
+    columns = [*KEYS, Column("Gained", "count"), Column("Lost", "count"), Column("Rank 1", "points"), Column("p", "p")]
+    caption = f"Probes gained and lost at rank 1, with McNemar's exact test. {bold} summary.json has more pairs."
+    rank_table = Table(
+        "rank1-differences", "Differences in rank 1", columns, ranks, caption, 2, len(ranks) > LONG_TABLE
+    )
+    errors = [
+        [*names, rate, *_cells(change)]
+        for names, found in pairs
+        for rate, change in [("EER", found["eer"]), *((f"FNMR at FMR {power(c['target'])}", c) for c in found["fnmr"])]
+        if change
+    ]
+    columns = [*KEYS, Column("Rate"), Column("Difference", "points"), Column("p", "p")]
+    caption = f"A negative difference is an improvement, and p comes from the paired bootstrap. {bold}"
+    title = "Differences in EER and FNMR"
+    error_table = Table("error-differences", title, columns, errors, caption, 3, len(errors) > LONG_TABLE)
+    return Section("Paired differences", [rank_table, error_table])
+
+
+def split_section(rows: Rows) -> Section:
+    splits = rows.part("splits")
+    rates = [rate for rate in SPLIT_RATES if any(rate in split["rates"] for split in splits)]
+    columns = [Column(f"{SPLIT_RATES[rate]}{part}", "rate") for rate in rates for part in ("", " SD")]
+
+    def cells(spread: Row | None) -> list[Cell]:
+        return [Estimate(spread["mean"], (spread["min"], spread["max"])), spread["sd"]] if spread else [None, None]
+
+    lines = [(split, [cell for rate in rates for cell in cells(split["rates"].get(rate))]) for split in splits]
+    caption = (
+        f"The mean over {counted(splits[0]['splits'] if splits else 0, 'random split')} of the subjects, with the least "
+        "and the greatest in brackets. Splits share subjects, so the SD does not give a standard error."
+    )
+    return Section("Repeated splits", [rows.table("splits", "Rates over repeated splits", columns, lines, caption)])

@@ -1,0 +1,117 @@
+"""Rank 1, the CMC and rank changes: the paper's Figs. 3 and 5 and Table 1."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.parts import Section
+from faceflow.report.perturbation.rows import Row, Rows, estimate, key_of
+from faceflow.report.tables import Cell, Column, Table
+from faceflow.report.wording import counted, listed
+
+COMMITTEES = {
+    "single": "is the unperturbed face",
+    "nearest": "takes each gallery image's least distance over all perturbations",
+    "vote": "counts the perturbations to which a subject is nearest",
+    "knn": "counts a subject's share of the k closest pairs",
+    "weighted": "averages the distances, with more weight on small perturbations",
+}
+
+
+def rank1_table(rows: Rows) -> Table | None:
+    if all(row["rank1"] is None for row in rows.all):
+        return None
+    lines: list[tuple[Row, Sequence[Cell]]] = []
+    for setup in rows.setups:
+        found = [rows.by_key.get((*setup, committee)) for committee in rows.committees]
+        rates = [estimate(row, "rank1") for row in found]
+        values = {rate.value for rate in rates if rate.value is not None}
+        best = [replace(rate, strong=len(values) > 1 and rate.value == max(values)) for rate in rates]
+        row = next(filter(None, found))
+        lines.append((row, [*best, row["mated"], row["failed"]]))
+    by_committee = "committee" in rows.factors
+    columns = [Column(committee if by_committee else "Rank 1", "rate") for committee in rows.committees]
+    caption = f"The share of mated probes whose own subject comes first. {rows.brackets}"
+    caption += " The highest of a line is in bold." * (len(rows.committees) > 1)
+    columns += [Column("Mated probes", "count"), Column("Failed probes", "count")]
+    title = "Rank 1 by committee" if by_committee else "Rank 1"
+    return replace(rows.table("rank1", title, columns, lines, caption, committees=False), folded=False)
+
+
+def method(rows: Rows) -> str | None:
+    if not rows.has_eyes or rows.committees == ["single"]:
+        return None
+    grids: dict[str, list[str]] = {}
+    for recognizer, grid in (rows.summary.get("grids") or {}).items():
+        window = grid.get("window")
+        width = f" in a window {window:.2g} eye distances wide" if isinstance(window, float) and window < 1 else ""
+        search = "searched adaptively" if grid.get("search") == "adaptive" else "all scored"
+        told = f"{counted(grid['points'], 'point')} an eye{width} ({counted(grid['points'] ** 2, 'pair')}, {search})"
+        grids.setdefault(told, []).append(recognizer)
+    sizes = "; ".join(told + (f" for {listed(names)}" if len(grids) > 1 else "") for told, names in grids.items())
+    committees = "; ".join(f"\u201c{name}\u201d {COMMITTEES[name]}" for name in rows.committees if name in COMMITTEES)
+    return (
+        f"Each probe was cut again at a grid of eye positions{': ' if sizes else ''}{sizes}. "
+        f"A committee makes one answer of these faces: {committees}. The method is that of Min, Bowyer and Flynn, "
+        "\u201cEye Perturbation Approach for Robust Recognition of Inaccurately Aligned Faces\u201d."
+    )
+
+
+def section(rows: Rows) -> Section:
+    return Section("Identification", [*_cmc_figures(rows), _rank_changes(rows), _ranks(rows)])
+
+
+def _cmc_figures(rows: Rows) -> list[Figure]:
+    curves = [curve for curve in rows.part("curves") if curve["cmc"]]
+    if not curves:
+        return []
+    scale = "log" if max(curve["ranks"][-1] for curve in curves) > 25 else "linear"
+    x = Axis("Rank", scale="log", limits=(1, None)) if scale == "log" else Axis("Rank", limits=(1, None), whole=True)
+
+    def panels(groups: dict[str, list[Series]]) -> list[Panel]:
+        lowest = min((rate or 0 for lines in groups.values() for line in lines for rate in line.y), default=0)
+        y = Axis("Probes identified", percent=True, limits=(min(lowest, 0.95), 1))
+        return [Panel(x, y, lines, title) for title, lines in groups.items()]
+
+    by_setup: dict[str, list[Series]] = {}
+    by_recognizer: dict[str, list[Series]] = {}
+    for curve in curves:
+        line = Series(curve["ranks"], curve["cmc"])
+        by_setup.setdefault(rows.title(*key_of(curve)[:2]), []).append(rows.by_committee(line, curve))
+        if curve["committee"] in rows.main_committees and len(rows.eyes) > 1:
+            by_recognizer.setdefault(curve["recognizer"], []).append(rows.by_eyes_and_committee(line, curve))
+    sources = (
+        "The gap between two lines of one colour is what the source of the probes' eyes costs: with the single "
+        "alignment, as in the paper's Fig. 3, and with perturbation, as in its Fig. 5."
+    )
+    meaning = "The share of mated probes whose own subject is among the best so many. Ties count against the probe."
+    return [
+        Figure("cmc", "Cumulative match characteristic (CMC)", panels(by_setup), meaning, png=True),
+        Figure("cmc-by-eyes", "CMC by source of eyes", panels(by_recognizer), sources),
+    ]
+
+
+def _rank_changes(rows: Rows) -> Table:
+    columns = [
+        *(Column("Improved", "count"), Column("Mean gain", "number", 1)),
+        *(Column("Degraded", "count"), Column("Mean loss", "number", 1)),
+        Column("Unchanged", "count"),
+    ]
+    keys = ("improved", "improved_amount", "degraded", "degraded_amount", "unchanged")
+    lines = [(change, [change[key] for key in keys]) for change in rows.part("rank_changes")]
+    caption = "How many probes changed rank against the single alignment, and by how many ranks (the paper's Table 1)."
+    return rows.table("rank-changes", "Rank changes", columns, lines, caption)
+
+
+def _ranks(rows: Rows) -> Table:
+    columns = [Column("Hits at rank 1", "count"), *(Column(f"Rank {rank}", "rate") for rank in (1, 5, 10))]
+    lines = [
+        (row, [row["hits"], estimate(row, "rank1"), row["rank5"], row["rank10"]])
+        for row in rows.all
+        if row["rank1"] is not None
+    ]
+    if rows.has_eyes:
+        columns.append(Column("Faces scored a probe", "number"))
+        for row, cells in lines:
+            cells.append(row["faces"] / max(row["probes"] - row["failed"], 1))
+    return rows.table("ranks", "Ranks 1, 5 and 10", columns, lines, rows.brackets, folded=len(lines) > 1)

@@ -1,0 +1,130 @@
+"""A summary's result rows: how to find them, name them and colour them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from faceflow.report import wording
+from faceflow.report.figures import Series
+from faceflow.report.parts import Summary
+from faceflow.report.tables import Cell, Column, Estimate, Table
+
+Row = Mapping[str, Any]
+Key = tuple[str, str, str]
+
+FACTORS = ("recognizer", "eyes", "committee")
+COLOURS = {"single": 1, "nearest": 0, "vote": 2, "knn": 3, "weighted": 4}
+LONG_TABLE = 16
+"""A table with more rows starts folded."""
+
+
+def key_of(row: Row) -> Key:
+    return row["recognizer"], row["eyes"], row["committee"]
+
+
+def estimate(row: Row | None, rate: str) -> Estimate:
+    return Estimate(row.get(rate), row.get(f"{rate}_interval")) if row else Estimate(None)
+
+
+def in_order(values: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(values))
+
+
+def power(target: float) -> str:
+    """0.001 as "0.1 %"."""
+    return f"{target * 100:g}\N{NO-BREAK SPACE}%"
+
+
+def basis(text: str) -> str:
+    """How a threshold was set, in words."""
+    return f"FMR {power(float(text[4:]))}" if text.startswith("FMR ") else text
+
+
+class Rows:
+    def __init__(self, summary: Summary) -> None:
+        self.summary = summary
+        self.all: list[Row] = summary["results"]
+        self.by_key = {key_of(row): row for row in self.all}
+        self.recognizers, self.eyes, self.committees = (in_order(row[name] for row in self.all) for name in FACTORS)
+        self.setups = list(dict.fromkeys(key[:2] for key in self.by_key))
+        """Each recognizer with each of its eye sources."""
+        self.has_eyes = any(row.get("faces") is not None for row in self.all)
+        self.factors = [name for name in FACTORS if self.has_eyes or name == "recognizer" or self._varies(name)]
+        self.confidence = power(summary.get("confidence", 0.95))
+        perturbing = [name for name in self.committees if name != "single"]
+        self.committee = "nearest" if "nearest" in perturbing else next(iter(perturbing), "single")
+        """The one that the finding is about. It is fixed beforehand, never picked for its result."""
+        self.main_committees = [name for name in self.committees if name in ("single", self.committee)]
+        self.main_eyes = next((name for name in self.eyes if name != "marked"), "marked")
+        self._differences = {(key_of(d["first"]), key_of(d["second"])): d for d in self.part("differences")}
+
+    def _varies(self, factor: str) -> bool:
+        return len({row[factor] for row in self.all}) > 1
+
+    def part(self, name: str) -> list[Row]:
+        return self.summary.get(name) or []
+
+    def difference(self, first: Key, second: Key) -> Row | None:
+        """The rates of `second` minus those of `first`."""
+        if (first, second) in self._differences or (second, first) not in self._differences:
+            return self._differences.get((first, second))
+        stored = self._differences[second, first]
+        changes = {rate: _reversed(stored[rate]) for rate in ("rank1", "eer")}
+        return changes | {"fnmr": [_reversed(change) for change in stored["fnmr"]]}
+
+    def title(self, recognizer: str, eyes: str) -> str:
+        return f"{recognizer}, {eyes} eyes" if "eyes" in self.factors else recognizer
+
+    def label(self, row: Row) -> str:
+        """The row's eyes and committee, as far as they vary."""
+        eyes = [f"{row['eyes']} eyes"] if len(self.eyes) > 1 else []
+        return ", ".join([*eyes, row["committee"]]) if "committee" in self.factors else ", ".join(eyes)
+
+    def by_committee(self, series: Series, row: Row) -> Series:
+        """For a panel that holds one source of eyes."""
+        name = row["committee"]
+        label = name if "committee" in self.factors else ""
+        return replace(series, label=label, colour=self._colour(name), dash=self._colour(name))
+
+    def by_eyes_and_committee(self, series: Series, row: Row) -> Series:
+        dash = self.eyes.index(row["eyes"])
+        return replace(series, label=self.label(row), colour=self._colour(row["committee"]), dash=dash)
+
+    def _colour(self, committee: str) -> int:
+        return COLOURS.get(committee, 5) if len(self.committees) > 1 else 0
+
+    def table(
+        self,
+        name: str,
+        title: str,
+        columns: Sequence[Column],
+        lines: Iterable[tuple[Row, Sequence[Cell]]],
+        caption: str,
+        *,
+        committees: bool = True,
+        more_keys: int = 0,
+        folded: bool = False,
+    ) -> Table:
+        """A table whose lines start with their result row's names."""
+        factors = [factor for factor in self.factors if committees or factor != "committee"]
+        cells = [[*(row[factor] for factor in factors), *values] for row, values in lines]
+        columns = [*(Column(factor.capitalize()) for factor in factors), *columns]
+        return Table(name, title, columns, cells, caption, len(factors) + more_keys, folded or len(cells) > LONG_TABLE)
+
+    @property
+    def brackets(self) -> str:
+        return f"Brackets hold {self.confidence} intervals from resampling subjects."
+
+
+def is_significant(change: Row) -> bool:
+    """McNemar's test takes probes as independent, so the interval over subjects must agree with it."""
+    interval = change["interval"]
+    return change["p_value"] < wording.SIGNIFICANCE and not (interval and interval[0] <= 0 <= interval[1])
+
+
+def _reversed(change: Row | None) -> Row | None:
+    if change is None:
+        return None
+    interval = change["interval"] and [-change["interval"][1], -change["interval"][0]]
+    counts = {"gained": change["lost"], "lost": change["gained"]} if "gained" in change else {}
+    return {**change, **counts, "difference": -change["difference"], "interval": interval}

@@ -1,0 +1,68 @@
+"""Accuracy against the faces scored, over windows, densities and adaptive search."""
+
+from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.parts import Section
+from faceflow.report.perturbation.rows import LONG_TABLE, Row, Rows
+from faceflow.report.tables import Column, Estimate, Table
+from faceflow.report.wording import counted, percent
+
+
+def section(rows: Rows) -> Section:
+    trials = (rows.summary.get("tradeoff") or {}).get("recognizers", [])
+    columns = [
+        *(Column("Recognizer"), Column("Setting"), Column("Faces a probe", "number")),
+        *(Column("Held-out rank 1", "rate"), Column("Test rank 1", "rate"), Column("Test EER", "rate")),
+    ]
+    lines = [
+        [
+            rows.title(trial["recognizer"], trial["eyes"]),
+            setting["label"] + " (recommended)" * (chosen := index == trial["recommended"]),
+            *(Estimate(setting[key], strong=chosen) for key in ("faces_per_probe", "held_out_rank1", "rank1", "eer")),
+        ]
+        for trial in trials
+        for index, setting in enumerate(trial["settings"])
+    ]
+    caption = "The recommendation rests on the held-out subjects alone; the test rates played no part in it."
+    table = Table("tradeoff", "Accuracy and cost of each setting", columns, lines, caption, 2, len(lines) > LONG_TABLE)
+    panels = [
+        _panel(rows, trial, *rate) for trial in trials for rate in (("held_out_rank1", "held out"), ("rank1", "test"))
+    ]
+    caption = "Each line joins the densities of one window, whose width is in eye distances."
+    figure = Figure("tradeoff", "Rank 1 against faces scored", panels, caption)
+    return Section("Accuracy against cost", [*map(recommendation, trials), figure, table])
+
+
+def recommendation(trial: Row) -> str:
+    if trial["recommended"] is None:
+        return f"No setting can be recommended for {trial['recognizer']}: none could be measured on held-out subjects."
+    setting = trial["settings"][trial["recommended"]]
+    keys = f'points = {setting["points"]}, window = {setting["window"]:.4g}, search = "{setting["search"]}"'
+    return (
+        f"For {trial['recognizer']} with {trial['eyes']} eyes, the recommended setting is {keys}. It scores "
+        f"{counted(round(setting['faces_per_probe']), 'face')} a probe, and reaches rank 1 of "
+        f"{percent(setting['held_out_rank1'])} on the {counted(trial['held_out_probes'], 'held-out probe')} it was "
+        f"chosen on and {percent(setting['rank1'])} in the test."
+    )
+
+
+def _panel(rows: Rows, trial: Row, rate: str, subjects: str) -> Panel:
+    windows = sorted({setting["window"] for setting in trial["settings"] if setting["points"] > 1})
+    families: dict[tuple[str, int | None], list[Row]] = {}
+    for setting in sorted(trial["settings"], key=lambda setting: setting["faces_per_probe"]):
+        if setting["points"] == 1:
+            family: tuple[str, int | None] = ("single alignment", None)
+        elif setting["search"] == "adaptive":
+            family = ("adaptive", 7)
+        else:
+            family = (f"window {setting['window']:.2g}", windows.index(setting["window"]))
+        families.setdefault(family, []).append(setting)
+    series = [
+        Series(
+            [s["faces_per_probe"] for s in found], [s[rate] for s in found], label, "joined dots", colour, colour or 0
+        )
+        for (label, colour), found in families.items()
+    ]
+    chosen = [] if trial["recommended"] is None else [trial["settings"][trial["recommended"]]]
+    series += [Series([setting["faces_per_probe"]], [setting[rate]], "recommended", "ring", None) for setting in chosen]
+    title = f"{rows.title(trial['recognizer'], trial['eyes'])}, {subjects}"
+    return Panel(Axis("Faces scored a probe", scale="log"), Axis("Rank 1", True), series, title)

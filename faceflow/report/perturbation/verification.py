@@ -1,0 +1,181 @@
+"""Error rates at thresholds: ROC, DET, EER, the open set, deployed thresholds, and failures."""
+
+from collections.abc import Callable, Sequence
+
+from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.parts import Section
+from faceflow.report.perturbation.rows import Row, Rows, basis, estimate, key_of, power
+from faceflow.report.tables import Cell, Column, Table
+from faceflow.report.wording import listed, percentage
+
+UNMEASURABLE = "not measurable"
+FAILED = Column("Failed probes", "rate")
+
+
+def sections(rows: Rows) -> list[Section]:
+    return [
+        Section("Verification", [error_table(rows), *_error_figures(rows)]),
+        Section("Thresholds", [_deployed(rows), _restored(rows), _operating_points(rows)]),
+        Section("Open-set identification", [_open_set_table(rows), _open_set_figure(rows)]),
+    ]
+
+
+def _panels(rows: Rows, x: Axis, y: Axis, line: Callable[[Row], Series]) -> list[Panel]:
+    lines: dict[str, list[Series]] = {}
+    for curve in rows.part("curves"):
+        if (series := line(curve)).x:
+            lines.setdefault(rows.title(*key_of(curve)[:2]), []).append(rows.by_committee(series, curve))
+    return [Panel(x, y, series, title) for title, series in lines.items()]
+
+
+def _least(rows: Rows, rate: str, at_most: float) -> float:
+    """The least value above 0 on any curve, so that all panels share their axes."""
+    return min([at_most, *(value for curve in rows.part("curves") for value in curve[rate] if value > 0)])
+
+
+def _error_figures(rows: Rows) -> list[Figure]:
+    fmr, fnmr = _least(rows, "fmr", 0.01), _least(rows, "fnmr", 0.01)
+    worst = max([0.05, *(rate for curve in rows.part("curves") for rate in curve["fnmr"][1:])])
+    roc = _panels(
+        rows,
+        Axis("False match rate", True, "log", (fmr, 1)),
+        Axis("True match rate", True, limits=(1 - worst, 1)),
+        lambda curve: Series(curve["fmr"], [1 - rate for rate in curve["fnmr"]]),
+    )
+    det = _panels(
+        rows,
+        Axis("False match rate", True, "probit", (fmr, 0.8)),
+        Axis("False non-match rate", True, "probit", (fnmr, min(max(worst, 0.5), 0.95))),
+        lambda curve: Series(curve["fmr"], curve["fnmr"]),
+    )
+    scales = "The same on normal-deviate axes, where lower is better. A rate of 0 lies off the plot."
+    return [
+        Figure("roc", "Receiver operating characteristic (ROC)", roc, "Over all thresholds. Higher is better."),
+        Figure("det", "Detection error trade-off (DET)", det, scales),
+    ]
+
+
+def _targets(rows: Sequence[Row], points: str, rate: str) -> tuple[list[float], str]:
+    """The targets that some row can measure, and the others in words."""
+    known = dict.fromkeys(point["target"] for row in rows for point in row[points])
+    measured = {point["target"] for row in rows for point in row[points] if point[rate] is not None}
+    others = [power(target) for target in known if target not in measured]
+    return [target for target in known if target in measured], listed(others)
+
+
+def _at(row: Row, points: str, rate: str, targets: list[float]) -> list[Cell]:
+    by_target = {point["target"]: point for point in row[points]}
+    return [estimate(by_target.get(target), rate) for target in targets]
+
+
+def error_table(rows: Rows) -> Table:
+    scored = [row for row in rows.all if row["eer"] is not None]
+    targets, others = _targets(scored, "fnmr_at_fmr", "fnmr")
+    columns = [
+        *(Column("EER", "rate"), Column("EER threshold", "number")),
+        *(Column(f"FNMR at FMR {power(target)}", "rate", missing=UNMEASURABLE) for target in targets),
+        FAILED,
+    ]
+    lines = [
+        (r, [estimate(r, "eer"), r["eer_threshold"], *_at(r, "fnmr_at_fmr", "fnmr", targets), r["failure_rate"]])
+        for r in scored
+    ]
+    ranking = [name for name in rows.committees if name in ("vote", "knn")]
+    bounds = [row["eer_bound"] or 0 for row in scored]
+    bound = max([0, *bounds, *(point["fnmr_bound"] or 0 for row in scored for point in row["fnmr_at_fmr"])])
+    caption = [
+        "The equal error rate (EER), and the false non-match rate (FNMR) at fixed false match rates (FMR), over "
+        f"completed comparisons. {rows.brackets}",
+        others and f"FNMR is {UNMEASURABLE} at FMR {others}: there are too few impostor pairs.",
+        "Committees that only rank have no such rates." if ranking else "",
+        f"Impostor distances were binned, which may move a rate by {percentage(bound)} points." if bound else "",
+    ]
+    return rows.table("verification", "Error rates", columns, lines, " ".join(filter(None, caption)))
+
+
+def _operating_points(rows: Rows) -> Table:
+    columns = [
+        *(Column("Target FMR", "rate"), Column("Threshold", "number", 5)),
+        *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR")),
+    ]
+    lines = [
+        (row, [point["target"], point["threshold"], point["fmr"], estimate(point, "fnmr"), point["frr"]])
+        for row in rows.all
+        for point in row["fnmr_at_fmr"]
+        if point["fnmr"] is not None
+    ]
+    caption = "A distance at or below the threshold is accepted. The false rejection rate (FRR) includes failures."
+    return rows.table("thresholds", "Thresholds for each FMR", columns, lines, caption, folded=len(lines) > 6)
+
+
+def _deployed(rows: Rows) -> Table:
+    columns = [Column("Threshold", "number"), *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR")), FAILED]
+    lines = [
+        (row, [point["threshold"], estimate(point, "fmr"), estimate(point, "fnmr"), point["frr"], row["failure_rate"]])
+        for row in rows.all
+        if (point := row["deployed"])
+    ]
+    bound = max((row["deployed"]["fmr_bound"] for row, _ in lines), default=0)
+    caption = f"The false rejection rate (FRR) counts failures as rejections. {rows.brackets}"
+    caption += f" Binned impostor distances may overstate the FMR by {percentage(bound)} points." if bound else ""
+    return rows.table("deployed", "At the deployed threshold", columns, lines, caption)
+
+
+def _restored(rows: Rows) -> Table:
+    states = {"single": "single alignment", "unadjusted": "same threshold", "adjusted": "FMR restored"}
+    columns = [Column("Operating point"), Column("Threshold", "number"), Column("FMR", "rate"), Column("FNMR", "rate")]
+    restored = [(row, row["restored"]) for row in rows.all if row["restored"]]
+    lines = [
+        (row, [label, points[state]["threshold"], estimate(points[state], "fmr"), estimate(points[state], "fnmr")])
+        for row, points in restored
+        for state, label in states.items()
+    ]
+    bases = " or ".join(dict.fromkeys(basis(points["basis"]) for _, points in restored))
+    caption = (
+        "A committee moves impostor distances too, so it needs a threshold of its own. Each group gives the single "
+        f"alignment at its threshold ({bases}), the committee at the same threshold, and the committee at the "
+        "threshold that restores the single alignment's FMR."
+    )
+    return rows.table("restored", "Restoring the false match rate", columns, lines, caption, more_keys=1)
+
+
+def _open_set_table(rows: Rows) -> Table:
+    searched = [row for row in rows.all if row["fnir_at_fpir"] and row["mated"]]
+    targets, others = _targets(searched, "fnir_at_fpir", "fnir")
+    columns = [Column("Unmated probes", "count")]
+    columns += [Column(f"FNIR at FPIR {power(target)}", "rate", missing=UNMEASURABLE) for target in targets]
+    lines = [(row, [row["probes"] - row["mated"], *_at(row, "fnir_at_fpir", "fnir", targets)]) for row in searched]
+    caption = (
+        "FNIR is the share of mated searches that miss their mate at the threshold, and FPIR the share of unmated "
+        f"searches that return anyone. {rows.brackets}"
+    )
+    caption += f" FNIR is {UNMEASURABLE} at FPIR {others}: there are too few unmated probes." if others else ""
+    return rows.table("open-set", "Open-set error rates", columns, lines, caption)
+
+
+def _open_set_figure(rows: Rows) -> Figure:
+    x = Axis("False positive identification rate", True, "log", (_least(rows, "fpir", 0.1), 1))
+    highest = max([0.05, *(rate for curve in rows.part("curves") for rate in curve["fnir"])])
+    y = Axis("FNIR", True, limits=(0, highest))
+    panels = _panels(rows, x, y, lambda curve: Series(curve["fpir"], curve["fnir"]))
+    return Figure("open-set", "FNIR against FPIR", panels, "Over all thresholds. Lower is better.")
+
+
+def failure_section(rows: Rows) -> Section:
+    firsts = [next(row for key, row in rows.by_key.items() if key[:2] == setup) for setup in rows.setups]
+    columns = [
+        *(Column("Probes", "count"), Column("Failed", "count"), Column("Failure to acquire", "rate")),
+        *(Column("Gallery", "count"), Column("Not enrolled", "count"), Column("Failure to enrol", "rate")),
+    ]
+    keys = ("gallery", "gallery_failed", "failure_to_enrol")
+    lines = [
+        (row, [row["probes"], row["failed"], estimate(row, "failure_rate"), *map(row.get, keys)]) for row in firsts
+    ]
+    caption = "A failed probe is a miss in the CMC, FNIR and FRR. It stays out of FMR, FNMR and EER."
+    reasons = [(row, list(reason)) for row in firsts for reason in row["failures"].items()]
+    by_reason = [Column("Reason"), Column("Probes", "count")]
+    tables = [
+        rows.table("failures", "Failures to acquire and to enrol", columns, lines, caption, committees=False),
+        rows.table("failure-reasons", "Why probes failed", by_reason, reasons, "", committees=False, more_keys=1),
+    ]
+    return Section("Failures", tables)
