@@ -35,7 +35,7 @@ def assign_roles(
 
     problems = Problems(manifest.url)
     if not allow_overlap:
-        _check_overlap(table, subjects, roles, problems)
+        check_overlap(table, roles == "train", (roles == "gallery") | (roles == "probe"), problems)
     if not allow_duplicates:
         _check_repeats(manifest, subjects, roles if given else np.ones(len(roles), "U1"), problems)
     problems.refuse()
@@ -62,10 +62,11 @@ def _first_of_each(table: pd.DataFrame, subjects: Array, among: Array, backwards
     return np.concatenate([positions[alone], ordered[~repeated]])
 
 
-def _check_overlap(table: pd.DataFrame, subjects: Array, roles: Array, problems: Problems) -> None:
-    trained = np.isin(subjects, subjects[roles == "train"])
-    tested = np.isin(subjects, subjects[(roles == "gallery") | (roles == "probe")])
-    both = table[trained & tested]
+def check_overlap(table: pd.DataFrame, training: Array, testing: Array, problems: Problems) -> None:
+    """Note the rows of every subject that has some in each of the two (n,) masks."""
+    subjects = table["subject"]
+    shared = subjects[testing & subjects.isin(subjects[training]).to_numpy()]
+    both = table[subjects.isin(shared).to_numpy() & (training | testing)]
     fault = "the same subject is in training and in the test, which flatters the recognizer"
     remedy = "Keep each subject on one side, or set allow_overlap = true in the experiment file."
     problems.add(both["row"], fault, remedy, both["subject"])

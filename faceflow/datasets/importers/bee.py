@@ -40,7 +40,7 @@ def read(source: str, options: Options) -> Imported:
 def _read_sigset(url: str, role: str, images: ImageFolder) -> list[Row]:
     problems = Problems(url)
     rows = []
-    for line, subject, attributes in _Presentations().read(url):
+    for line, subject, attributes in Presentations().read(url):
         name = attributes.pop("file-name", "")
         if not subject or not name:
             problems.add([line], "the signature has no name, or its presentation no file-name", "Add it.")
@@ -57,7 +57,7 @@ def _read_sigset(url: str, role: str, images: ImageFolder) -> list[Row]:
     return rows
 
 
-class _Presentations(ContentHandler):
+class Presentations(ContentHandler):
     """Each presentation's line, subject and attributes, with those of its signature."""
 
     def read(self, url: str) -> list[tuple[int, str, dict[str, str]]]:

@@ -1,0 +1,153 @@
+"""Pair lists in the layout of LFW's pairs.txt."""
+
+import csv
+import hashlib
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.datasets.manifest import Manifest
+from faceflow.datasets.problems import Problems
+from faceflow.datasets.protocol import check_overlap
+from faceflow.datasets.text import read_lines
+from faceflow.errors import InputError
+
+MAX_PAIRS = 1_000_000
+DEFAULT_FOLDS = 10
+_NUMBER = re.compile(r"[0-9]{1,9}")
+_LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,9})[^0-9/\\]*\.\w+$")
+_FORM = "Write `name i j` for one person, or `name1 i name2 j` for two."
+
+
+@dataclass(frozen=True)
+class PairList:
+    url: str
+    images: Array
+    """(n, 2) positions in the manifest's table: the image that is enrolled, then the one that probes."""
+    same: Array
+    fold: Array
+    row: Array
+    """Each pair's number in the file."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(np.column_stack([self.images, self.fold]).astype("<i8").tobytes()).hexdigest()
+
+
+def read_pairs(url: str, manifest: Manifest) -> PairList:
+    """`name i` is the image of the subject `name` whose file name ends in the number i, as in name_0001.jpg.
+
+    The header `10 300` promises 10 folds of 300 pairs of each kind. Without folds, each kind is cut into ten runs.
+    """
+    lines = read_lines(url, 128 * 2**20)
+    if len(lines) > MAX_PAIRS + 1:
+        raise InputError(f"{url} has {len(lines):,} rows, and the limit is {MAX_PAIRS:,} pairs. Split it.")
+    rows = [(number, fields) for number, line in lines if (fields := _fields(line))]
+    header: list[int] = []
+    if rows and len(rows[0][1]) <= 2 and all(map(_NUMBER.fullmatch, rows[0][1])):
+        header = [int(field) for field in rows.pop(0)[1]]
+    elif rows and not any(map(_NUMBER.fullmatch, rows[0][1])):
+        del rows[0]  # the names of the columns
+
+    problems = Problems(url)
+    finder = _ImageFinder(manifest, problems)
+    images = np.array([finder.pair(number, fields) for number, fields in rows], dtype=np.int64).reshape(-1, 2)
+    problems.refuse()
+    subjects = manifest.table["subject"].to_numpy(dtype=object)
+    same = subjects[images[:, 0]] == subjects[images[:, 1]]
+    numbers = np.array([number for number, _ in rows], dtype=np.int64)
+    return PairList(url, images, same, _folds(url, header, same, numbers), numbers)
+
+
+def training_rows(manifest: Manifest, pairs: PairList, *, allow_overlap: bool = False) -> Array:
+    """(n,) bool: the rows with the role train or, with no roles, all images of the subjects that are in no pair."""
+    table = manifest.table
+    listed = np.zeros(len(table), dtype=bool)
+    listed[pairs.images.ravel()] = True
+    if (table["role"] != "").any():
+        trains = (table["role"] == "train").to_numpy()
+        if not allow_overlap:
+            problems = Problems(manifest.url)
+            check_overlap(table, trains, listed, problems)
+            problems.refuse()
+    else:
+        trains = ~table["subject"].isin(table["subject"][listed]).to_numpy()
+    if not trains.any():
+        raise InputError(
+            f"{manifest.url} has no training images, which a recognizer that trains needs. "
+            f"Add subjects that are in no pair of {pairs.url}, with the role train if there is a role column."
+        )
+    return trains
+
+
+def _fields(line: str) -> list[str]:
+    delimiter = next((mark for mark in "\t;," if mark in line), " ")
+    cells = next(csv.reader([line[:4000].replace("\xa0", " ")], delimiter=delimiter, skipinitialspace=True))
+    fields = [cell.strip() for cell in cells if cell.strip()]
+    if delimiter == "\t" and not (len(fields) > 2 and _NUMBER.fullmatch(fields[1]) and _NUMBER.fullmatch(fields[-1])):
+        return " ".join(fields).split()  # tabs and spaces mixed
+    return fields
+
+
+class _ImageFinder:
+    def __init__(self, manifest: Manifest, problems: Problems) -> None:
+        self._problems = problems
+        self._manifest = manifest.url
+        self._positions: dict[tuple[str, int], list[int]] = defaultdict(list)
+        table = manifest.table
+        for position, (subject, image) in enumerate(
+            zip(table["subject"].tolist(), table["image"].tolist(), strict=True)
+        ):
+            if number := _LAST_NUMBER.search(image[-200:]):
+                self._positions[_composed(subject), int(number[1])].append(position)
+
+    def pair(self, row: int, fields: list[str]) -> tuple[int, int]:
+        named = [fields[0], fields[1], fields[0], fields[2]] if len(fields) == 3 else fields
+        if len(named) != 4 or not (_NUMBER.fullmatch(named[1]) and _NUMBER.fullmatch(named[3])):
+            self._problems.add([row], "not a pair", _FORM, [" ".join(fields)])
+            return -1, -1
+        first, second = self._find(row, *named[:2]), self._find(row, *named[2:])
+        if first == second != -1:
+            self._problems.add([row], "an image is paired with itself", "Name two different images.")
+        return first, second
+
+    def _find(self, row: int, subject: str, number: str) -> int:
+        found = self._positions.get((_composed(subject), int(number)), [])
+        if len(found) == 1:
+            return found[0]
+        fault = f"{self._manifest} has {'several images' if found else 'no image'} of this subject with this number"
+        remedy = "The number is the last one in the file's name, as in name_0001.jpg."
+        self._problems.add([row], fault, remedy, [f"{subject} {number}"])
+        return -1
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ")
+
+
+def _folds(url: str, header: list[int], same: Array, rows: Array) -> Array:
+    counts = int(same.sum()), int((~same).sum())
+    found = f"it holds {counts[0]:,} pairs of one person and {counts[1]:,} of two"
+    folds, each = header if len(header) == 2 else (1, header[0] if header else None)
+    if each is not None and counts != (folds * each,) * 2:
+        raise InputError(f"{url}: the header promises {folds * each:,} pairs of each kind, but {found}. Mend either.")
+    if folds > 1 and each:
+        fold = np.arange(len(same)) // (2 * each)
+        uneven = np.flatnonzero(np.bincount(fold, weights=same) != each)
+        if len(uneven):
+            first, last = rows[fold == uneven[0]][[0, -1]]
+            raise InputError(
+                f"{url}, rows {first} to {last}: fold {uneven[0] + 1} does not hold {each} pairs of each kind. "
+                "Restore the order of the rows, which gives the folds."
+            )
+        return fold
+    if min(counts) < DEFAULT_FOLDS:
+        raise InputError(f"{url}: {found}. {DEFAULT_FOLDS} folds need at least {DEFAULT_FOLDS} of each kind.")
+    fold = np.empty(len(same), dtype=np.int64)
+    for kind, count in zip((same, ~same), counts, strict=True):
+        fold[kind] = np.arange(count) * DEFAULT_FOLDS // count
+    return fold
