@@ -28,7 +28,7 @@ class Rule(Section):
 
 
 class Gates(Section):
-    baseline: str | None = None
+    baseline: str | None = Field(None, pattern=r"^\w[\w-]*$")
     """The ID of the pinned run in the same store. Pruning keeps it."""
     rules: tuple[Rule, ...] = ()
 

@@ -68,7 +68,7 @@ def describe(dataset: xr.Dataset, settings: Statistics, seed: int = 0) -> Descri
 
 
 def across_splits(splits: Sequence[Sequence[Mapping[str, Any]]]) -> list[SplitRow]:
-    """Each rate's spread, from the "results" of each split. Splits share subjects, so the SD gives no standard error."""
+    """Each rate's spread, from the "results" of each split. They share subjects: the SD gives no standard error."""
     rates: dict[tuple[str, ...], list[dict[str, float]]] = defaultdict(lambda: [{} for _ in splits])
     for place, rows in enumerate(splits):
         for row in rows:

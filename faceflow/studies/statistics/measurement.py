@@ -27,7 +27,7 @@ class Measurement:
         nothing = np.empty(0), np.empty(0, np.intp), np.empty(0)
         empty = Comparisons(self.run.bootstrap, *nothing)
         self._comparisons = row.comparisons(self.distance) if row.has_distances else empty
-        self._open_set = row.has_distances and not self.run.mated.all()
+        self._open_set = row.has_distances and self.run.has_searches and not self.run.mated.all()
         self._searches = row.searches() if self._open_set else empty
         self._scores = self._comparisons.scores
         self._deployed = self.run.settings.threshold_of(row.key["recognizer"]) if row.has_distances else None
@@ -36,13 +36,16 @@ class Measurement:
     def _estimate(self) -> dict[str, Estimate]:
         """The resampled rates by name, without those that cannot be measured."""
         run, row = self.run, self.row
+        ranks, subject = row.rank[run.mated], run.probe_subject[run.mated]
         estimates = {
-            "rank1": run.bootstrap.rate(row.rank[run.mated] == 1, run.probe_subject[run.mated]),
+            **{f"rank{most}": run.bootstrap.rate((ranks > 0) & (ranks <= most), subject) for most in (1, 5, 10)},
             "failure_rate": run.bootstrap.rate(row.failure > 0, run.probe_subject),
             "eer": self._comparisons.eer(),
             **{rate_name("fnmr", target): self._comparisons.fnmr_at_fmr(target) for target in FMR_TARGETS},
             **{rate_name("fnir", target): self._searches.fnmr_at_fmr(target) for target in FPIR_TARGETS},
         }
+        if self._deployed is not None:
+            estimates |= {"fmr": self._comparisons.fmr(self._deployed), "fnmr": self._comparisons.fnmr(self._deployed)}
         return {name: estimate for name, estimate in estimates.items() if estimate is not None}
 
     def working_threshold(self) -> tuple[float, str] | None:

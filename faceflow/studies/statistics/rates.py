@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+
+from faceflow.errors import InputError, suggestion
 
 FMR_TARGETS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 FPIR_TARGETS = (1e-1, 1e-2, 1e-3)
 
 HIGHER_IS_BETTER = ("rank1", "rank5", "rank10", "accuracy")
 DEPLOYED = ("fmr", "fnmr", "frr")
+WITHOUT_DISTANCES = ("rank1", "rank5", "rank10", "failure_rate", "failure_to_enrol")
 _PLAIN = (*HIGHER_IS_BETTER, "eer", "failure_rate", "failure_to_enrol")
 
 
@@ -32,3 +36,19 @@ def rates_of(row: Mapping[str, Any]) -> dict[str, float]:
     rates |= {rate_name("fnmr", point["target"]): point["fnmr"] for point in row.get("fnmr_at_fmr", ())}
     rates |= {rate_name("fnir", point["target"]): point["fnir"] for point in row.get("fnir_at_fpir", ())}
     return {name: value for name, value in rates.items() if value is not None}
+
+
+def known_rate(name: str, where: str) -> str:
+    """The rate's own name; "FNMR@0.001" is "fnmr@1e-3"."""
+    rate, _, target = name.lower().replace(" ", "").partition("@")
+    with suppress(ValueError):
+        if float(target) in (*FMR_TARGETS, *FPIR_TARGETS):
+            rate, target = rate_name(rate, float(target)), ""
+    if target or rate not in RATES:
+        raise InputError(f"{where}: there is no rate {name!r}. {suggestion(name, RATES)}")
+    return rate
+
+
+def worsening(rate: str, difference: float) -> float:
+    """How much worse a rate has become, if it has changed by `difference`."""
+    return -difference if rate in HIGHER_IS_BETTER else difference

@@ -44,7 +44,9 @@ class Run:
         self.bootstrap = Bootstrap(
             len(numbers), resamples=settings.resamples, confidence=settings.confidence, seed=seed
         )
-        self.mated = self["mated"].astype(bool)
+        # A score file may be a list of pairs to verify, in which no probe was searched for.
+        self.has_searches = bool(dataset.attrs.get("searches", True))
+        self.mated = self["mated"].astype(bool) & self.has_searches
 
     def __getitem__(self, name: str) -> Array:
         """A whole variable, read once."""

@@ -1,0 +1,31 @@
+"""`faceflow export`: take a run's distances to another tool."""
+
+from typing import Annotated
+
+import typer
+
+_Only = Annotated[str | None, typer.Option(metavar="NAME", help="Only the result rows with it.", show_default=False)]
+
+
+def register(app: typer.Typer) -> None:
+    @app.command("export")
+    def export_command(
+        url: Annotated[str, typer.Argument(metavar="URL", help="A store (its newest run), or URL/runs/ID.")],
+        out: Annotated[
+            str, typer.Option("--out", "-o", metavar="PATH", help="A file; for bob or bee with several rows, a folder.")
+        ],
+        format_name: Annotated[str, typer.Option("--format", metavar="FORMAT", help="csv, bob or bee.")] = "csv",
+        recognizer: _Only = None,
+        eyes: _Only = None,
+        committee: _Only = None,
+        case: _Only = None,
+    ) -> None:
+        """Write a run's distances as CSV, bob scores or BEE matrices."""
+        from faceflow.locations import resolve
+        from faceflow.studies.export import export
+        from faceflow.studies.results import open_results
+
+        only = {"recognizer": recognizer, "eyes": eyes, "committee": committee, "case": case}
+        chosen = {factor: name for factor, name in only.items() if name is not None}
+        exported = export(open_results(url).arrays, format_name.lower(), resolve(out).rstrip("/"), chosen)
+        print("\n".join([*(f"Wrote {file}" for file in exported.files), *exported.notes]))

@@ -1,0 +1,29 @@
+"""Other tools' score files."""
+
+import fsspec
+
+from faceflow.datasets.score_files import bee, bob
+from faceflow.datasets.score_files.matrix import ScoreFile
+from faceflow.errors import InputError
+
+MAX_PAIRS = 2_000_000_000
+"""Of probes times gallery entries, whether compared or not."""
+
+
+def read_scores(url: str, *, mask: str | None = None, target: str | None = None, query: str | None = None) -> ScoreFile:
+    """A bob CSV file or a BEE matrix, told apart by their content. The options are for BEE."""
+    try:
+        filesystem, path = fsspec.url_to_fs(url)
+        with filesystem.open(path, "rb") as file:
+            is_bee = bee.START.match(file.read(4))
+            if not is_bee and (mask or target or query):
+                raise InputError(f"{url} is not a BEE matrix, so it takes no --mask, --target or --query.")
+            file.seek(0)
+            scores = bee.read(url, mask, target, query) if is_bee else bob.read(url, file, filesystem.size(path))
+    except OSError as error:
+        raise InputError(f"{url} cannot be read: {error.strerror or 'no such file'}. Check the path.") from None
+    probes, entries = len(scores.probes.names), len(scores.gallery.names)
+    if probes * entries > MAX_PAIRS:
+        problem = f"has {probes:,} probes and {entries:,} gallery entries, and the limit is {MAX_PAIRS:,} pairs"
+        raise InputError(f"{url} {problem}. Split it by probes.")
+    return scores

@@ -1,0 +1,1 @@
+"""One run against another, on the probes that both have."""

@@ -1,0 +1,110 @@
+"""The rates of two runs' result rows, measured again on what both runs tested."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.errors import InputError
+from faceflow.experiment.statistics import Statistics
+from faceflow.metrics.bootstrap import Bootstrap, Estimate
+from faceflow.metrics.comparisons import Comparisons
+from faceflow.studies.statistics.measurement import Measurement
+from faceflow.studies.statistics.rates import rates_of
+from faceflow.studies.statistics.run import FACTORS, Run
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+ROW_FACTORS = (*FACTORS, "case")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rates: dict[str, float]
+    estimates: dict[str, Estimate]
+    bootstrap: Bootstrap
+    rank: Array | None = None  # (probes,), where the study ranks
+
+
+def label(row: Mapping[str, Any]) -> str:
+    """A result row's name, such as "pca/marked/nearest" or, for a facial region, "pca/2"."""
+    return "/".join(str(row[factor]) for factor in ROW_FACTORS if factor in row)
+
+
+def tested(dataset: xr.Dataset) -> str:
+    """The dimension of the images that were tested."""
+    if "ran" in dataset and "genuine" in dataset:
+        return "probe"
+    if "case" in dataset.dims and "distance" in dataset:
+        return "image"
+    raise InputError("Only runs of the perturbation and components studies, and of score files, can be compared.")
+
+
+def labels(dataset: xr.Dataset) -> list[str]:
+    if tested(dataset) == "probe":
+        factors, ran = FACTORS, dataset["ran"].values
+        names = [dataset[factor].values for factor in factors]
+    else:
+        names, ran = [dataset["recognizer"].values, dataset["case"].values], np.ones(dataset["threshold"].shape)
+    return ["/".join(str(name[place]) for name, place in zip(names, index, strict=True)) for index in np.argwhere(ran)]
+
+
+def on_common(first: xr.Dataset, second: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """Both cut to the test images that have the same name and subject in each (and a mate in both or neither)."""
+    dimension = tested(first)
+    if tested(second) != dimension:
+        raise InputError("The two runs are of different studies, so they have no result row in common.")
+    fields = ("probe", "probe_subject", "mated") if dimension == "probe" else ("image", "subject")
+    one, other = (
+        {key: place for place, key in enumerate(zip(*(run[field].values.tolist() for field in fields), strict=True))}
+        for run in (first, second)
+    )
+    places = np.array([(one[key], place) for key, place in other.items() if key in one], np.intp).reshape(-1, 2)
+    return _cut(first, places[:, 0]), _cut(second, places[:, 1])
+
+
+def _cut(dataset: xr.Dataset, places: Array) -> xr.Dataset:
+    if np.array_equal(places, np.arange(dataset.sizes[tested(dataset)])):
+        return dataset
+    if tested(dataset) == "image":
+        return dataset.isel(image=places, other=places)
+    renumbered = np.full(dataset.sizes["probe"], -1)
+    renumbered[places] = np.arange(len(places))
+    probe = renumbered[dataset["genuine_probe"].values]
+    return dataset.isel(probe=places, pair=probe >= 0).assign(genuine_probe=("pair", probe[probe >= 0]))
+
+
+def outcomes(dataset: xr.Dataset, settings: Statistics, wanted: Collection[str]) -> dict[str, Outcome]:
+    """Of the rows whose labels are `wanted`. Those of two runs from `on_common` are paired."""
+    if tested(dataset) == "image":
+        return _of_regions(dataset, settings, wanted)
+    run = Run(dataset, settings)
+    measurements = (Measurement(row) for row in run.rows() if label(row.key) in wanted)
+    return {
+        label(one.row.key): Outcome(rates_of(one.result()), one.estimates, run.bootstrap, one.row.rank)
+        for one in measurements
+    }
+
+
+def _of_regions(dataset: xr.Dataset, settings: Statistics, wanted: Collection[str]) -> dict[str, Outcome]:
+    names, subject = np.unique(dataset["subject"].values.tolist(), return_inverse=True)
+    bootstrap = Bootstrap(len(names), resamples=settings.resamples, confidence=settings.confidence)
+    found = {}
+    for name, index in zip(labels(dataset), np.ndindex(dataset["threshold"].shape), strict=True):
+        if name in wanted:
+            pairs = Comparisons.of_all_pairs(bootstrap, dataset["distance"][index].values, subject)
+            threshold = float(dataset["threshold"][index])
+            estimates = {
+                "eer": pairs.eer(),
+                "fmr": pairs.fmr(threshold),
+                "fnmr": pairs.fnmr(threshold),
+                "failure_rate": bootstrap.rate(dataset["failed"].values.astype(bool), subject),
+            }
+            known = {rate: estimate for rate, estimate in estimates.items() if estimate}
+            found[name] = Outcome({rate: estimate.value for rate, estimate in known.items()}, known, bootstrap)
+    return found

@@ -1,0 +1,158 @@
+"""A run's distances as files for other tools, one result row in memory at a time."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import fsspec
+import numpy as np
+import xarray as xr
+
+from faceflow.datasets.score_files import bee, bob
+from faceflow.datasets.score_files.lines import cells, lines
+from faceflow.datasets.score_files.matrix import Pairs, Side
+from faceflow.errors import InputError, suggestion
+from faceflow.locations import parent
+from faceflow.studies.statistics.run import FACTORS, RANKING_COMMITTEES
+
+SUFFIXES = {"csv": ".csv", "bob": ".csv", "bee": ".mtx"}
+MOST_BEE_CELLS = 500_000_000
+
+
+class _Row(NamedTuple):
+    key: dict[str, str]
+    pairs: Callable[[], Pairs]
+
+
+@dataclass
+class Exported:
+    files: list[str]
+    notes: list[str]
+
+
+def export(dataset: xr.Dataset, format_name: str, path: str, only: Mapping[str, str] | None = None) -> Exported:
+    """Write the result rows that match `only` (factor: name) to the absolute path or URL `path`.
+
+    csv is one file. bob and bee hold one result row each, so with several rows `path` becomes a folder.
+    """
+    if format_name not in SUFFIXES:
+        raise InputError(f"There is no format {format_name!r}. {suggestion(format_name, SUFFIXES)}")
+    probes, gallery, rows = _contents(dataset)
+    rows = _chosen(rows, only or {})
+    filesystem, bare = fsspec.url_to_fs(path)
+    is_folder = filesystem.isdir(bare)
+    if format_name == "csv":
+        files = [_write(f"{path}/distances.csv" if is_folder else path, _table(probes, gallery, rows))]
+        return Exported(files, _notes(dataset, rows))
+    if format_name == "bee" and len(probes.names) * len(gallery.names) > MOST_BEE_CELLS:
+        raise InputError(f"A BEE matrix of this run would have over {MOST_BEE_CELLS:,} cells. Export as csv or bob.")
+    one_file = len(rows) == 1 and not is_folder and PurePosixPath(bare).suffix
+    if not one_file and filesystem.isfile(bare):
+        raise InputError(f"{path} is a file, and these {len(rows)} result rows need a folder. Give another path.")
+    files = []
+    for row, name in zip(rows, _file_names(rows), strict=True):
+        target = path if one_file else f"{path}/{name}{SUFFIXES[format_name]}"
+        if format_name == "bob":
+            files.append(_write(target, bob.write(probes, gallery, row.pairs())))
+        else:
+            files += [_write(*file) for file in bee.write(target, probes, gallery, row.pairs()).items()]
+    return Exported(files, _notes(dataset, rows))
+
+
+def _contents(dataset: xr.Dataset) -> tuple[Side, Side, list[_Row]]:
+    def side(names: str, subjects: str) -> Side:
+        return Side(dataset[names].values.tolist(), dataset[subjects].values.tolist())
+
+    def row(factors: Iterable[str], index: Iterable[int], pairs: Callable[[xr.Dataset], Pairs]) -> _Row:
+        part = dataset.isel(dict(zip(factors, index, strict=True)))
+        return _Row({factor: str(part[factor].values) for factor in factors}, partial(pairs, part))
+
+    if "ran" in dataset and "candidate_entry" in dataset:
+        pairs = _matrix if "distance" in dataset else _candidates
+        rows = [row(FACTORS, index, pairs) for index in np.argwhere(dataset["ran"].values)]
+        return side("probe", "probe_subject"), side("gallery", "gallery_subject"), rows
+    if "case" in dataset.dims and "distance" in dataset:
+        indices = np.ndindex(dataset["distance"].shape[:2])
+        images = side("image", "subject")
+        return images, images, [row(("recognizer", "case"), index, _each_pair_once) for index in indices]
+    raise InputError("This run's study keeps no distances to export. Open its results.zarr with xarray instead.")
+
+
+def _matrix(row: xr.Dataset) -> Pairs:
+    distance = row["distance"].values
+    probe, entry = np.nonzero(row["compared"].values if "compared" in row else np.ones(distance.shape, bool))
+    return Pairs(probe, entry, distance[probe, entry])
+
+
+def _candidates(row: xr.Dataset) -> Pairs:
+    entry = row["candidate_entry"].values
+    listed = entry >= 0
+    return Pairs(np.nonzero(listed)[0], entry[listed], row["candidate_distance"].values[listed])
+
+
+def _each_pair_once(row: xr.Dataset) -> Pairs:
+    first, second = np.triu_indices(row.sizes["image"], 1)
+    return Pairs(first, second, row["distance"].values[first, second])
+
+
+def _chosen(rows: list[_Row], only: Mapping[str, str]) -> list[_Row]:
+    for factor, name in only.items():
+        known = {row.key[factor] for row in rows if factor in row.key}
+        if name not in known:
+            raise InputError(f"--{factor}: the run has no result row with {name!r}. {suggestion(name, known)}")
+        rows = [row for row in rows if row.key[factor] == name]
+    return rows
+
+
+def _file_names(rows: list[_Row]) -> list[str]:
+    """Safe on every system, and distinct also where case is ignored."""
+    names = [re.sub(r"[^\w-]", "_", "-".join(row.key.values()))[:150] for row in rows]
+    distinct = len({name.casefold() for name in names}) == len(names)
+    return names if distinct else [f"{name}-{place}" for place, name in enumerate(names, 1)]
+
+
+def _table(probes: Side, gallery: Side, rows: list[_Row]) -> Iterator[bytes]:
+    yield (cells(*rows[0].key, "probe", "gallery") + "distance\n").encode()
+    entries = [cells(name) for name in gallery.names]
+    for row in rows:
+        yield from lines(row.pairs(), [cells(*row.key.values(), name) for name in probes.names], entries, "")
+
+
+def _notes(dataset: xr.Dataset, rows: list[_Row]) -> list[str]:
+    notes = []
+    if "distance" not in dataset:
+        notes.append(
+            f"The run is too large to keep every distance: these are each probe's {dataset.sizes['candidate']} best "
+            "candidates. They give the CMC's first ranks, but no error rate."
+        )
+    if any(row.key.get("committee") in RANKING_COMMITTEES for row in rows):
+        notes.append("vote and knn only rank: their numbers are ranks, which give the CMC but no error rate.")
+    return notes
+
+
+def _write(url: str, content: Iterable[bytes]) -> str:
+    """The file appears whole or not at all."""
+    filesystem, path = fsspec.url_to_fs(url)
+    unfinished = f"{path}.partial"
+    try:
+        if "file" in filesystem.protocol:
+            filesystem.makedirs(parent(path), exist_ok=True)
+        try:
+            with filesystem.open(unfinished, "wb") as file:
+                for piece in content:
+                    file.write(piece)
+        except BaseException:
+            if filesystem.exists(unfinished):
+                filesystem.rm_file(unfinished)
+            raise
+        if "file" in filesystem.protocol:
+            filesystem.mv(unfinished, path)
+        else:  # `mv` would read * and [ in a name as a pattern
+            filesystem.cp_file(unfinished, path)
+            filesystem.rm_file(unfinished)
+    except OSError as error:
+        raise InputError(f"{url} cannot be written: {error.strerror or error}. Give another path.") from None
+    return url

@@ -1,0 +1,1 @@
+"""The statistics and report of another system's score file."""
