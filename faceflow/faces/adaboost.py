@@ -1,34 +1,137 @@
-"""Eyes from Adaboost cascades: a face, then an eye in each of two regions of its box."""
+"""Eyes from Adaboost cascades (Viola and Jones): a face, then an eye in each of two regions of its box.
 
-from functools import cache
-from pathlib import Path
+Every constant here was chosen on MUCT's training subjects and ORL's first ten.
+"""
+
+import math
+import threading
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from faceflow.arrays import Pixels
+from faceflow.arrays import Array, Pixels
+from faceflow.faces.alignment import Crop, Face, as_complex, as_points
 from faceflow.faces.locator import Location, Locator
+from faceflow.faces.reduction import Reduced
+
+WINDOW = 20  # the face cascade's, in pixels
+PORTRAIT = 0.15  # the smallest face of the first search
+MOST_GAIN = 8
+CONVINCING_HITS = 10  # a face with this many ends the searching
+
+BOX = 200  # the face box's side in the picture that the eye cascades search
+USUAL_EYES = np.array([(0.313, 0.398), (0.687, 0.398)]) * BOX
+EYE_REGION, EYE_SIZES, EYE_SPREAD, EYE_HITS = 76, (28, 60), 8, 3
+LEVEL = math.radians(6)
+# For each eye, the cascades to try in turn, with the pupil's place in a hit's box. They name the subject's sides.
+EYE_CASCADES = (
+    (("righteye_2splits", (0.484, 0.669)), ("eye_tree_eyeglasses", (0.53, 0.508))),
+    (("lefteye_2splits", (0.453, 0.672)), ("eye_tree_eyeglasses", (0.503, 0.508))),
+)
+_BOX_CROP = Crop(BOX, BOX, template=tuple((x, y) for x, y in USUAL_EYES.tolist()))
+_loaded = threading.local()  # a cascade keeps its working images, so threads cannot share one
 
 
-@cache
-def _cascade(name: str) -> cv2.CascadeClassifier:
-    return cv2.CascadeClassifier(str(Path(cv2.data.haarcascades, f"haarcascade_{name}.xml")))
+class _Search(NamedTuple):
+    smallest_face: float  # as a share of the square root of the image's area
+    tilt: float = 0.0  # degrees
+    border: float = 0.15  # as a share of the shorter side: room for the box of a tightly cropped or cut face
+    hits: tuple[int, ...] = (3, 4, 5)  # overlapping hits that make a face with no, one or both eyes missing
 
 
 class Adaboost(Locator):
+    """`smallest_face` is the side of the smallest face box sought, as a share of the root of the image's area."""
+
+    version = cv2.__version__
+
+    def __init__(self, smallest_face: float = 0.04) -> None:
+        if isinstance(smallest_face, str) or not 0.005 <= smallest_face <= PORTRAIT:
+            raise ValueError(f"smallest_face must be a number from 0.005 to {PORTRAIT}.")
+        self._searches = (  # from the cheapest and likeliest on
+            _Search(PORTRAIT),
+            _Search(PORTRAIT, tilt=-25),
+            _Search(PORTRAIT, tilt=25),
+            _Search(0.4, border=0.4),
+            _Search(smallest_face, border=0.04, hits=(5, 8, 12)),  # many more windows, so more hits by chance
+        )
+
     def locate(self, image: Pixels) -> Location | None:
-        factor = min(1, 160 / min(image.shape))
-        small = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
-        boxes = _cascade("frontalface_alt2").detectMultiScale(small, 1.15, 2, minSize=(36, 36))
-        if not len(boxes):
-            return None
-        x, y, size, _ = max(boxes, key=lambda box: box[2]) / factor
-        points, guessed = [], 0
-        for usual in (0.31, 0.69):
-            left, top = int(x + (usual - 0.2) * size), int(y + 0.2 * size)
-            region = image[top : top + int(0.4 * size), left : left + int(0.4 * size)]
-            eyes = _cascade("eye").detectMultiScale(cv2.resize(region, (64, 64)), 1.1, 2)
-            guessed += not len(eyes)
-            centre = (eyes[0, :2] + eyes[0, 2:] / 2) / 64 if len(eyes) else np.array([0.5, 0.48])
-            points.append((left, top) + centre * len(region) - 0.5)
-        return Location(np.array(points), len(boxes), guessed)
+        best, most_hits = None, 0
+        for search in self._searches:
+            boxes = [(hits, *_eyes(image, usual)) for usual, hits in _faces(image, search)]
+            faces = [(hits, points, guessed) for hits, points, guessed in boxes if hits >= search.hits[guessed]]
+            if faces and faces[0][0] > most_hits:
+                most_hits, points, guessed = faces[0]
+                best = Location(np.clip(points, 0, np.array(image.shape[::-1]) - 1), len(faces), guessed)
+            if most_hits >= CONVINCING_HITS:
+                break
+        return best
+
+
+def _cascade(name: str) -> cv2.CascadeClassifier:
+    if not hasattr(_loaded, name):
+        # From memory, because OpenCV cannot open a path with non-ASCII letters on Windows.
+        text = files("cv2").joinpath("data", f"haarcascade_{name}.xml").read_text("utf-8")
+        storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        cascade = cv2.CascadeClassifier()
+        cascade.read(storage.getFirstTopLevelNode())
+        setattr(_loaded, name, cascade)
+    found: cv2.CascadeClassifier = getattr(_loaded, name)
+    return found
+
+
+def _faces(image: Pixels, search: _Search) -> Iterator[tuple[Array, int]]:
+    """The usual places (2, 2) of the eyes in each face box, in the original, and the box's hits. Largest first."""
+    copy = Reduced(image, WINDOW / search.smallest_face / math.sqrt(image.size))
+    height, width = copy.image.shape
+    border = round(search.border * min(height, width))
+    back = cv2.getRotationMatrix2D((width / 2, height / 2), search.tilt, 1)
+    back[:, 2] -= back[:, :2] @ (border, border)
+    size, flags = (width + 2 * border, height + 2 * border), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    searched = cv2.warpAffine(_stretched(copy.image), back, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    boxes, counts = _cascade("frontalface_alt2").detectMultiScale2(searched, 1.15, search.hits[0] - 1)
+    # OpenCV's order depends on its threads; this one does not.
+    for side, hits, x, y in sorted(((b[2], n, b[0], b[1]) for b, n in zip(boxes, counts, strict=True)), reverse=True):
+        usual = USUAL_EYES * side / BOX + (x, y) - 0.5
+        yield copy.to_original(usual @ back[:, :2].T + back[:, 2]), int(hits)
+
+
+def _eyes(image: Pixels, usual: Array) -> tuple[Array, int]:
+    """The eyes (2, 2) near their `usual` places, and how many were not found and so stay there."""
+    points, guessed = _eyes_in_box(image, usual)
+    if not guessed and abs(np.angle(as_complex(points[1] - points[0]) / as_complex(usual[1] - usual[0]))) > LEVEL:
+        again, missed = _eyes_in_box(image, points)  # the eye cascades are most exact on a level face
+        return points if missed else again, 0
+    return points, guessed
+
+
+def _eyes_in_box(image: Pixels, usual: Array) -> tuple[Array, int]:
+    box = Face(image, usual, _BOX_CROP).crops()[0]
+    found = [_eye(box, side) for side in (0, 1)]
+    moves = np.array([(0, 0) if eye is None else eye - place for eye, place in zip(found, USUAL_EYES, strict=True)])
+    to_image = as_complex(usual[1] - usual[0]) / as_complex(USUAL_EYES[1] - USUAL_EYES[0])
+    return usual + as_points(as_complex(moves) * to_image), sum(eye is None for eye in found)
+
+
+def _eye(box: Pixels, side: int) -> Array | None:
+    """The mean of the densest cluster of hits, which is finer than any one hit."""
+    left, top = (USUAL_EYES[side] - EYE_REGION / 2).astype(int)
+    region = _stretched(box[top : top + EYE_REGION, left : left + EYE_REGION])
+    smallest, largest = ((size, size) for size in EYE_SIZES)
+    for name, pupil in EYE_CASCADES[side]:
+        hits = np.array(sorted(map(tuple, _cascade(name).detectMultiScale(region, 1.15, 0, 0, smallest, largest))))
+        if len(hits) >= EYE_HITS:
+            pupils = hits[:, :2] + hits[:, 2:] * pupil
+            near = np.linalg.norm(pupils[:, None] - pupils, axis=2) < EYE_SPREAD
+            return np.asarray(pupils[near[near.sum(1).argmax()]].mean(0) + np.array([left, top]))
+    return None
+
+
+def _stretched(image: Pixels) -> Pixels:
+    """With more contrast, because OpenCV's cascades skip faint windows: dim pictures and dark skin would fail."""
+    darkest, brightest = np.percentile(image[::2, ::2], (0, 99))
+    gain = min(255 / max(brightest - darkest, 1), MOST_GAIN)
+    return np.asarray(cv2.addWeighted(image, gain, image, 0, -gain * darkest), np.uint8)

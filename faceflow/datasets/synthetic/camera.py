@@ -53,7 +53,7 @@ def photograph(who: Identity, random: np.random.Generator, size: tuple[int, int]
     _label(image)
 
     turned = frontal = face.landmarks()
-    for _ in range(8):  # invert the remap; each round shrinks the error about tenfold
+    for _ in range(12):  # invert the remap; each round shrinks the error at least threefold
         turned = frontal + when.turn * _nearness(*turned.T)[:, None]
     points = gain * (turned[:, 0] + 1j * turned[:, 1]) + origin
     groups = {"lighting": when.lighting, "expression": when.expression, "glasses": "yes" if who.glasses else "no"}

@@ -81,7 +81,7 @@ class Identity:
             lips=between(0.06, 0.11),
             beard=between(0.3, 0.7) if between() < 0.2 else 0.0,
             glasses=bool(between() < 0.15),
-            complexion=np.vstack([_blobs(random, 24, (0.08, 0.25), 0.04), _blobs(random, 60, (0.025, 0.06), 0.06)]),
+            complexion=np.vstack([_blobs(random, 24, (0.08, 0.25), 0.055), _blobs(random, 60, (0.03, 0.08), 0.075)]),
             bones=np.vstack([bones, bones * (-1, 1, 1, 1, 1)]),
         )
 
@@ -111,18 +111,18 @@ class Sitting:
         expression = ("neutral", "neutral", "smiling", "surprised")[random.integers(4)]
         smiling, surprised = expression == "smiling", expression == "surprised"
         side = int(random.integers(-1, 2))
-        light = np.array([0.4 * side + between(-0.15, 0.15), between(-0.55, -0.2), 1])
+        light = np.array([0.25 * side + between(-0.15, 0.15), between(-0.55, -0.2), 1])
         return cls(
             expression=expression,
             smile=between(0.5, 1) if smiling else between(-0.2, 0.2),
             gape=between(0.03, 0.09) if smiling or surprised else 0.0,
             brow_lift=between(0.03, 0.06) if surprised else between(-0.015, 0.015),
             eyes_open=between(0.9, 1.1) + 0.15 * (surprised - smiling),
-            gaze=between(-0.035, 0.035),
+            gaze=between(-0.08, 0.08),
             lighting=("left", "front", "right")[side + 1],
             light=light / np.linalg.norm(light),
             exposure=between(0.88, 1.1) * between(0.96, 1.04, 3),
-            turn=between(-1, 1, 2) * (0.1, 0.06),
+            turn=between(-1, 1, 2) * (0.18, 0.12),
             roll=between(-0.1, 0.1),
             zoom=between(0.92, 1.08),
             shift=between(-0.16, 0.16, 2),
