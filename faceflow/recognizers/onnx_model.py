@@ -1,0 +1,117 @@
+"""Face embeddings from an ONNX file."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays, Pixels
+from faceflow.errors import InputError
+from faceflow.faces.alignment import Crop
+from faceflow.recognizers.base import Recognizer
+from faceflow.recognizers.distances import euclidean
+from faceflow.recognizers.options import number, one_of, whole_number
+
+_FIVE_POINTS = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
+PRESETS: dict[str, dict[str, Any]] = {
+    # InsightFace's utils/face_align.py and model_zoo/arcface_onnx.py
+    "arcface": {"size": (112, 112), "template": _FIVE_POINTS, "channels": "rgb", "mean": 127.5, "std": 127.5},
+    # OpenCV's FaceRecognizerSF, in objdetect/src/face_recognize.cpp
+    "sface": {"size": (112, 112), "template": _FIVE_POINTS, "channels": "rgb", "mean": 0, "std": 1},
+}
+
+
+class OnnxModel(Recognizer):
+    """The model sees (pixel - mean) / std, for pixels from 0 to 255. What a `preset` does not give must be given."""
+
+    file_options = ("model",)
+    points = 5
+
+    def __init__(
+        self,
+        model: str,
+        preset: str | None = None,
+        size: Sequence[int] | None = None,
+        template: Sequence[Sequence[float]] | None = None,
+        channels: str | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        reduce_above: float | None = None,
+        output: str | None = None,
+        distance: str = "cosine",
+        providers: str | Sequence[str | Mapping[str, Any]] = "CPUExecutionProvider",
+        batch: int = 16,
+    ) -> None:
+        given = {"size": size, "template": template, "channels": channels, "mean": mean, "std": std}
+        chosen = {} if preset is None else PRESETS[one_of("preset", preset, PRESETS)].copy()
+        chosen |= {key: value for key, value in given.items() if value is not None}
+        if missing := [key for key in given if key not in chosen]:
+            raise ValueError(f"give a preset ({', '.join(PRESETS)}), or else also {', '.join(missing)}.")
+        self._channels = one_of("channels", chosen["channels"], ("rgb", "bgr", "grey"))
+        self._depth = 1 if self._channels == "grey" else 3
+        self.crop = _crop(chosen["size"], chosen["template"], self._depth == 3, reduce_above)
+        if template is None and self.crop.shape[:2] != (112, 112):
+            raise ValueError("the preset's template is for 112 x 112. Give a template for your size.")
+        self._mean = _per_channel("mean", chosen["mean"], self._depth, least=-1e4)
+        self._std = _per_channel("std", chosen["std"], self._depth, least=1e-4)
+        self._model_may_scale = preset == "arcface" and mean is None and std is None
+        self._name, self._output, self._providers = str(model), output, _providers(providers)
+        self.scores_by_dot = one_of("distance", distance, ("cosine", "euclidean")) == "cosine"
+        self.batch = whole_number("batch", batch, 1, 1024)
+
+    def load(self, model: Arrays) -> None:
+        from faceflow.recognizers.onnx_session import Network  # slow to import, and the options need none of it
+
+        picture = (self.crop.height, self.crop.width, self._depth)
+        self._network = Network(self._name, model["model"].tobytes(), picture, self._providers, self._output)
+        if self._model_may_scale and self._network.scales_pixels:  # models from MXNet do, and InsightFace allows for it
+            self._mean, self._std = np.zeros_like(self._mean), np.ones_like(self._std)
+        if self._network.dtype == np.uint8 and (self._mean.any() or (self._std != 1).any()):
+            raise InputError(f"The model {self._name} takes bytes, which cannot be scaled. Set mean = 0 and std = 1.")
+
+    def embed(self, crops: Pixels) -> Array:
+        pixels = crops.reshape(*crops.shape[:3], self._depth)[..., :: -1 if self._channels == "bgr" else 1]
+        pictures = pixels.transpose(self._network.axes).astype(np.float32, order="C")
+        pictures -= self._mean.transpose(self._network.axes)
+        pictures *= 1 / self._std.transpose(self._network.axes)
+        vectors = self._network(pictures.astype(self._network.dtype, copy=False))
+        if not np.isfinite(vectors).all():
+            raise InputError(f"The model {self._name} gives NaN or infinity. Check its preset, mean and std.")
+        if self.scores_by_dot:
+            vectors /= np.maximum(np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True), 1e-30)
+        return vectors
+
+    def distances(self, probes: Array, gallery: Array) -> Array:
+        return super().distances(probes, gallery) if self.scores_by_dot else euclidean(probes, gallery)
+
+
+def _crop(size: Any, template: Any, colour: bool, reduce_above: float | None) -> Crop:
+    if not isinstance(size, list | tuple) or len(size) != 2:
+        raise ValueError(f"size must be [width, height], not {size!r}.")
+    width, height = (whole_number("each side of size", side, 8, 1024) for side in size)
+    pairs = isinstance(template, list | tuple) and all(isinstance(p, list | tuple) and len(p) == 2 for p in template)
+    if not pairs or len(template) not in (2, 5):
+        raise ValueError("template must list [x, y] for two eyes, or for the eyes, nose tip and mouth corners.")
+    points = tuple((number("a template's x", x, 0, width), number("a template's y", y, 0, height)) for x, y in template)
+    if points[1][0] - points[0][0] < 2:
+        raise ValueError("template must be in pixels of the crop, and start with the eye on the picture's left.")
+    reduce_above = None if reduce_above is None else number("reduce_above", reduce_above, 1, 100)
+    return Crop(width, height, points, colour, reduce_above=reduce_above)
+
+
+def _per_channel(name: str, given: Any, depth: int, least: float) -> Array:
+    """(1, 1, 1, 1 or depth) float32."""
+    values = given if isinstance(given, list | tuple) else [given]
+    if len(values) not in (1, depth):
+        raise ValueError(f"{name} must be one number, or one for each channel.")
+    return np.array([number(name, value, least, 1e4) for value in values], np.float32).reshape(1, 1, 1, -1)
+
+
+def _providers(given: Any) -> list[tuple[str, dict[str, str]]]:
+    listed = given if isinstance(given, list | tuple) else [given]
+    tables = [dict(entry) if isinstance(entry, Mapping) else {"name": entry} for entry in listed]
+    if not tables or not all(isinstance(table.get("name"), str) for table in tables):
+        raise ValueError(
+            'providers must list names, or tables such as {name = "CUDAExecutionProvider", device_id = 1}.'
+        )
+    return [(table.pop("name"), {key: str(value) for key, value in table.items()}) for table in tables]
