@@ -1,0 +1,93 @@
+"""`faceflow verify` and `faceflow prune`: look after a store."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from faceflow.errors import InputError
+
+if TYPE_CHECKING:
+    from faceflow.engine.maintenance import Removal
+    from faceflow.engine.store import Store
+
+DAMAGED = 1
+StoreUrl = Annotated[str, typer.Argument(metavar="URL", help="The store: a run's --out.")]
+
+
+def verify(url: StoreUrl) -> None:
+    """Check a store's checksums. Exit status 1 if anything is damaged."""
+    from faceflow.engine import verification
+    from faceflow.engine.inventory import open_store
+
+    findings = verification.verify(open_store(url))
+    for problem in findings.damage:
+        print(problem)
+    print(
+        f"Checked {findings.runs:,} runs and {findings.blocks:,} cache blocks: {len(findings.damage) or 'no'} faults."
+    )
+    if findings.unfinished:
+        print(f"{findings.unfinished:,} more are unfinished. Nothing reads them, and `faceflow prune` drops them.")
+    if findings.damage:
+        print("Run the experiment again: it recomputes the damaged blocks that it needs, and publishes a sound run.")
+        raise typer.Exit(DAMAGED)
+
+
+def prune(
+    url: StoreUrl,
+    keep: Annotated[int, typer.Option(min=1, help="How many of each study's newest runs to keep.")] = 30,
+    pin: Annotated[list[str] | None, typer.Option(metavar="RUN", help="Keep this run from now on.")] = None,
+    unpin: Annotated[list[str] | None, typer.Option(metavar="RUN", help="Lift a pin.")] = None,
+    subject: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Instead, erase all that derives from this person.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and delete nothing.")] = False,
+) -> None:
+    """Drop old runs and the cache that no run needs, or erase a person. Baselines are pinned, and kept."""
+    from faceflow.engine import maintenance
+    from faceflow.engine.inventory import open_store
+
+    store = open_store(url)
+    if pin or unpin:
+        if subject is not None or dry_run:
+            raise InputError("--pin and --unpin only change pins. Leave out --subject and --dry-run.")
+        maintenance.set_pins(store, pin or (), unpin or ())
+        print(f"Pinned runs: {', '.join(store.names('pins')) or 'none'}. Nothing was deleted.")
+    elif subject is not None:
+        _erase(store, subject, ask=not yes, dry_run=dry_run)
+    else:
+        removal = maintenance.plan_pruning(store, keep)
+        _list(removal, each_block=False)
+        if not dry_run:
+            spared = len(removal.folders) - maintenance.remove(removal)
+            print(f"Deleted, but for {spared:,} blocks that a new run may need." if spared else "Done.")
+
+
+def _erase(store: "Store", subject: str, *, ask: bool, dry_run: bool) -> None:
+    from faceflow.engine import maintenance
+
+    removal = maintenance.plan_erasure(store, subject)
+    if not removal.folders:
+        raise InputError(f"Nothing in {store.url} derives from {subject!r}. Spell the subject as the manifest does.")
+    _list(removal, each_block=True)
+    if not dry_run:
+        if ask:
+            typer.confirm("Delete all of this for good? (--yes does not ask)", abort=True)
+        maintenance.erase(removal)
+        print("Erased. Take the subject out of the manifest too, or the next run will store them again.")
+
+
+def _list(removal: "Removal", *, each_block: bool) -> None:
+    for folder, reason in removal.folders.items():
+        if each_block or not folder.startswith("cache/"):
+            print(f"{folder}  ({reason})")
+    counts = Counter(folder.split("/")[0] for folder in removal.folders)
+    print(f"To delete: {counts['runs']:,} runs and {counts['cache']:,} cache blocks, {removal.size / 1e6:,.1f} MB.")
+    for note in removal.notes:
+        print(note)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(verify)
+    app.command()(prune)

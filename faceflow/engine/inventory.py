@@ -1,0 +1,113 @@
+"""Everything that a store holds, and what rests on what."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from faceflow.engine.publishing import PROVENANCE, SUMMARY
+from faceflow.engine.store import Block, DamagedBlockError, Store
+from faceflow.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass
+class Inventory:
+    store: Store
+    latest: str
+    """The run (runs/ID) that latest.json named just before the rest was listed."""
+    files: dict[str, dict[str, int]]
+    """For each block (cache/STAGE/KEY), run (runs/ID) and set of answers (human/ID): its files' paths and sizes."""
+    records: dict[str, dict[str, Any]]
+    """Of the blocks with a sound completion record."""
+    provenance: dict[str, dict[str, Any]]
+    """Of the runs in which it can be read."""
+
+    def below(self, top: str) -> list[str]:
+        return sorted(folder for folder in self.files if folder.startswith(f"{top}/"))
+
+    def published(self) -> list[str]:
+        """The runs with a summary, oldest first."""
+        return [run for run in self.below("runs") if f"{run}/{SUMMARY}" in self.files[run]]
+
+    def block(self, path: str) -> Block:
+        return Block(self.store.url, *path.split("/")[1:])
+
+    def size(self, folder: str) -> int:
+        return sum(self.files[folder].values())
+
+    def with_ancestors(self, blocks: Iterable[str]) -> set[str]:
+        return _reachable(blocks, {path: record["parents"] for path, record in self.records.items()})
+
+    def with_descendants(self, blocks: Iterable[str]) -> set[str]:
+        children = defaultdict(list)
+        for path, record in self.records.items():
+            for parent in record["parents"]:
+                children[parent].append(path)
+        return _reachable(blocks, children)
+
+
+def open_store(url: str) -> Store:
+    """A store that exists. Nothing is checked, and above all nothing deleted, in a folder that is not one."""
+    store = Store(url)
+    if not store.check_format():
+        raise InputError(f"{store.url} is not a faceflow store. Give the folder or URL that was a run's --out.")
+    return store
+
+
+def take_inventory(store: Store) -> Inventory:
+    files: dict[str, dict[str, int]] = defaultdict(dict)
+    latest = latest_run(store)
+    store.filesystem.invalidate_cache()
+    for top, depth in (("cache", 3), ("runs", 2), ("human", 2)):
+        for name, details in store.filesystem.find(f"{store.root}/{top}", detail=True).items():
+            parts = name.removeprefix(f"{store.root}/").split("/")
+            if len(parts) > depth:
+                files["/".join(parts[:depth])]["/".join(parts)] = details["size"]
+    inventory = Inventory(store, latest, dict(files), {}, {})
+    blocks = inventory.below("cache")
+    records = in_parallel(_record, [inventory.block(path) for path in blocks])
+    inventory.records = {path: record for path, record in zip(blocks, records, strict=True) if record}
+    for path, content in store.get([f"{run}/{PROVENANCE}" for run in inventory.below("runs")]).items():
+        if {"blocks", "subjects", "files"} <= (provenance := parse(content)).keys():
+            inventory.provenance[path.rpartition("/")[0]] = provenance
+    return inventory
+
+
+def latest_run(store: Store) -> str:
+    return f"runs/{parse(store.get(['latest.json']).get('latest.json', b'')).get('run')}"
+
+
+def parse(content: bytes) -> dict[str, Any]:
+    """A JSON object, or an empty one if the content is damaged."""
+    try:
+        found = json.loads(content)
+    except ValueError:
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    with ThreadPoolExecutor(8) as threads:
+        for start in range(0, len(items), 1024):
+            yield from threads.map(function, items[start : start + 1024])
+
+
+def _record(block: Block) -> dict[str, Any] | None:
+    try:
+        return block.record()
+    except DamagedBlockError:
+        return None
+
+
+def _reachable(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+    reached = set(waiting := list(starts))
+    while waiting:
+        new = set(edges.get(waiting.pop(), ())) - reached
+        reached |= new
+        waiting += new
+    return reached
