@@ -31,10 +31,10 @@ def _read(reader: str, path: Path) -> list[float]:
 
 
 def _milliseconds(step, repeats: int = 50) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     for _ in range(repeats):
         step()
-    return (time.perf_counter() - start) / repeats * 1000
+    return (time.process_time() - start) / repeats * 1000
 
 
 def measure(data: Path | None, scratch: Path) -> list[dict]:

@@ -24,6 +24,12 @@ def read_coordinates(table: pd.DataFrame, problems: Problems) -> Array:
     return np.stack(columns, axis=1)
 
 
+def check_eyes(eyes: Array, rows: Array, problems: Problems) -> None:
+    """Note the rows of the (n, 4) marks that are only partly there."""
+    partial = np.isnan(eyes).sum(axis=1) % 4 > 0
+    problems.add(rows[partial], "only some of the four eye coordinates are given", "Fill in all four, or none.")
+
+
 class CoordinateReader:
     """Reads the columns of one file, a block at a time. Call `settle` after the last.
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from faceflow.arrays import Array
-from faceflow.datasets.coordinates import CoordinateReader
+from faceflow.datasets.coordinates import CoordinateReader, check_eyes
 from faceflow.datasets.dates import parse_dates
 from faceflow.datasets.problems import Problems, name_values
 from faceflow.datasets.tables import table_blocks
@@ -128,11 +128,9 @@ def _source_columns(names: Iterable[str], url: str) -> dict[str, tuple[str, str]
 def _points(source: str, columns: dict[str, Array], rows: Array, problems: Problems) -> Array:
     names = POINT_COLUMNS if len(columns) == len(POINT_COLUMNS) else EYE_COLUMNS
     points = np.stack([columns[name] for name in names], axis=1).reshape(len(rows), -1, 2)
-    missing = np.isnan(points[:, :2]).sum(axis=(1, 2))
     if source == MARKED:
-        fault = "only some of the four eye coordinates are given"
-        problems.add(rows[missing % 4 > 0], fault, "Fill in all four, or none.")
-    points[missing > 0] = np.nan
+        check_eyes(points[:, :2].reshape(-1, 4), rows, problems)
+    points[np.isnan(points[:, :2]).any(axis=(1, 2))] = np.nan
     points[np.isnan(points).any(axis=2)] = np.nan
     for left in range(0, points.shape[1], 3):  # the eyes, then the corners of the mouth
         swapped = points[:, left, 0] > points[:, left + 1, 0]

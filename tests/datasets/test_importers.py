@@ -181,6 +181,9 @@ def test_bob_swaps_the_eyes_and_finds_the_suffix(imported):
     assert rows(manifest) == expected
     assert manifest.sources["marked"][1].tolist() == [[30, 40], [70, 41]]
     assert manifest.groups["bob_role"].tolist() == ["actor", "actor", "extra"]
+    for rest, message in (("", "no rows"), ("s1/1,001,2,71,,31,40,extra", "row 2: only some of the four")):
+        with pytest.raises(InputError, match=f"for_probing.csv.*{message}"):
+            imported("bob", texts={"p/eval/for_probing.csv": header + rest}, group="eval")
 
 
 def sigset(*signatures):

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from faceflow.datasets.coordinates import read_coordinates
+from faceflow.datasets.coordinates import check_eyes, read_coordinates
 from faceflow.datasets.importers.base import Imported, Options, Row, eye_cells, metadata
 from faceflow.datasets.importers.files import ImageFolder, below, image_folder, list_files
 from faceflow.datasets.problems import Problems, name_values
@@ -38,11 +38,14 @@ def read(source: str, options: Options) -> Imported:
 
 def _read_list(url: str, role: str, images: ImageFolder) -> list[Row]:
     table = read_table(url, ["path", "subject_id"], _EYES)
+    if table.empty:
+        raise InputError(f"{url} has a header but no rows. Restore the list.")
     problems = Problems(url)
     problems.add(table.index[table["subject_id"] == ""], "subject_id is empty", "Name the subject in every row.")
     if (missing := [name for name in _EYES if name not in table]) not in ([], _EYES):
         raise InputError(f"{url}: the header has no column {name_values(missing)}. Eyes need all four columns.")
     eyes = read_coordinates(table.reindex(columns=_EYES, fill_value=""), problems)
+    check_eyes(eyes, table.index.to_numpy(), problems)
     others = [name for name in table.columns if name not in ("path", "subject_id", *_EYES)]
     rows = []
     for number, (path, subject, *cells), points in zip(

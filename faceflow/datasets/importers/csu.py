@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from faceflow.datasets.coordinates import read_coordinates
+from faceflow.datasets.coordinates import check_eyes, read_coordinates
 from faceflow.datasets.importers.base import Imported, Options, Row, eye_cells
 from faceflow.datasets.importers.files import below, image_folder, is_folder, list_files, role_lists, without_suffix
 from faceflow.datasets.problems import Problems
@@ -83,7 +83,9 @@ def _read_eyes(url: str) -> tuple[Lines, dict[str, Row]]:
     table = pd.DataFrame([fields[1:5] for _, fields in lines], numbers, ["x1", "y1", "x2", "y2"], dtype=object)
     eyes: dict[str, Row] = {}
     names: Lines = []
-    for (number, (name, *_)), points in zip(lines, read_coordinates(table, problems), strict=True):
+    marks = read_coordinates(table, problems)
+    check_eyes(marks, table.index.to_numpy(), problems)
+    for (number, (name, *_)), points in zip(lines, marks, strict=True):
         if _key(name) not in eyes:
             names.append((number, [name]))
         if eyes.setdefault(_key(name), eye_cells(points)) != eye_cells(points):
