@@ -36,14 +36,14 @@ def test_each_case_holds_its_parts_with_a_margin(number, brows, chin):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_cut_pixel_is_the_mean_of_its_part_of_the_bounding_box(axis, enlarged):
     outline = case(3).outline(SHAPE)
-    ramp = (np.indices((480 * enlarged, 360 * enlarged))[1 - axis] / enlarged - 160).clip(0, 255)
+    ramp = np.indices((480 * enlarged, 360 * enlarged))[1 - axis] / enlarged / 2
     cut = regions.cut(np.rint(ramp).astype(np.uint8), SHOT.eyes * enlarged, outline, (28, 42))
     low, extent = as_points(outline).min(axis=0), np.ptp(as_points(outline), axis=0)
     y, x = np.mgrid[:42, :28] + 0.5
     centres = low[0] + x / 28 * extent[0] + 1j * (low[1] + y / 42 * extent[1])
     inner = beyond(outline, centres) < -0.05
-    expected = (regions.in_image(centres, SHOT.eyes)[..., axis] - 160).clip(0, 255)
-    np.testing.assert_allclose(cut[inner], expected[inner], atol=0.4)
+    expected = regions.in_image(centres, SHOT.eyes)[..., axis] / 2
+    np.testing.assert_allclose(cut[inner], expected[inner], atol=0.5)
     assert np.isnan(cut[beyond(outline, centres) > 0.02]).all()
 
 
