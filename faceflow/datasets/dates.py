@@ -86,7 +86,7 @@ def _clock(text: str | None) -> str:
     if re.fullmatch(r"\d\d:\d\d(:\d\d)?", text):
         return f"T{text}"
     try:
-        return "T" + parser.parse(text, tzinfos=_zone).timetz().isoformat()
+        return f"T{parser.parse(text, tzinfos=_zone).timetz().isoformat()}"
     except (ValueError, OverflowError):
         return "?"
 

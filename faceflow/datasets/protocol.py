@@ -20,7 +20,10 @@ def assign_roles(
     allow_overlap: bool = False,
     allow_duplicates: bool = False,
 ) -> Array:
-    """(n,) "train", "gallery", "probe", or "" for a row that is not used. `trains`: whether anything learns."""
+    """(n,) "train", "gallery", "probe", or "" for a row that is not used. `trains`: whether anything learns.
+
+    `probes` keeps "all" of a subject's probes, the "latest", or "none" for a study that probes with the gallery.
+    """
     table = manifest.table
     subjects, names = pd.factorize(table["subject"].to_numpy(dtype=object))
     roles = table["role"].to_numpy(dtype=object).astype("U7")
@@ -33,13 +36,16 @@ def assign_roles(
     elif not trains:
         roles[roles == "train"] = ""
 
+    if probes == "none":
+        roles[roles == "probe"] = ""
+
     problems = Problems(manifest.url)
     if not allow_overlap:
         check_overlap(table, roles == "train", (roles == "gallery") | (roles == "probe"), problems)
     if not allow_duplicates:
         _check_repeats(manifest, subjects, roles if given else np.ones(len(roles), "U1"), problems)
     problems.refuse()
-    _check_enough(manifest.url, roles, trains, given)
+    _check_enough(manifest.url, roles, trains, probes != "none", given)
 
     if probes == "latest":
         latest = _first_of_each(table, subjects, roles == "probe", backwards=True)
@@ -84,9 +90,9 @@ def _check_repeats(manifest: Manifest, subjects: Array, roles: Array, problems: 
     problems.add(repeated["row"], "the same image of the same subject is listed again", remedy, repeated["image"])
 
 
-def _check_enough(url: str, roles: Array, trains: bool, given: bool) -> None:
+def _check_enough(url: str, roles: Array, trains: bool, probes: bool, given: bool) -> None:
     needs = {"train": "training images, which a recognizer that trains needs"} if trains else {}
-    needs |= {"gallery": "gallery images", "probe": "probes"}
+    needs |= {"gallery": "gallery images"} | ({"probe": "probes"} if probes else {})
     missing = [role for role in needs if not (roles == role).any()]
     if not missing:
         return

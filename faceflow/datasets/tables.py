@@ -171,11 +171,12 @@ def _block(rows: list[list[str]], first: int, names: list[str], problems: Proble
         cells[index] = list(map(str.strip, column))
     named = [index for index, name in enumerate(names) if name]
     cells = cells[named]
-    keep = cells.astype(bool).any(axis=0)
-    for index in np.flatnonzero(np.isin(cells[0], [names[named[0]].upper(), names[named[0]].title(), names[named[0]]])):
-        keep[index] = [_letters(cell.lower()) for cell in cells[:, index]] != [_letters(names[at]) for at in named]
+    keep = np.asarray(cells.astype(bool).any(axis=0))
+    header = [names[index] for index in named]
+    for at in np.flatnonzero(np.isin(cells[0], [header[0], header[0].upper(), header[0].title()])):
+        keep[at] = [_letters(cell.lower()) for cell in cells[:, at]] != list(map(_letters, header))
     numbers = first + np.flatnonzero(keep)  # without empty rows, and without the header where files were joined
-    return pd.DataFrame(cells[:, keep].T, index=numbers, columns=[names[index] for index in named], dtype=object)
+    return pd.DataFrame(cells[:, keep].T, index=numbers, columns=header, dtype=object)
 
 
 def spreadsheet_csv(frame: pd.DataFrame) -> bytes:

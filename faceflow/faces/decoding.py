@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from faceflow.arrays import Array, Pixels
 from faceflow.errors import ImageError
@@ -67,7 +67,7 @@ def _open(file: io.BytesIO, content: bytes) -> ImageFile.ImageFile:
         image = Image.open(file, formats=FORMATS)
     except Image.DecompressionBombError:
         raise ImageError(TOO_LARGE) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         if content[4:11] in (b"ftyphei", b"ftypmif"):
             raise ImageError("HEIC images cannot be read: convert to JPEG or PNG") from None
         raise ImageError("the file is not an image in a known format, or is damaged") from None

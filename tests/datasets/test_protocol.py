@@ -33,6 +33,10 @@ def test_the_first_image_by_date_then_name_is_enrolled(roles):
     assert roles(header, rows, trains=False, probes="latest") == ["probe", "", "gallery", "probe", "gallery", "gallery"]
 
 
+def test_a_study_without_probes_needs_none(roles):
+    assert roles("image,subject", people([1]), trains=False, probes="none") == ["gallery", ""]
+
+
 def test_overlap_names_every_row_and_has_an_override(roles):
     rows = ["1.jpg,a,train", "2.jpg,b,gallery", "3.jpg,a,gallery", "4.jpg,a,probe", "5.jpg,c,train"]
     with pytest.raises(InputError, match=r"rows 2, 4, 5: .*\('a'\).*allow_overlap"):

@@ -22,7 +22,7 @@ def read(source: str, _options: Options) -> Imported:
         raise InputError(f"{source} has no .asf file for {', '.join(unmarked)}. Unpack the whole set there.")
     imported = Imported()
     for stem, path in images.items():
-        subject, (shot, sex) = stem.split("-")
+        subject, shot, sex = stem[:-3], stem[-2], stem[-1]
         row = {"image": below(source, path), "subject": subject, "landmarks": below(source, shapes[stem])}
         imported.rows.append(row | {"sex": sex, "shot": _SHOTS[shot]})
     return imported

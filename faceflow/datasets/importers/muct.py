@@ -104,7 +104,9 @@ def _read_shapes(url: str) -> dict[_Shot, Array]:
     odd = table[[match is None for match in matches]]
     problems.add(odd.index, "not the name of a MUCT image", "Restore the file.", odd["name"])
     points = read_coordinates(table[columns], problems).reshape(-1, _POINTS, 2)
-    problems.add(table.index[np.isnan(points).any(axis=(1, 2))], "a coordinate is missing", "Restore the file.")
+    problems.add(
+        table.index.to_numpy()[np.isnan(points).any(axis=(1, 2))], "a coordinate is missing", "Restore the file."
+    )
     problems.refuse()
     points[(points == 0).all(axis=2)] = np.nan
     return {_Shot(*match.groups()[:3]): shape for match, shape in zip(matches, points, strict=True) if match}
