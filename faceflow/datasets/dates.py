@@ -10,9 +10,8 @@ from dateutil import parser
 from faceflow.arrays import Array
 from faceflow.datasets.coordinates import MISSING
 from faceflow.datasets.problems import Problems
-from faceflow.errors import InputError
 
-ORDERS = ("dmy", "mdy", "ymd")
+ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 _UNIT = "datetime64[us]"
 _NEVER = np.datetime64("NaT", "us")
 _ISO = re.compile(r"\d{4}(-\d\d(-\d\d([T ][\d:.+\-Z]+)?)?)?|(18|19|20)\d{6}(T[\d:.+\-Z]+)?")
@@ -27,8 +26,8 @@ def parse_dates(cells: Array, rows: Array, order: str | None, problems: Problems
 
     Whether 01/02/2024 is in January or February follows from `order`, or else from the column's other dates.
     """
-    if order not in (None, *ORDERS):
-        raise InputError(f"date_order is {order!r}. Use one of {', '.join(ORDERS)}.")
+    fault = f"not a {order} date" if order else "not a date, or not in the order of the others"
+    order = order and ORDERS.get(order, order)
     codes, distinct = pd.factorize(cells)
     texts: list[str] = distinct.tolist()
     dates = _from_iso([text if _ISO.fullmatch(text) else "" for text in texts])
@@ -46,12 +45,11 @@ def parse_dates(cells: Array, rows: Array, order: str | None, problems: Problems
         dates[at] = readings[0]
         differs = np.any([reading.view(np.int64) != readings[0].view(np.int64) for reading in readings], axis=0)
         doubtful = np.isin(codes, at[differs])
-        remedy = 'Write dates as 2024-01-31, or set date_order = "dmy" or "mdy" in the experiment file.'
+        remedy = 'Write dates as 2024-01-31, or set date_order = "day-first" or "month-first" in the experiment file.'
         problems.add(rows[doubtful], "the date is ambiguous: day or month first?", remedy, cells[doubtful])
         given[at[differs]] = False
 
     unread = (given & np.isnat(dates))[codes]
-    fault = f"not a date{f' in the order {order}' if order else ''}, or not in the order of the others"
     problems.add(rows[unread], fault, "Write it as 2024-01-31, or leave the cell empty.", cells[unread])
     return np.asarray(dates[codes])
 

@@ -46,8 +46,8 @@ def test_a_year_or_month_alone_is_its_first_day():
 def test_other_dates_or_the_setting_settle_the_order():
     assert parsed(["01/02/2024", "13/02/2024"])[0] == datetime(2024, 2, 1)
     assert parsed(["01/02/2024", "02/13/2024"])[0] == datetime(2024, 1, 2)
-    assert parsed(["01/02/2024"], "mdy") == [datetime(2024, 1, 2)]
-    assert parsed(["01-02-03"], "ymd") == [datetime(2001, 2, 3)]
+    assert parsed(["01/02/2024"], "month-first") == [datetime(2024, 1, 2)]
+    assert parsed(["01-02-03"], "year-first") == [datetime(2001, 2, 3)]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_other_dates_or_the_setting_settle_the_order():
         (["01/02/2024", "03/03/2024", "1/2/2024"], None, r"rows 2, 4: .*ambiguous.*'01/02/2024'.*date_order"),
         (["24-03-15"], None, "row 2: .*ambiguous"),
         (["13/02/2024", "02/13/2024"], None, "rows 2, 3: "),
-        (["13/02/2024"], "mdy", "row 2: not a date in the order mdy"),
+        (["13/02/2024"], "month-first", "row 2: not a month-first date"),
         (["2024-02-30", "March", "3", "2 March", "1/2", "2024-01-01 99:99"], None, "rows 2, 3, 4, 5, 6, 7: not a date"),
     ],
 )
