@@ -70,7 +70,7 @@ def _ticks(axis: Axis, low: float, high: float) -> list[float]:
             if len(ticks) <= _MOST_TICKS:
                 break
         return ticks[:: math.ceil(len(ticks) / _MOST_TICKS)] if len(ticks) > 1 else [low, high]
-    rough = (high - low) / (_MOST_TICKS - 0.5)
+    rough = (high - low) / (_MOST_TICKS + 0.4)
     power = 10.0 ** math.floor(math.log10(rough))
     step = max(next(lead * power for lead in (1, 2, 5, 10) if lead * power >= rough), axis.whole)
     return [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]

@@ -1,11 +1,13 @@
 """A table as CSV and as LaTeX."""
 
+import re
+
 from faceflow.report import wording
 from faceflow.report.tables import Estimate, Shown, Table
 
+_ROWS_A_PAGE = 42
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
-    | {character: "{" + character + "}" for character in "[]*-"}  # an argument of \\, or a ligature
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -16,7 +18,7 @@ _LATEX = str.maketrans(
         "`": r"\textasciigrave{}",
         "\N{NO-BREAK SPACE}": "~",
         "\N{MINUS SIGN}": "$-$",
-        "\N{EN DASH}": "--",
+        "\N{EN DASH}": r"\textendash{}",
         "\N{MULTIPLICATION SIGN}": r"$\times$",
         "\N{RIGHTWARDS ARROW}": r"$\rightarrow$",
         "\N{PRIME}": "$'$",
@@ -44,31 +46,29 @@ def csv(table: Table) -> bytes:
 
 
 def latex(table: Table, remark: str = "") -> bytes:
-    """A `table` float that needs the booktabs package. `remark` ends its caption."""
+    """A float that shrinks to the line's width or, past a page of rows, a longtable. `remark` ends its caption."""
     headers = [column.header + (f" ({column.unit})" if column.unit else "") for column in table.columns]
-    caption = " ".join(filter(None, [f"{table.title}.", table.caption, remark]))
-    lines = [
-        r"% Needs \usepackage{booktabs}",
-        r"\begin{table}",
-        r"\centering\small",
-        rf"\caption{{{_escaped(caption)}}}",
-        rf"\label{{tab:{table.name}}}",
-        rf"\begin{{tabular}}{{{''.join('l' if column.kind == 'text' else 'r' for column in table.columns)}}}",
-        r"\toprule",
-        " & ".join(map(_escaped, headers)) + r" \\",
-        r"\midrule",
-        *(" & ".join(map(_cell, row)) + r" \\" for row in table.shown()),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "".join(line + "\n" for line in lines).encode()
+    text = " ".join(filter(None, [f"{table.title}.", table.caption, remark]))
+    caption = rf"\caption{{{_escaped(text)}}}\label{{tab:{table.name}}}"
+    alignment = "".join("l" if column.kind == "text" else "r" for column in table.columns)
+    head = [r"\toprule", " & ".join(map(_escaped, headers)) + r" \\", r"\midrule"]
+    body = [*(" & ".join(map(_cell, row)) + r" \\" for row in table.shown()), r"\bottomrule"]
+    if len(table.rows) > _ROWS_A_PAGE:
+        opening = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", rf"\begin{{longtable}}{{{alignment}}}", caption + r" \\"]
+        lines = [*opening, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
+    else:
+        fitted = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        opening = [r"\begin{table}", r"\centering\small", caption, fitted, rf"\begin{{tabular}}{{{alignment}}}"]
+        lines = [*opening, *head, *body, r"\end{tabular}}", r"\end{table}"]
+    return "".join(f"{line}\n" for line in [r"% Needs \usepackage{booktabs,graphicx,longtable}", *lines]).encode()
 
 
 def _escaped(text: str) -> str:
-    return wording.printable(text).translate(_LATEX)
+    """An empty group keeps hyphens from joining, and a line's first character from becoming an argument."""
+    text = wording.printable(text).translate(_LATEX)
+    return re.sub(r"(?<=-)(?=-)|^(?=\s*[\[*(])", "{}", text)
 
 
 def _cell(cell: Shown) -> str:
     text = rf"\textbf{{{_escaped(cell.text)}}}" if cell.strong else _escaped(cell.text)
-    return rf"{text} {{\scriptsize {_escaped(cell.interval)}}}" if cell.interval else text
+    return rf"{text} {{\scriptsize {cell.interval.translate(_LATEX)}}}" if cell.interval else text

@@ -66,6 +66,12 @@ class Table:
     def shown(self) -> list[list[Shown]]:
         return [[_shown(column, cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
 
+    @property
+    def crowded(self) -> bool:
+        """Whether intervals should stand below their values, for want of room beside them."""
+        columns = zip(*self.shown(), strict=True)
+        return len(self.columns) + sum(any(cell.interval for cell in column) for column in columns) > 11
+
     def repeats(self, index: int) -> int:
         """How many leading cells of a row only repeat the row above. The last key always shows."""
         if index == 0:

@@ -14,10 +14,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(" ", text)
 
 
-def percentage(rate: float) -> str:
-    """A fraction as a percentage without its sign. Only exact values are shown as 0 or 100."""
-    gap = min(abs(rate), abs(1 - rate)) * 100
-    digits = next((digits for digits in range(1, 7) if gap == 0 or gap >= 10 ** (1 - digits)), 6)
+def percentage(rate: float, figures: int = 2) -> str:
+    """A fraction in percent, to one decimal. Small ones keep some `figures`, and only exact ones read 0 or 100."""
+    gap, figures = (abs(1 - rate), 1) if rate > 0.5 else (abs(rate), figures)
+    digits = next((digits for digits in range(1, 7) if gap == 0 or gap >= 0.9999 * 10 ** (figures - 3 - digits)), 6)
     return f"{100 * rate:.{digits}f}".replace("-", MINUS)
 
 
@@ -27,7 +27,7 @@ def percent(rate: float | None) -> str:
 
 def signed_points(difference: float) -> str:
     """A difference of two rates in percentage points, with its sign."""
-    return ("+" if difference > 0 else "") + percentage(difference or 0.0)
+    return ("+" if difference > 0 else "") + percentage(difference or 0.0, 1)
 
 
 def number(value: float, digits: int | None = None) -> str:

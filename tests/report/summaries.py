@@ -6,10 +6,26 @@ import numpy as np
 import xarray as xr
 
 from faceflow.experiment.statistics import Statistics
+from faceflow.report import build
 from faceflow.studies.statistics import across_splits, describe
 from tests.studies.made_up_results import ROW, random_results
 
 COMMITTEES = ("single", "nearest", "vote", "knn", "weighted")
+HOSTILE = (
+    "<script>x()</script>",
+    "_$a^$ & 5%",
+    '"><img src=x onerror=x()>',
+    "=1+1",
+    "[a]\\input{b}#~",
+    "--\x07é",
+)
+
+
+def write_report(folder, summary, history=(), cases=()):
+    for path, content in build.pages(summary, history, {}, cases).items():
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_bytes(content)
+    return folder
 
 
 def with_eye_data(dataset, group="lighting", labels=("left", "right", "even")):

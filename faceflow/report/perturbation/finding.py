@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from faceflow.report.perturbation.rows import Key, Row, Rows, is_significant, key_of
-from faceflow.report.wording import counted, listed, p_value, percent, percent_interval, signed_points
+from faceflow.report.wording import SIGNIFICANCE, counted, listed, p_value, percent, percent_interval, signed_points
 
 
 class Step(NamedTuple):
@@ -20,29 +20,33 @@ class Step(NamedTuple):
         """1 for a significant rise, -1 for a significant fall, else 0."""
         return (self.after > self.before) - (self.after < self.before) if is_significant(self.change) else 0
 
-    def told(self, rate: str) -> str:
-        """Such as "raises rank 1 from 74.0 % to 87.5 %"."""
+    def told(self, rate: str, tested: bool = True) -> str:
+        """Such as "raises rank 1 from 74.0 % to 87.5 % (p < 0.001)"."""
         if self.before == self.after:
             return f"leaves {rate} at {percent(self.after)}"
         verb = {1: "raises", -1: "lowers", 0: "moves"}[self.direction]
         doubt = "" if self.direction else ", which could be chance"
-        return f"{verb} {rate} from {percent(self.before)} to {percent(self.after)}{doubt}"
+        test = f" ({self.test})" if tested else ""
+        return f"{verb} {rate} from {percent(self.before)} to {percent(self.after)}{doubt}{test}"
 
-    def told_with_evidence(self, rate: str, confidence: str) -> str:
-        if self.before == self.after:
-            return self.told(rate)
+    @property
+    def test(self) -> str:
+        overruled = self.change["p_value"] < SIGNIFICANCE and not self.direction
+        return p_value(self.change["p_value"]) + ", but the interval over subjects includes 0" * overruled
+
+    def size(self, confidence: str) -> str:
         ends = self.change["interval"]
-        interval = f", {confidence} interval {signed_points(ends[0])} to {signed_points(ends[1])}" if ends else ""
-        evidence = f"{signed_points(self.change['difference'])} points{interval}; {p_value(self.change['p_value'])}"
-        return f"{self.told(rate)} ({evidence})"
+        interval = f"{confidence} interval {signed_points(ends[0])} to {signed_points(ends[1])}; " if ends else ""
+        return f"{signed_points(self.change['difference'])} points ({interval}{self.test})"
 
 
 def finding(rows: Rows) -> list[str]:
     working = [row for row in rows.all if row["failed"] < row["probes"]]
     if not working:
         return ["Nothing could be recognised: every probe failed.", *_failures(rows)]
-    details = (" ".join(_details(rows, recognizer)) for recognizer in rows.recognizers)
-    return list(filter(None, [_headline(rows, working), *details, " ".join([_size(rows), *_failures(rows)])]))
+    eyes = rows.main_eyes if any(row["eyes"] == rows.main_eyes for row in working) else working[0]["eyes"]
+    details = (" ".join(_details(rows, recognizer, eyes)) for recognizer in rows.recognizers)
+    return list(filter(None, [_headline(rows, working, eyes), *details, " ".join([_terms(rows), *_failures(rows)])]))
 
 
 def _step(rows: Rows, first: Key, second: Key, rate: str = "rank1") -> Step | None:
@@ -62,8 +66,7 @@ def _locating(rows: Rows, recognizer: str, eyes: str, committee: str = "single")
     return None if eyes == "marked" else _step(rows, (recognizer, "marked", "single"), (recognizer, eyes, committee))
 
 
-def _headline(rows: Rows, working: list[Row]) -> str:
-    eyes = rows.main_eyes if any(row["eyes"] == rows.main_eyes for row in working) else working[0]["eyes"]
+def _headline(rows: Rows, working: list[Row], eyes: str) -> str:
     steps = {name: step for name in rows.recognizers if (step := _perturbing(rows, name, eyes))}
     if len(steps) > 1:
         verdicts = {1: "raises rank 1", 0: "makes no clear difference to rank 1", -1: "lowers rank 1"}
@@ -71,7 +74,7 @@ def _headline(rows: Rows, working: list[Row]) -> str:
         told = [f"{verdicts[way]} for {listed(names[way])}" for way in verdicts if names[way]]
         return f"Perturbing the {eyes} eyes {'; it '.join(told)}."
     for name, step in steps.items():
-        return f"With {name}, perturbing the {eyes} eyes {step.told('rank 1')}.{_recovery(rows, name, eyes, step)}"
+        return f"With {name}, perturbing the {eyes} eyes {step.told('rank 1', tested=False)}.{_recovery(rows, name, eyes, step)}"
     firsts: dict[str, Row] = {}
     for row in working:
         if row["eyes"] == eyes:
@@ -99,44 +102,51 @@ def _plainly(rows: Rows, row: Row) -> str:
     return f"{opening} {row['recognizer']} {told}."
 
 
-def _details(rows: Rows, recognizer: str) -> Iterator[str]:
+def _details(rows: Rows, recognizer: str, main_eyes: str) -> Iterator[str]:
     opening = f"With {recognizer}, " if len(rows.recognizers) > 1 else ""
-    for sentence in _comparisons(rows, recognizer):
+    for sentence in _comparisons(rows, recognizer, main_eyes):
         yield opening + sentence if opening else sentence[0].upper() + sentence[1:]
         opening = ""
 
 
-def _comparisons(rows: Rows, recognizer: str) -> Iterator[str]:
+def _comparisons(rows: Rows, recognizer: str, main_eyes: str) -> Iterator[str]:
     own = [row for row in rows.all if row["recognizer"] == recognizer]
     if len(own) == 1:
         names = {"rank1": "rank 1", "eer": "the equal error rate"}
         intervals = [f"{percent_interval(ends)} for {names[r]}" for r in names if (ends := own[0].get(f"{r}_interval"))]
         if intervals:
             yield f"the {rows.confidence} interval is {listed(intervals)}."
-    for eyes in sorted(rows.eyes, key=lambda eyes: eyes == "marked"):
-        if step := _locating(rows, recognizer, eyes):
-            yield f"using {eyes} eyes instead of marked ones {step.told_with_evidence('rank 1', rows.confidence)}."
-        if step := _perturbing(rows, recognizer, eyes):
-            committee = f"the \N{LEFT DOUBLE QUOTATION MARK}{rows.committee}\N{RIGHT DOUBLE QUOTATION MARK} committee"
-            yield f"at {eyes} eyes, {committee} {step.told_with_evidence('rank 1', rows.confidence)}."
-        if eyes == rows.main_eyes and (errors := _perturbing(rows, recognizer, eyes, "eer")):
-            yield f"{'it' if step else 'perturbing'} {errors.told('the equal error rate')}."
+    alone = len(rows.recognizers) == 1
+    for eyes in sorted(rows.eyes, key=lambda eyes: eyes != main_eyes):
+        step, errors = (_perturbing(rows, recognizer, eyes, rate) for rate in ("rank1", "eer"))
+        in_headline = alone and eyes == main_eyes
+        if step and in_headline and step.before != step.after:
+            yield f"perturbation changes rank 1 by {step.size(rows.confidence)}."
+        elif step and not in_headline and (alone or eyes != "marked" or eyes == main_eyes):
+            yield f"perturbing the {eyes} eyes {step.told('rank 1')}."
+        if errors and eyes == main_eyes:
+            yield f"{'it' if step and step.before != step.after else 'perturbation'} {errors.told('the equal error rate')}."
+        if loss := _locating(rows, recognizer, eyes):
+            yield f"without perturbation, going from marked to {eyes} eyes {loss.told('rank 1')}."
 
 
-def _size(rows: Rows) -> str:
+def _terms(rows: Rows) -> str:
     row = rows.all[0]
-    gallery = counted(row["gallery"], "gallery image")
     strangers = row["probes"] - row["mated"]
     unmated = f" ({strangers:,} with no mate)" if strangers and row["rank1"] is not None else ""
-    few = " So few probes can show only large differences." if 0 < row["mated"] < 30 else ""
-    return f"The test compared {counted(row['probes'], 'probe')}{unmated} with {gallery}.{few}"
+    sentences = [
+        "Rank 1 is the share of probes for which the right person comes first." * (row["rank1"] is not None),
+        f"Perturbation here means the \u201c{rows.committee}\u201d committee." * (len(rows.committees) > 2),
+        f"The test had {counted(row['probes'], 'probe')}{unmated} and {counted(row['gallery'], 'gallery image')}.",
+        "So few probes can show only large differences." * (0 < row["mated"] < 30),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _failures(rows: Rows) -> list[str]:
     """Recognizers that failed alike are told together."""
     recognizers: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for recognizer, eyes in rows.setups:
-        row = next(row for key, row in rows.by_key.items() if key[:2] == (recognizer, eyes))
+    for (recognizer, eyes), row in rows.setups.items():
         reason = next(iter(row["failures"]), "")
         reason = f" ({'most often ' if len(row['failures']) > 1 else ''}{reason})" if reason else ""
         failed = [counted(row["failed"], "probe") + reason] if row["failed"] else []

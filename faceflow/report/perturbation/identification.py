@@ -22,12 +22,11 @@ def rank1_table(rows: Rows) -> Table | None:
     if all(row["rank1"] is None for row in rows.all):
         return None
     lines: list[tuple[Row, Sequence[Cell]]] = []
-    for setup in rows.setups:
+    for setup, row in rows.setups.items():
         found = [rows.by_key.get((*setup, committee)) for committee in rows.committees]
         rates = [estimate(row, "rank1") for row in found]
         values = {rate.value for rate in rates if rate.value is not None}
         best = [replace(rate, strong=len(values) > 1 and rate.value == max(values)) for rate in rates]
-        row = next(filter(None, found))
         lines.append((row, [*best, row["mated"], row["failed"]]))
     by_committee = "committee" in rows.factors
     columns = [Column(committee if by_committee else "Rank 1", "rate") for committee in rows.committees]
@@ -74,20 +73,21 @@ def _cmc_figures(rows: Rows) -> list[Figure]:
         return [Panel(x, y, lines, title) for title, lines in groups.items()]
 
     by_setup: dict[str, list[Series]] = {}
-    by_recognizer: dict[str, list[Series]] = {}
+    by_committee: dict[str, list[Series]] = {}
     for curve in curves:
         line = Series(curve["ranks"], curve["cmc"])
         by_setup.setdefault(rows.title(*key_of(curve)[:2]), []).append(rows.by_committee(line, curve))
         if curve["committee"] in rows.main_committees and len(rows.eyes) > 1:
-            by_recognizer.setdefault(curve["recognizer"], []).append(rows.by_eyes_and_committee(line, curve))
+            title = f"{curve['recognizer']}, {curve['committee']}"
+            by_committee.setdefault(title, []).append(rows.by_eyes_and_committee(line, curve))
     sources = (
-        "The gap between two lines of one colour is what the source of the probes' eyes costs: with the single "
+        "The gap between the lines of a panel is what the source of the probes' eyes costs: with the single "
         "alignment, as in the paper's Fig. 3, and with perturbation, as in its Fig. 5."
     )
-    meaning = "The share of mated probes whose own subject is among the best so many. Ties count against the probe."
+    meaning = "The share of mated probes whose own subject comes at that rank or better. Ties count against the probe."
     return [
         Figure("cmc", "Cumulative match characteristic (CMC)", panels(by_setup), meaning, png=True),
-        Figure("cmc-by-eyes", "CMC by source of eyes", panels(by_recognizer), sources),
+        Figure("cmc-by-eyes", "CMC by source of eyes", panels(by_committee), sources),
     ]
 
 

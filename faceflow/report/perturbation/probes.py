@@ -9,6 +9,7 @@ from faceflow.report.tables import Column, Estimate, Table
 from faceflow.report.wording import counted, number
 
 MOST_PLOTTED_GROUPS, MOST_GROUP_PANELS = 12, 12
+RANGES = {"time_lapse": (" days", "Days"), "localisation": (" % of eye distance", "Error, % of eye distance")}
 
 
 def sections(rows: Rows) -> list[Section]:
@@ -55,7 +56,7 @@ def _localisation(rows: Rows) -> Section:
     columns = [
         *(Column("Eyes"), Column("Probes located", "count")),
         *(Column("Mean error (pixels)", "number", 1), Column("SD (pixels)", "number", 1)),
-        *(Column("Mean error of eye distance", "rate"), Column("SD of eye distance", "rate")),
+        *(Column("Mean error (eye distances)", "number", 3), Column("SD (eye distances)", "number", 3)),
         *(Column("Eyes guessed", "count"), Column("Several faces", "count")),
     ]
     lines = [
@@ -78,7 +79,7 @@ def _localisation(rows: Rows) -> Section:
         for index, source in enumerate(sources)
         if source["eye_distances"]["count"]
     ]
-    x = Axis("Error against eye distance", percent=True, limits=(0, None))
+    x = Axis("Error in eye distances", limits=(0, None))
     panels = [Panel(x, Axis("Eyes", whole=True), errors, "Localisation error")] if errors else []
     figure, table = _breakdown(rows, "localisation", "localisation error", panels)
     return Section(
@@ -119,6 +120,8 @@ def _rank1_panels(rows: Rows, breakdowns: Sequence[Row]) -> list[Panel]:
         measured = sum(group["rank1"] is not None for group in breakdown["groups"])
         if main and measured > 1 and len(breakdown["groups"]) <= MOST_PLOTTED_GROUPS:
             shown.setdefault((breakdown["by"], breakdown["recognizer"]), []).append(breakdown)
+    intervals = [group["rank1_interval"] for found in shown.values() for one in found for group in one["groups"]]
+    x = Axis("Rank 1", True, limits=(min([0.9, *(interval[0] for interval in intervals if interval)]), 1))
     panels = []
     for (by, recognizer), committees in list(shown.items())[:MOST_GROUP_PANELS]:
         dots = []
@@ -127,10 +130,19 @@ def _rank1_panels(rows: Rows, breakdowns: Sequence[Row]) -> list[Panel]:
             rates, intervals = [group["rank1"] for group in groups], [group["rank1_interval"] for group in groups]
             series = Series(rates, [at + shift for at in range(len(groups))], kind="dots", intervals=intervals)
             dots.append(rows.by_committee(series, breakdown))
-        names = [f"{group['label']} ({group['probes']:,})" for group in committees[0]["groups"]]
-        title = rows.title(recognizer, rows.main_eyes) + (f", by {by}" if committees[0]["kind"] == "column" else "")
-        panels.append(Panel(Axis("Rank 1", True, limits=(None, 1)), Axis(names=names, reverse=True), dots, title))
+        y = _group_axis(committees[0])
+        title = rows.title(recognizer, rows.main_eyes) + ("" if y.label else f", by {by}")
+        panels.append(Panel(x, y, dots, title))
     return panels
+
+
+def _group_axis(breakdown: Row) -> Axis:
+    """The unit of ranges moves from their names to the axis."""
+    unit, label = RANGES.get(breakdown["kind"], ("", ""))
+    names = [f"{group['label'].removesuffix(unit)} ({group['probes']:,})" for group in breakdown["groups"]]
+    if unit:
+        names = [name.removeprefix("over ") if " to " in name else name for name in names]
+    return Axis(label, names=names, reverse=True)
 
 
 def _group_table(rows: Rows, breakdowns: Sequence[Row], file: str, name: str) -> Table:

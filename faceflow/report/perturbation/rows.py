@@ -1,5 +1,6 @@
 """A summary's result rows: how to find them, name them and colour them."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,8 @@ Row = Mapping[str, Any]
 Key = tuple[str, str, str]
 
 FACTORS = ("recognizer", "eyes", "committee")
-COLOURS = {"single": 1, "nearest": 0, "vote": 2, "knn": 3, "weighted": 4}
+STYLES = {"single": (1, 1), "nearest": (0, 0), "vote": (2, 2), "knn": (3, 3), "weighted": (6, 4)}
+"""Each committee's colour and dash."""
 LONG_TABLE = 16
 """A table with more rows starts folded."""
 
@@ -31,8 +33,8 @@ def in_order(values: Iterable[str]) -> list[str]:
 
 
 def power(target: float) -> str:
-    """0.001 as "0.1 %"."""
-    return f"{target * 100:g}\N{NO-BREAK SPACE}%"
+    """0.001 as "1e-3", as gates name it."""
+    return f"1e{round(math.log10(target))}"
 
 
 def basis(text: str) -> str:
@@ -46,11 +48,11 @@ class Rows:
         self.all: list[Row] = summary["results"]
         self.by_key = {key_of(row): row for row in self.all}
         self.recognizers, self.eyes, self.committees = (in_order(row[name] for row in self.all) for name in FACTORS)
-        self.setups = list(dict.fromkeys(key[:2] for key in self.by_key))
-        """Each recognizer with each of its eye sources."""
+        self.setups = {key[:2]: row for key, row in self.by_key.items()}
+        """For each recognizer and eye source, one of its rows. All its committees have the same failures."""
         self.has_eyes = any(row.get("faces") is not None for row in self.all)
         self.factors = [name for name in FACTORS if self.has_eyes or name == "recognizer" or self._varies(name)]
-        self.confidence = power(summary.get("confidence", 0.95))
+        self.confidence = f"{100 * summary.get('confidence', 0.95):g}\N{NO-BREAK SPACE}%"
         perturbing = [name for name in self.committees if name != "single"]
         self.committee = "nearest" if "nearest" in perturbing else next(iter(perturbing), "single")
         """The one that the finding is about. It is fixed beforehand, never picked for its result."""
@@ -82,16 +84,14 @@ class Rows:
 
     def by_committee(self, series: Series, row: Row) -> Series:
         """For a panel that holds one source of eyes."""
-        name = row["committee"]
-        label = name if "committee" in self.factors else ""
-        return replace(series, label=label, colour=self._colour(name), dash=self._colour(name))
+        colour, dash = self._style(row)
+        return replace(series, label=row["committee"] if "committee" in self.factors else "", colour=colour, dash=dash)
 
     def by_eyes_and_committee(self, series: Series, row: Row) -> Series:
-        dash = self.eyes.index(row["eyes"])
-        return replace(series, label=self.label(row), colour=self._colour(row["committee"]), dash=dash)
+        return replace(series, label=self.label(row), colour=self._style(row)[0], dash=self.eyes.index(row["eyes"]))
 
-    def _colour(self, committee: str) -> int:
-        return COLOURS.get(committee, 5) if len(self.committees) > 1 else 0
+    def _style(self, row: Row) -> tuple[int, int]:
+        return STYLES.get(row["committee"], (5, 0)) if len(self.committees) > 1 else (0, 0)
 
     def table(
         self,

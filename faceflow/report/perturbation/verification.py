@@ -7,6 +7,7 @@ from faceflow.report.parts import Section
 from faceflow.report.perturbation.rows import Row, Rows, basis, estimate, key_of, power
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import listed, percentage
+from faceflow.studies.statistics.run import RANKING_COMMITTEES
 
 UNMEASURABLE = "not measurable"
 FAILED = Column("Failed probes", "rate")
@@ -14,7 +15,7 @@ FAILED = Column("Failed probes", "rate")
 
 def sections(rows: Rows) -> list[Section]:
     return [
-        Section("Verification", [error_table(rows), *_error_figures(rows)]),
+        Section("Verification", [_error_table(rows), *_error_figures(rows)]),
         Section("Thresholds", [_deployed(rows), _restored(rows), _operating_points(rows)]),
         Section("Open-set identification", [_open_set_table(rows), _open_set_figure(rows)]),
     ]
@@ -68,7 +69,7 @@ def _at(row: Row, points: str, rate: str, targets: list[float]) -> list[Cell]:
     return [estimate(by_target.get(target), rate) for target in targets]
 
 
-def error_table(rows: Rows) -> Table:
+def _error_table(rows: Rows) -> Table:
     scored = [row for row in rows.all if row["eer"] is not None]
     targets, others = _targets(scored, "fnmr_at_fmr", "fnmr")
     columns = [
@@ -80,7 +81,7 @@ def error_table(rows: Rows) -> Table:
         (r, [estimate(r, "eer"), r["eer_threshold"], *_at(r, "fnmr_at_fmr", "fnmr", targets), r["failure_rate"]])
         for r in scored
     ]
-    ranking = [name for name in rows.committees if name in ("vote", "knn")]
+    ranking = [name for name in rows.committees if name in RANKING_COMMITTEES]
     bounds = [row["eer_bound"] or 0 for row in scored]
     bound = max([0, *bounds, *(point["fnmr_bound"] or 0 for row in scored for point in row["fnmr_at_fmr"])])
     caption = [
@@ -162,7 +163,7 @@ def _open_set_figure(rows: Rows) -> Figure:
 
 
 def failure_section(rows: Rows) -> Section:
-    firsts = [next(row for key, row in rows.by_key.items() if key[:2] == setup) for setup in rows.setups]
+    firsts = rows.setups.values()
     columns = [
         *(Column("Probes", "count"), Column("Failed", "count"), Column("Failure to acquire", "rate")),
         *(Column("Gallery", "count"), Column("Not enrolled", "count"), Column("Failure to enrol", "rate")),

@@ -11,7 +11,7 @@ from faceflow.report.perturbation.rows import Rows
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
     rows = Rows(summary)
     sections = [
-        Section("Result", [identification.rank1_table(rows), identification.method(rows)]),
+        Section("Main result", [identification.rank1_table(rows), identification.method(rows)]),
         identification.section(rows),
         differences.section(rows),
         tradeoff.section(rows),

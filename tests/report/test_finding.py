@@ -1,0 +1,106 @@
+"""The opening words must be true for whatever the numbers are."""
+
+import numpy as np
+import pytest
+
+from faceflow.report import build, wording
+from faceflow.report.notebook import results_html
+from tests.report.summaries import study, summary_of, with_eye_data
+from tests.studies.made_up_results import random_results, results_of
+
+
+def with_hits(*hits, probes=100, eyes=("marked", "detected"), committees=("single", "nearest")):
+    """Each result row has its first so many probes at rank 1."""
+    names = [f"person{i}" for i in range(probes)]
+    distance = [np.random.default_rng(0).random((probes, probes)) for _ in hits]
+    for matrix, count in zip(distance, hits, strict=True):
+        np.fill_diagonal(matrix, np.where(np.arange(probes) < count, -1, 0.5))
+    return summary_of(with_eye_data(results_of(distance, names, names, eyes=eyes, committees=committees)))
+
+
+def finding(summary):
+    return [paragraph.replace("\xa0", " ") for paragraph in build.page_of(summary).finding]
+
+
+@pytest.mark.parametrize(
+    ("hits", "headline"),
+    [
+        ((80, 82, 50, 81), "raises rank 1 from 50.0 % to 81.0 %. That wins back all of the loss"),
+        ((80, 82, 50, 70), "raises rank 1 from 50.0 % to 70.0 %. That wins back most of the loss"),
+        ((90, 92, 40, 55), "raises rank 1 from 40.0 % to 55.0 %. That wins back part of the loss"),
+        ((80, 82, 50, 53), "moves rank 1 from 50.0 % to 53.0 %, which could be chance. Marked eyes give 80.0 %"),
+        ((80, 82, 70, 50), "lowers rank 1 from 70.0 % to 50.0 %. Marked eyes give 80.0 %"),
+        ((80, 82, 70, 70), "leaves rank 1 at 70.0 %. Marked eyes give 80.0 %"),
+        ((50, 82, 70, 90), "raises rank 1 from 70.0 % to 90.0 %. Marked eyes give 50.0 %"),
+    ],
+)
+def test_the_headline_follows_the_numbers(hits, headline):
+    assert finding(with_hits(*hits))[0].startswith(f"With pca, perturbing the detected eyes {headline}")
+
+
+def test_the_order_of_eyes_and_committees_does_not_matter():
+    usual = finding(with_hits(80, 82, 50, 70))
+    backwards = finding(with_hits(70, 50, 82, 80, eyes=("detected", "marked"), committees=("nearest", "single")))
+    assert backwards == usual
+    assert "+20.0 points" in usual[1]
+    assert "from marked to detected eyes lowers rank 1 from 80.0 % to 50.0 % (p < 0.001)" in usual[1]
+
+
+def test_the_best_committee_is_not_picked_after_the_fact():
+    summary = with_hits(50, 90, 52, eyes=("marked",), committees=("single", "weighted", "nearest"))
+    assert "from 50.0 % to 52.0 %, which could be chance" in finding(summary)[0]
+
+
+def test_a_small_p_is_not_enough_where_the_interval_over_subjects_holds_zero():
+    summary = with_hits(50, 70, eyes=("detected",))
+    summary["differences"][0]["rank1"]["interval"] = [-0.01, 0.4]
+    headline, details, _ = finding(summary)
+    assert "could be chance" in headline
+    assert "but the interval over subjects includes 0" in details
+
+
+def test_recognizers_are_sorted_by_what_happened_to_them():
+    summary = summary_of(study({"up": [4, 4, 2, 4], "flat": [4, 4, 3, 3], "down": [4, 4, 4, 2]}))
+    assert finding(summary)[0] == (
+        "Perturbing the detected eyes raises rank 1 for up; it makes no clear difference to rank 1 for flat; "
+        "it lowers rank 1 for down."
+    )
+
+
+def test_a_score_file_is_told_without_eyes():
+    summary = summary_of(random_results())
+    assert f"first for {100 * summary['results'][0]['rank1']:.1f} % of probes" in finding(summary)[0]
+    page = build.page_of(summary)
+    assert "eyes" not in " ".join(page.finding)
+    assert [figure.name for figure in page.figures] == ["cmc", "roc", "det"]
+
+
+def test_a_source_of_eyes_that_always_fails_is_not_called_a_result():
+    distance = np.stack([1 - np.eye(4)] * 2 + [np.full((4, 4), np.nan)] * 2)
+    options = {"eyes": ("marked", "detected"), "committees": ("single", "nearest")}
+    told = finding(summary_of(with_eye_data(results_of(distance, list("abcd"), list("abcd"), **options))))
+    assert "perturbing the marked eyes leaves rank 1 at 100.0 %" in told[0]
+    assert "4 probes (no face found) and 4 gallery images failed with detected eyes" in told[-1]
+
+
+def test_notices_lead_the_page_and_the_notebook_and_travel_with_the_files():
+    sample = {"subjects": 20, "of_subjects": 400, "estimated_seconds": 600}
+    gates = [{"passed": True, "message": "fine"}, {"passed": False, "message": "eer is <too> high."}]
+    summary = with_hits(5, 9, probes=10, eyes=("marked",)) | {"synthetic": True, "sample": sample, "gates": gates}
+    html = results_html(summary)
+    for words in ("Synthetic data", "trial on 20 of 400 subjects", "10 minutes", "1 of its 2 gates", "&lt;too&gt;"):
+        assert words in html
+    assert "90.0" in html[html.index("<table>") :]
+    assert {figure.stamp for figure in build.figures(summary)} == {"Synthetic faces. Trial on a sample."}
+
+
+@pytest.mark.parametrize(
+    ("rate", "text"),
+    [(0, "0.0"), (1, "100.0"), (0.845, "84.5"), (0.995, "99.5"), (0.99995, "99.995"), (1e-6, "0.00010")],
+)
+def test_only_exact_rates_read_as_0_or_100(rate, text):
+    assert wording.percentage(rate) == text
+
+
+def test_p_is_never_rounded_up_to_the_level_of_significance():
+    assert [wording.p_number(p) for p in (0.0499, 0.05, 0.0004)] == ["0.049", "0.050", "<\xa00.001"]
