@@ -51,7 +51,8 @@ def pyramid(crop: Pixels) -> tuple[Pixels, ...]:
     """A grey crop at full, half and quarter size, each with a border for the window."""
     half = cv2.pyrDown(crop)
     border = (_REACH, _WINDOW - _REACH - 1) * 2
-    return tuple(cv2.copyMakeBorder(image, *border, cv2.BORDER_REPLICATE) for image in (crop, half, cv2.pyrDown(half)))
+    images = (crop, half, cv2.pyrDown(half))
+    return tuple(np.asarray(cv2.copyMakeBorder(image, *border, cv2.BORDER_REPLICATE)) for image in images)
 
 
 @kernel

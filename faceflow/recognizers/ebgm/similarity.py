@@ -22,7 +22,7 @@ def unpack(jets: Pixels, rows: Array) -> None:
     for column in range(len(jets)):
         squares = 0
         for index in range(COEFFICIENTS):
-            squares += np.int64(jets[column, 0, index]) ** 2
+            squares += int(jets[column, 0, index]) ** 2
         to_unit = np.float32(1 / np.sqrt(max(squares, 1)))
         for index in range(COEFFICIENTS):
             rows[index, column] = jets[column, 0, index] * to_unit
@@ -72,7 +72,7 @@ def _cosine(turns: np.float32) -> np.float32:
     """To within 0.002, and exactly 1 at zero."""
     square = (turns - np.rint(turns)) * (turns - np.rint(turns))
     tail = np.float32(61.5334) - square * np.float32(60.5822)
-    return np.float32(1) - square * (np.float32(19.6035) - square * tail)
+    return np.float32(np.float32(1) - square * (np.float32(19.6035) - square * tail))
 
 
 @kernel
