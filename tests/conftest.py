@@ -16,3 +16,21 @@ def real_data():
     if not folder:
         pytest.skip("FACEFLOW_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def client():
+    """One local cluster for the whole session: pass it to `faceflow.evaluate`."""
+    from faceflow.engine.cluster import connect
+    from faceflow.experiment.cluster import Cluster
+
+    with connect(Cluster(), workers=2) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def small_set(tmp_path_factory):
+    """The manifest of 24 generated subjects x 3 sittings with landmarks and roles (12 train). Copy it to change it."""
+    from faceflow.datasets.synthetic import generate
+
+    return generate(tmp_path_factory.mktemp("faces"), subjects=24, sittings=3, train=12)

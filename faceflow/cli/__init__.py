@@ -35,3 +35,6 @@ def main() -> None:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+    except OSError as error:
+        print(f"Error: {error}\nFinished work is kept: the same command resumes.", file=sys.stderr)
+        sys.exit(1)

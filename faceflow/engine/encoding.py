@@ -14,7 +14,7 @@ from zarr.storage import MemoryStore
 
 from faceflow.arrays import Arrays
 
-_SMALL = "small.npz"
+SMALL = "small.npz"
 _BULK_BYTES = 2**20
 
 
@@ -38,7 +38,7 @@ def encode(arrays: Arrays) -> dict[str, bytes]:
             small[name] = array
     if small:
         np.savez(packed := io.BytesIO(), allow_pickle=False, **small)
-        files[_SMALL] = packed.getvalue()
+        files[SMALL] = packed.getvalue()
     return files
 
 
@@ -48,7 +48,7 @@ def decode(files: Mapping[str, bytes], skip: Collection[str] = ()) -> Arrays:
     for name in sorted({path.split("/")[0] for path in files if "/" in path}.difference(skip)):
         own = {path.split("/", 1)[1]: wrap(content) for path, content in files.items() if path.startswith(f"{name}/")}
         arrays[name] = np.asarray(zarr.open_array(MemoryStore(own, read_only=True), mode="r", zarr_format=3)[...])
-    if _SMALL in files:
-        with np.load(io.BytesIO(files[_SMALL]), allow_pickle=False) as packed:
+    if SMALL in files:
+        with np.load(io.BytesIO(files[SMALL]), allow_pickle=False) as packed:
             arrays |= {name: packed[name] for name in packed.files if name not in skip}
     return arrays

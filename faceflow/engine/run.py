@@ -44,17 +44,19 @@ class Run:
     store: Store
     pool: Pool
     progress: Progress = lambda *_: None
-    stages: list[StageLog] = field(default_factory=list)
+    stages: dict[str, StageLog] = field(default_factory=dict)
+    log: StageLog = field(default_factory=lambda: StageLog(""))  # of the present stage
     used: set[str] = field(default_factory=set)  # the paths of the blocks that the results rest on
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        self.stages.append(log := StageLog(name))
+        """A stage that runs again adds to its log."""
+        self.log = self.stages.setdefault(name, StageLog(name))
         started = time.perf_counter()
         try:
             yield
         finally:
-            log.seconds = time.perf_counter() - started
+            self.log.seconds += time.perf_counter() - started
 
     def compute(self, kind: str, jobs: Sequence[Job], light: bool = False) -> list[Block]:
         """The jobs' blocks, all stored under cache/KIND and sound. `light` jobs do not start the pool."""
@@ -62,7 +64,7 @@ class Run:
         distinct = dict(zip(blocks, jobs, strict=True))
         sound = self._sound(kind, list(distinct))
         missing = [block for block in distinct if block not in sound]
-        log = self.stages[-1]
+        log = self.log
         log.reused += len(sound)
         self.used.update(block.path for block in distinct)
         calls = (_storing(block, distinct[block]) for block in missing)
@@ -114,7 +116,7 @@ class Run:
             return bool(useful.any())
 
         for block, arrays in zip(stored, self._each(_read_if_sound, stored), strict=True):
-            self.stages[-1].reused += arrays is not None and take(block, arrays)
+            self.log.reused += arrays is not None and take(block, arrays)
         jobs, missing = [], first[open_items]
         for part in partition(keys[missing], *sizes):
             made = job(prefix + fingerprint(keys[missing[part]]), missing[part])

@@ -138,9 +138,9 @@ class Block:
             pass
         raise DamagedBlockError(f"{self.path} has no sound completion record")
 
-    def files(self) -> dict[str, bytes]:
+    def files(self, only: str | None = None) -> dict[str, bytes]:
         """Its checked content."""
-        checksums = self.record()["files"]
+        checksums = {name: checksum for name, checksum in self.record()["files"].items() if only in (None, name)}
         found = Store(self.store).get([f"{self.path}/{name}" for name in checksums])
         for name, checksum in checksums.items():
             if digest(found.get(f"{self.path}/{name}", b"")) != checksum:
@@ -149,6 +149,10 @@ class Block:
 
     def read(self, skip: Collection[str] = ()) -> Arrays:
         return encoding.decode(self.files(), skip)
+
+    def notes(self) -> Arrays:
+        """Its small arrays, without fetching the bulk."""
+        return encoding.decode(self.files(encoding.SMALL))
 
     def is_sound(self) -> bool:
         try:

@@ -1,0 +1,87 @@
+"""Run an experiment: its study's stages, then the report, then publication."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING
+
+from faceflow.engine import cluster
+from faceflow.engine.pool import Pool
+from faceflow.engine.run import Progress, Run
+from faceflow.engine.store import DamagedBlockError, Store
+from faceflow.experiment.file import ExperimentLike, load_experiment
+from faceflow.report.publication import Publication
+from faceflow.studies.catalogue import study_for
+from faceflow.studies.results import Results
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+RunStage = Callable[[str, Callable[[], None]], object]
+
+
+def evaluate(
+    experiment: ExperimentLike,
+    out: str | os.PathLike[str],
+    client: "Client | None" = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    sample: int | None = None,
+    progress: Progress | None = None,
+    run_stage: RunStage | None = None,
+    announce: Callable[[str], None] = partial(print, file=sys.stderr, flush=True),  # noqa: B008
+) -> Results:
+    """Run an experiment and publish it under `out`, reusing whatever is stored there.
+
+    `experiment` is the path or URL of an experiment file or a manifest, a dictionary of the file's keys, or an
+    `Experiment`. The work goes to `client`, to `scheduler`, or else to the experiment's cluster, which is started only
+    if there is any. `sample` keeps only that many test subjects. `progress(stage, done, total)` is called as blocks
+    finish, and `run_stage(name, step)` may wrap each stage. Bad input raises `InputError`.
+    """
+    settings, store = load_experiment(experiment), Store(out)
+    started = datetime.now(UTC)
+    store.check_format()
+    study = study_for(settings, sample)
+    publication = Publication(study.name, settings, started)
+    publication.validate(store)
+    store.create()
+    modules = [
+        choice.name.split(":")[0] for choice in (*settings.recognizers, *settings.locators) if ":" in choice.name
+    ]
+
+    @contextmanager
+    def connect() -> Iterator["Client"]:
+        with ExitStack() as stack:
+            opening = cluster.connect(settings.cluster, workers=workers, scheduler=scheduler, announce=announce)
+            connected = client or stack.enter_context(opening)
+            cluster.prepare(connected, store.url, modules, wait=settings.cluster.wait)
+            if settings.cluster.performance_report:
+                publication.performance = stack.enter_context(cluster.recording_performance(connected))
+            yield connected
+
+    with cluster.exiting_on_sigterm(), Pool(connect) as pool:
+        run = study.run = Run(store, pool, progress or (lambda *_: None))
+        stages = study.stages() | publication.stages(run, study.findings)
+        for name in stages:
+            (run_stage or (lambda _, step: step()))(name, partial(_run_stage, run, stages, name))
+    return publication.results
+
+
+def _run_stage(run: Run, stages: dict[str, Callable[[], None]], name: str, attempts: int = 3) -> None:
+    """Where a block proves damaged in use, the earlier stages run again, and so compute it again."""
+    names = [name]
+    for attempt in range(1, attempts + 1):
+        try:
+            for stage in names:
+                with run.stage(stage):
+                    stages[stage]()
+        except DamagedBlockError:
+            if attempt == attempts:
+                raise
+            names = list(stages)[: list(stages).index(name) + 1]
+        else:
+            return

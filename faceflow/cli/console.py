@@ -1,0 +1,84 @@
+"""What a run shows in the terminal: progress on standard error, results on standard output."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from faceflow.studies.results import Results
+
+_LOG_EVERY = 10  # seconds between lines where there is no terminal
+_COLUMNS = ("recognizer", "eyes", "committee", "case", "probes", "failed", "rank1", "accuracy", "eer")
+_RATES = {"rank1": "rank 1", "accuracy": "accuracy", "eer": "EER"}
+
+
+def announce(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar a stage with the time remaining; in a log, a line now and then."""
+    if not sys.stderr.isatty():
+        yield _progress_lines()
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = (
+        "{task.description:<10}",
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4, speed_estimate_period=600) as bars:
+        tasks: dict[str, Any] = {}
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            if done == 0:
+                bars.reset(tasks[stage])
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield show
+
+
+def _progress_lines() -> Callable[[str, int, int], None]:
+    started = shown = 0.0
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal started, shown
+        now = time.monotonic()
+        if done == 0:
+            started = shown = now
+        elif done == total:
+            announce(f"{stage}: {done}/{total} blocks in {now - started:.1f} s")
+        elif now - shown > _LOG_EVERY:
+            shown = now
+            announce(f"{stage}: {done}/{total} blocks, {_duration((now - started) * (total - done) / done)} remaining")
+
+    return show
+
+
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def show_results(results: "Results") -> None:
+    summary, table = results.summary, results.table
+    if shown := [name for name in _COLUMNS if name in table]:
+        table = table[shown].astype(object)
+        for name in set(shown) & _RATES.keys():
+            table[name] = [f"{rate:.1%}" if isinstance(rate, float) and rate == rate else "-" for rate in table[name]]
+        print(table.rename(columns=_RATES).to_string(index=False))
+    if sample := summary.get("sample"):
+        whole = f" The whole would take about {_duration(s)}." if (s := sample.get("estimated_seconds")) else ""
+        print(f"This was a trial on {sample['subjects']} of {sample['of_subjects']} subjects.{whole}")
+    for gate in summary.get("gates", ()):
+        if not gate["passed"]:
+            print(f"Gate broken: {gate['message']}")
+    print(f"Report: {results.url}/report.html")

@@ -1,0 +1,49 @@
+"""`faceflow run`."""
+
+from typing import Annotated
+
+import typer
+
+BROKEN_GATE = 3
+
+ExperimentArgument = Annotated[
+    str, typer.Argument(metavar="EXPERIMENT", help="An experiment's .toml file, or a manifest for the default one.")
+]
+
+
+def run(
+    experiment: ExperimentArgument,
+    out: Annotated[str, typer.Option(metavar="URL", help="A folder or s3:// URL. Work stored there is reused.")],
+    workers: Annotated[int | None, typer.Option(help="How many worker processes. [default: one a core]")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this running Dask scheduler.")] = None,
+    prefect: Annotated[bool, typer.Option("--prefect", help="Run as a Prefect flow, even with no API set.")] = False,
+    sample: Annotated[int | None, typer.Option(metavar="N", help="Try N test subjects; estimate the whole.")] = None,
+) -> None:
+    """Run an experiment, and publish its report."""
+    from faceflow.experiment.file import load_experiment
+
+    settings = load_experiment(experiment)
+
+    from faceflow.cli.console import announce, progress_bars, show_results
+    from faceflow.orchestration.server import api_is_configured
+
+    with progress_bars() as progress:
+        if prefect or api_is_configured():
+            from faceflow.orchestration.flow import run_with_prefect
+
+            results = run_with_prefect(
+                experiment, out, workers=workers, scheduler=scheduler, sample=sample, progress=progress
+            )
+        else:
+            from faceflow.api import evaluate
+
+            results = evaluate(
+                settings, out, workers=workers, scheduler=scheduler, sample=sample, progress=progress, announce=announce
+            )
+    show_results(results)
+    if not all(gate["passed"] for gate in results.summary.get("gates", ())):
+        raise typer.Exit(BROKEN_GATE)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)

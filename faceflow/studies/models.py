@@ -1,0 +1,93 @@
+"""Recognizers and locators as the workers get them: a name, options, and a model in the store."""
+
+import json
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from faceflow import locations, plugins
+from faceflow.arrays import Arrays
+from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.run import Run
+from faceflow.engine.store import Block, DamagedBlockError
+from faceflow.errors import InputError
+from faceflow.studies.versions import code_version, plugin_version
+
+
+@dataclass(frozen=True)
+class Model:
+    """Small and hashable. Its fingerprint covers the code, the options and the content of everything loaded."""
+
+    kind: plugins.Kind
+    name: str
+    options: str  # JSON
+    folder: str
+    version: str = ""
+    parts: tuple[tuple[Block, str], ...] = ()  # the blocks that `load` gets, each with the digest of its content
+
+    @classmethod
+    def choose(cls, kind: plugins.Kind, name: str, options: dict[str, Any], folder: str) -> "Model":
+        """Checks the name and the options."""
+        model = cls(kind, name, json.dumps(options, sort_keys=True), folder)
+        return replace(model, version=plugin_version(model.create()))
+
+    @property
+    def fingerprint(self) -> str:
+        files = plugins.find(self.kind, self.name).file_options
+        options = {key: value for key, value in json.loads(self.options).items() if key not in files}
+        return fingerprint(code_version(), self.name, options, self.version, [digest for _, digest in self.parts])
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return [block for block, _ in self.parts]
+
+    def create(self) -> Any:
+        """A new instance with nothing loaded."""
+        if not locations.is_url(self.folder) and self.folder not in sys.path and ":" in self.name:
+            sys.path.append(self.folder)
+        return plugins.create(self.kind, self.name, json.loads(self.options))
+
+    def open(self) -> Any:
+        """This thread's loaded instance."""
+        return _opened(self, threading.get_ident())
+
+    def arrays(self) -> Arrays:
+        arrays: Arrays = {}
+        for block, digest in self.parts:
+            arrays |= block.read()
+            if block.content_digest() != digest:
+                raise DamagedBlockError(f"{block.path} was replaced during the run")
+        return arrays
+
+    def with_block(self, block: Block) -> "Model":
+        return replace(self, parts=(*self.parts, (block, block.content_digest())))
+
+    def files(self) -> dict[str, str]:
+        """The location of each option that names a file."""
+        options = json.loads(self.options)
+        named = [key for key in plugins.find(self.kind, self.name).file_options if options.get(key)]
+        return {key: locations.resolve(str(options[key]).replace("\\", "/"), self.folder) for key in named}
+
+    def with_files(self, run: Run) -> "Model":
+        """Copy its files into the store, where every worker can reach them."""
+        arrays = {}
+        for key, url in self.files().items():
+            try:
+                arrays[key] = np.frombuffer(locations.read_bytes(url), np.uint8)
+            except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+                raise InputError(
+                    f"The {self.kind} {self.name!r} cannot read its {key}, {url}. Correct the path."
+                ) from error
+        return self.with_block(run.keep("file", fingerprint(arrays), arrays)) if arrays else self
+
+
+@lru_cache(maxsize=8)
+def _opened(model: Model, thread: int) -> Any:
+    plugin = model.create()
+    plugin.load(model.arrays())
+    return plugin

@@ -1,0 +1,1 @@
+"""The eye-perturbation study (Min, Bowyer and Flynn, 2005)."""

@@ -1,0 +1,105 @@
+"""Plan the match stage: a job for each block of probes, recognizer and source of eyes."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.engine.blocks import partition
+from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.pool import Call
+from faceflow.engine.run import Job
+from faceflow.engine.store import Block
+from faceflow.experiment.perturbation import Perturbation
+from faceflow.experiment.settings import Choice, Experiment
+from faceflow.matching.committees import Rules
+from faceflow.matching.grid import Grid
+from faceflow.recognizers.base import Recognizer
+from faceflow.studies.enrolment import PANE, Gallery
+from faceflow.studies.perturbation.scoring import Matching, finish, match, match_share
+from faceflow.studies.split import Condition, Split
+
+TEMPLATE_BYTES = 2**27  # of a block's probes, which a task holds while the gallery streams past
+ADAPTIVE_FACES = 110  # a probe, for planning
+_LEAST_SHARE = 8 * PANE
+
+
+@dataclass(frozen=True)
+class Search:
+    """How one recognizer's probes are perturbed."""
+
+    grid: Grid
+    adaptive: bool
+    committees: tuple[str, ...]
+    k: int
+
+    @classmethod
+    def of(cls, settings: Perturbation, committees: tuple[str, ...], recognizer: Recognizer) -> "Search":
+        adaptive = settings.search == "adaptive"
+        points = 1 if committees == ("single",) else settings.points or (41 if adaptive else recognizer.points)
+        return cls(
+            Grid(points, settings.window, settings.window_pixels), adaptive and points > 1, committees, settings.k
+        )
+
+    @classmethod
+    def chosen(cls, experiment: Experiment, choice: Choice, recognizer: Recognizer) -> "Search":
+        return cls.of(experiment.perturbation_of(choice), experiment.committees_of(choice), recognizer)
+
+    @property
+    def faces(self) -> int:
+        return min(self.grid.pairs, ADAPTIVE_FACES) if self.adaptive else self.grid.pairs
+
+    def block_sizes(self, template_bytes: int, asked: int | None) -> tuple[int, int]:
+        """The least and the most probes that a block may hold before it is split."""
+        most = int(np.clip(TEMPLATE_BYTES // (self.faces * max(template_bytes, 1)), 1, 128))
+        return (asked, asked) if asked else (min(16 if self.adaptive else 8, most), most)
+
+
+@dataclass(frozen=True)
+class Matched:
+    """One recognizer with one source of eyes."""
+
+    recognizer: str
+    condition: Condition
+    gallery: Gallery
+    plan: Matching
+    probes: list[Array]  # each block's places among the probes
+    blocks: list[Block]
+
+
+def match_all(split: Split, searches: dict[str, Search]) -> list[Matched]:
+    """All jobs go to the pool together, so that no worker waits at the end of a row."""
+    storage, images = split.experiment.storage, split.images
+    keeps_matrix = storage.keeps_matrix(len(split.probes), len(split.gallery))
+    rows, jobs = [], []
+    for label, search in searches.items():
+        for condition in split.conditions:
+            gallery, usable = split.galleries[label, condition.label], condition.probes.usable
+            rules = Rules(search.k, storage.candidates, keeps_matrix)
+            details = (search.grid, search.adaptive, search.committees, rules, storage.every_perturbation)
+            plan = Matching(split.models[label], gallery.index, *details)
+            method = fingerprint(plan.model, gallery.index, asdict(search), asdict(rules), plan.every_perturbation)
+            keys = images.keys(split.probes[usable], condition.probes.points[usable])
+            parts = partition(keys, *search.block_sizes(gallery.template_bytes, storage.probe_block))
+            rows.append((label, condition, gallery, plan, [usable[part] for part in parts]))
+            jobs += [(fingerprint(method, keys[part]), plan, condition, gallery, usable[part]) for part in parts]
+
+    def job(key: str, plan: Matching, condition: Condition, gallery: Gallery, places: Array) -> Job:
+        own = split.probes[places]
+        shots, mates = images.shots(own, condition.probes.points[places]), gallery.mates(images.subjects[own])
+        call = Call(match, (plan, shots, mates))
+        if not plan.adaptive and (shares := _shares(split, len(jobs), len(gallery.order))) > 1:
+            call = Call(
+                finish, (plan, shots), [Call(match_share, (plan, shots, mates, n, shares)) for n in range(shares)]
+            )
+        return Job(key, call, images.subjects[own].tolist(), [gallery.index, *plan.model.blocks])
+
+    blocks = iter(split.run.compute("match", [job(*planned) for planned in jobs]))
+    return [Matched(*row, [next(blocks) for _ in row[-1]]) for row in rows]
+
+
+def _shares(split: Split, blocks: int, entries: int) -> int:
+    """Where the probes are too few to fill the pool, a large gallery is split across tasks too."""
+    if entries < 2 * _LEAST_SHARE or not split.run.pool.started:
+        return 1
+    return min(entries // _LEAST_SHARE, -(-2 * split.run.pool.threads() // blocks))
