@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
+from matplotlib.transforms import ScaledTranslation
 
 from faceflow.report.figures import GREY, Axis, Figure, Heatmap, Panel, Series
 from faceflow.report.scales import Ruler, place, ruler
@@ -109,17 +110,17 @@ def _axes(canvas: Canvas, box: Sequence[float]) -> Axes:
 
 def _text(axes: Axes, text: str, at: tuple[float, float], shift: tuple[float, float], **style: Any) -> None:
     """Text at a fraction of the axes, moved by some points."""
-    box, size = axes.get_position(), axes.figure.bbox.size / axes.figure.dpi * 72
-    x, y = box.p0 + box.size * at + shift / size
     if text:
-        axes.figure.text(x, y, text, **style)
+        moved = ScaledTranslation(shift[0] / 72, shift[1] / 72, axes.figure.dpi_scale_trans)
+        axes.figure.text(*at, text, transform=axes.transAxes + moved, **style)
 
 
 def _frame(axes: Axes, panel: Panel, x: Ruler, y: Ruler, width: float, left: float) -> None:
     axes.set_xlim(*x.limits[:: -1 if panel.x.reverse else 1])
     axes.set_ylim(*y.limits[:: -1 if panel.y.reverse else 1])
     across, up = _fractions(x, panel.x), _fractions(y, panel.y)
-    grid = [point for at in across * (not panel.x.names) for point in ((at, 0), (at, 1), (np.nan, 0))]
+    grid: list[tuple[float, float]] = []
+    grid += [point for at in across * (not panel.x.names) for point in ((at, 0), (at, 1), (np.nan, 0))]
     grid += [point for at in up for point in ((0, at), (1, at), (np.nan, 0))]
     if grid and not panel.heatmap:
         axes.plot(*np.transpose(grid), color=FAINT, linewidth=0.6, transform=axes.transAxes, zorder=0)
@@ -145,7 +146,8 @@ def _series(axes: Axes, panel: Panel, series: Series) -> Artist:
     _intervals(axes, panel, series, x, y)
     style: dict[str, Any] = {"color": series.ink, "linestyle": (0, series.dashes) if series.dashes else "-"}
     if series.kind == "bars":
-        return axes.bar(x or [np.nan], y or [np.nan], series.width, color=series.ink, alpha=0.75, linewidth=0)[0]
+        bars = axes.bar(x or [np.nan], y or [np.nan], series.width, color=series.ink, alpha=0.75, linewidth=0)
+        return bars.patches[0]
     if series.kind == "histogram":
         x, y = np.repeat(x, 2).tolist(), [0, *np.repeat(y, 2), 0] if x else []
         axes.fill(x, y, color=series.ink, alpha=0.18, linewidth=0)

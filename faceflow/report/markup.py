@@ -27,11 +27,8 @@ def render(template: str, **values: Any) -> str:
 
 
 def report_html(page: Page, drawn: Drawn, has_cases: bool = False) -> bytes:
-    numbers = {
-        (type(block).__name__, block.name): number
-        for blocks in (page.figures, page.tables)
-        for number, block in enumerate(blocks, 1)
-    }
+    numbers = {("Figure", figure.name): number for number, figure in enumerate(page.figures, 1)}
+    numbers |= {("Table", table.name): number for number, table in enumerate(page.tables, 1)}
     drawings = {figure.name: _inline(figure.name, drawn[figure.name]["svg"]) for figure in page.figures}
     sections = [section for section in page.sections if section.content]
     html = render("report.html", page=page, sections=sections, numbers=numbers, drawings=drawings, has_cases=has_cases)

@@ -74,7 +74,8 @@ def _headline(rows: Rows, working: list[Row], eyes: str) -> str:
         told = [f"{verdicts[way]} for {listed(names[way])}" for way in verdicts if names[way]]
         return f"Perturbing the {eyes} eyes {'; it '.join(told)}."
     for name, step in steps.items():
-        return f"With {name}, perturbing the {eyes} eyes {step.told('rank 1', tested=False)}.{_recovery(rows, name, eyes, step)}"
+        told = step.told("rank 1", tested=False)
+        return f"With {name}, perturbing the {eyes} eyes {told}.{_recovery(rows, name, eyes, step)}"
     firsts: dict[str, Row] = {}
     for row in working:
         if row["eyes"] == eyes:
@@ -98,7 +99,8 @@ def _plainly(rows: Rows, row: Row) -> str:
     rates = [f"ranks the right person first for {percent(row['rank1'])} of probes"] if row["rank1"] is not None else []
     rates += [f"has an equal error rate of {percent(row['eer'])}"] if row["eer"] is not None else []
     told = listed(rates) or "has no rate that can be measured, since no probe has a mate in the gallery"
-    opening = f"With {row['eyes']} eyes," if rows.has_eyes else "The system"
+    committee = "" if row["committee"] == "single" else f" and the \u201c{row['committee']}\u201d committee"
+    opening = f"With {row['eyes']} eyes{committee}," if rows.has_eyes else "The system"
     return f"{opening} {row['recognizer']} {told}."
 
 
@@ -125,7 +127,8 @@ def _comparisons(rows: Rows, recognizer: str, main_eyes: str) -> Iterator[str]:
         elif step and not in_headline and (alone or eyes != "marked" or eyes == main_eyes):
             yield f"perturbing the {eyes} eyes {step.told('rank 1')}."
         if errors and eyes == main_eyes:
-            yield f"{'it' if step and step.before != step.after else 'perturbation'} {errors.told('the equal error rate')}."
+            subject = "it" if step and step.before != step.after else "perturbation"
+            yield f"{subject} {errors.told('the equal error rate')}."
         if loss := _locating(rows, recognizer, eyes):
             yield f"without perturbation, going from marked to {eyes} eyes {loss.told('rank 1')}."
 
@@ -136,7 +139,7 @@ def _terms(rows: Rows) -> str:
     unmated = f" ({strangers:,} with no mate)" if strangers and row["rank1"] is not None else ""
     sentences = [
         "Rank 1 is the share of probes for which the right person comes first." * (row["rank1"] is not None),
-        f"Perturbation here means the \u201c{rows.committee}\u201d committee." * (len(rows.committees) > 2),
+        f"Perturbation here means the \u201c{rows.committee}\u201d committee." * (len(rows.main_committees) > 1),
         f"The test had {counted(row['probes'], 'probe')}{unmated} and {counted(row['gallery'], 'gallery image')}.",
         "So few probes can show only large differences." * (0 < row["mated"] < 30),
     ]
@@ -154,7 +157,7 @@ def _failures(rows: Rows) -> list[str]:
         if failed:
             recognizers[eyes, listed(failed)].append(recognizer)
     told = []
-    for (eyes, failed), names in recognizers.items():
+    for (eyes, images), names in recognizers.items():
         where = f" with {eyes} eyes" if rows.has_eyes else ""
-        told.append(f"{failed} failed{where}{'' if names == rows.recognizers else f' for {listed(names)}'}.")
+        told.append(f"{images} failed{where}{'' if names == rows.recognizers else f' for {listed(names)}'}.")
     return [" ".join([*told, "Failures count as misses."])] if told else ["No image failed."]

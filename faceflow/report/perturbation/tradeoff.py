@@ -3,8 +3,10 @@
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
 from faceflow.report.perturbation.rows import LONG_TABLE, Row, Rows
-from faceflow.report.tables import Column, Estimate, Table
+from faceflow.report.tables import Cell, Column, Estimate, Table
 from faceflow.report.wording import counted, percent
+
+MEASURES = ("faces_per_probe", "held_out_rank1", "rank1", "eer")
 
 
 def section(rows: Rows) -> Section:
@@ -13,15 +15,12 @@ def section(rows: Rows) -> Section:
         *(Column("Recognizer"), Column("Setting"), Column("Faces a probe", "number")),
         *(Column("Held-out rank 1", "rate"), Column("Test rank 1", "rate"), Column("Test EER", "rate")),
     ]
-    lines = [
-        [
-            rows.title(trial["recognizer"], trial["eyes"]),
-            setting["label"] + " (recommended)" * (chosen := index == trial["recommended"]),
-            *(Estimate(setting[key], strong=chosen) for key in ("faces_per_probe", "held_out_rank1", "rank1", "eer")),
-        ]
-        for trial in trials
-        for index, setting in enumerate(trial["settings"])
-    ]
+    lines: list[list[Cell]] = []
+    for trial in trials:
+        for index, setting in enumerate(trial["settings"]):
+            chosen = index == trial["recommended"]
+            names = [rows.title(trial["recognizer"], trial["eyes"]), setting["label"] + " (recommended)" * chosen]
+            lines.append([*names, *(Estimate(setting[key], strong=chosen) for key in MEASURES)])
     caption = "The recommendation rests on the held-out subjects alone; the test rates played no part in it."
     table = Table("tradeoff", "Accuracy and cost of each setting", columns, lines, caption, 2, len(lines) > LONG_TABLE)
     panels = [
