@@ -96,7 +96,7 @@ def erase(removal: Removal) -> None:
 
 
 def remove(removal: Removal) -> int:
-    """Delete the folders and count them. If a run has begun or ended since the plan, the rest of the cache is spared."""
+    """Delete the folders and count them. If a run has begun since the plan, the rest of the cache is spared."""
     inventory, store = removal.inventory, removal.inventory.store
     blocks = [folder for folder in removal.folders if folder.startswith("cache/")]
     others = sorted(removal.folders.keys() - blocks)  # answers before their run, through which they are found

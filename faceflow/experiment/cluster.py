@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from faceflow.experiment.section import Section
 
@@ -21,7 +21,6 @@ class Adapt(Section):
 
 
 class Cluster(Section):
-    model_config = ConfigDict(populate_by_name=True)
     paths: ClassVar[tuple[str, ...]] = ("tls_ca", "tls_cert", "tls_key")
 
     workers: int | None = Field(None, ge=1)

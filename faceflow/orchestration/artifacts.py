@@ -2,7 +2,7 @@
 
 import base64
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
@@ -49,7 +49,7 @@ class ProgressBars:
             self._shown = time.monotonic()
 
 
-def show_table(key: str, rows: list[Mapping[str, Any]], description: str) -> None:
+def show_table(key: str, rows: Sequence[Mapping[str, Any]], description: str) -> None:
     """Show the plain values of the rows, rates rounded."""
     table = [
         {name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()} for row in rows

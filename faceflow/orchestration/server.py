@@ -96,12 +96,12 @@ def own_server(login: str, *, port: int, ui: bool) -> Iterator[str]:
 @contextmanager
 def _bypassing_proxies() -> Iterator[None]:
     """A lab's HTTP proxy must get neither the requests for loopback nor their password."""
-    before = os.environ.get("no_proxy")  # noqa: SIM112 (the lower-case name takes precedence)
-    os.environ["no_proxy"] = ",".join(filter(None, [before or os.environ.get("NO_PROXY"), "127.0.0.1"]))  # noqa: SIM112
+    before = os.environ.get("no_proxy")  # the lower-case name takes precedence
+    os.environ["no_proxy"] = ",".join(filter(None, [before or os.environ.get("NO_PROXY"), "127.0.0.1"]))
     try:
         yield
     finally:
-        del os.environ["no_proxy"]  # noqa: SIM112
+        del os.environ["no_proxy"]
         os.environ.update({} if before is None else {"no_proxy": before})
 
 

@@ -1,0 +1,65 @@
+"""Evaluate every combination of some settings, on one cluster and with one cache.
+
+Deploy it with `prefect deploy --name sweep`, or run it once:
+python flows/sweep.py EXPERIMENT OUT '{"perturbation.points": [1, 13, 41]}'
+"""
+
+import json
+import sys
+from itertools import product
+from typing import Any
+
+from prefect import flow, get_run_logger
+
+import faceflow
+from faceflow.engine.cluster import connect
+from faceflow.orchestration.artifacts import result_rows, show_table
+from faceflow.orchestration.failures import names_withheld
+from faceflow.orchestration.flow import enforce_gates, run_with_prefect
+from faceflow.orchestration.server import prefect_api
+
+
+def varied(experiment: faceflow.Experiment, changes: dict[str, Any]) -> faceflow.Experiment:
+    """A copy with new values for keys such as "seed" and "perturbation.points"."""
+    table = experiment.model_dump(by_alias=True, exclude_unset=True)
+    for key, value in changes.items():
+        *sections, name = key.split(".")
+        place = table
+        for section in sections:
+            place = place.setdefault(section, {})
+        place[name] = value
+    return faceflow.Experiment.model_validate(table)
+
+
+@flow(name="faceflow-sweep", persist_result=False)
+def sweep(experiment: str, out: str, settings: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """Run a subflow for each combination, and show all their results in one table.
+
+    Args:
+        experiment: Path or URL of the experiment to vary.
+        out: Folder or URL of the store. Use another than the nightly one, whose trend these runs would join.
+        settings: The values to try for each key, such as {"perturbation.points": [1, 13, 41]}.
+    """
+    with names_withheld():
+        base = faceflow.load_experiment(experiment)
+    combinations = [dict(zip(settings, values, strict=True)) for values in product(*settings.values())]
+    variants = [varied(base, changes) for changes in combinations]  # a mistake shows before any work
+
+    with connect(base.cluster, announce=get_run_logger().info) as client:
+        runs = [run_with_prefect(variant, out, client=client) for variant in variants]
+    table = [
+        {**changes, **row, "run": results.summary["run"]}
+        for changes, results in zip(combinations, runs, strict=True)
+        for row in result_rows(results.summary)
+    ]
+    show_table("faceflow-sweep", table, f"A sweep over {', '.join(settings)}")
+    for results in runs:
+        enforce_gates(results)
+    return table
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    with prefect_api():
+        sweep(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]))
