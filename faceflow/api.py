@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from faceflow.engine import cluster
+from faceflow.engine.claims import live_run
 from faceflow.engine.pool import Pool
 from faceflow.engine.run import Progress, Run
 from faceflow.engine.store import DamagedBlockError, Store
@@ -63,7 +64,7 @@ def evaluate(
                 publication.performance = stack.enter_context(cluster.recording_performance(connected))
             yield connected
 
-    with cluster.exiting_on_sigterm(), Pool(connect) as pool:
+    with cluster.exiting_on_sigterm(), live_run(store, settings.gates.baseline), Pool(connect) as pool:
         run = study.run = Run(store, pool, progress or (lambda *_: None))
         stages = study.stages() | publication.stages(run, study.findings)
         for name in stages:

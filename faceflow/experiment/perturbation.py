@@ -6,14 +6,13 @@ from pydantic import Field, field_validator, model_validator
 
 from faceflow.experiment.section import Section
 
-PAPER_WINDOW = 48 / 268.8  # 49 pixels, centre to centre, at the paper's mean eye distance
 DENSITIES = tuple(side**2 + (side - 1) ** 2 for side in range(1, 12))
 
 
 class Perturbation(Section):
     points: int | None = None  # an eye; by default what the recognizer can afford
     search: Literal["exhaustive", "adaptive"] = "exhaustive"
-    window: float = Field(PAPER_WINDOW, gt=0, le=0.6)  # its width, in eye distances
+    window: float | None = Field(None, gt=0, le=0.6)  # its width, in eye distances
     window_pixels: float | None = Field(None, gt=1, le=1000)  # the same in pixels, in the place of `window`
     k: int = Field(25, ge=1, le=10_000)  # of the `knn` committee
     tradeoff: bool = False  # also compare windows, densities and adaptive search, and recommend one
@@ -27,6 +26,6 @@ class Perturbation(Section):
 
     @model_validator(mode="after")
     def _one_window(self) -> Self:
-        if self.window_pixels is not None and self.window != PAPER_WINDOW:
+        if self.window_pixels is not None and self.window is not None:
             raise ValueError("give either window or window_pixels, not both.")
         return self

@@ -62,7 +62,7 @@ class Experiment(Section):
     probes: Literal["all", "latest"] = "all"
     pairs: str | None = None
     seed: int = Field(0, ge=0)
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    date_order: Literal["day-first", "month-first", "year-first"] | None = None
     allow_overlap: bool = False
     allow_duplicates: bool = False
     perturbation: Perturbation = Field(default_factory=Perturbation)

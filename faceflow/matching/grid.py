@@ -8,13 +8,16 @@ import numpy as np
 
 from faceflow.arrays import Array
 
+PAPER_POINTS = 41
+PAPER_WINDOW = 48 / 268.8  # 49 pixels, centre to centre, at the paper's mean eye distance
+
 
 @dataclass(frozen=True)
 class Grid:
     """`points` places for each eye, so points ** 2 pairs; pair i * points + j has eye 1 at place i and eye 2 at j."""
 
     points: int
-    window: float  # its width in eye distances
+    window: float = PAPER_WINDOW  # its width in eye distances
     window_pixels: float | None = None  # where given, in the place of `window`
 
     @property
@@ -40,12 +43,16 @@ class Grid:
         return np.asarray(weights / weights.sum())
 
 
+def steps(points: int) -> int:
+    """How many half cells lie between the centre of a lattice and its edge."""
+    return (isqrt(2 * points - 1) - 1) // 2
+
+
 @cache
 def lattice(points: int) -> Array:
     """(points, xy) within -1..1: a square lattice and the centres of its cells, which together make a chequerboard."""
-    steps = (isqrt(2 * points - 1) - 1) // 2
-    span = range(-steps, steps + 1)
-    return np.array([(x, y) for y in span for x in span if (x + y) % 2 == 0]) / max(steps, 1)
+    span = range(-steps(points), steps(points) + 1)
+    return np.array([(x, y) for y in span for x in span if (x + y) % 2 == 0]) / max(steps(points), 1)
 
 
 @cache

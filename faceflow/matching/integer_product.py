@@ -19,14 +19,14 @@ class IntegerProduct:
     """Multiplies uint8 rows by one int8 matrix, which is packed once."""
 
     def __init__(self, right: Array) -> None:
-        self._session = _session(right, _needs_widening())
+        self._session = _session(right, needs_widening())
 
     def __call__(self, left: Pixels) -> Array:
         return np.asarray(self._session.run(None, {"left": left})[0])
 
 
 @cache
-def _needs_widening() -> bool:
+def needs_widening() -> bool:
     """x86 CPUs without VNNI saturate 16-bit partial sums in silence. The cure halves the speed, so test for it."""
     left, right = np.full((16, 256), 255, np.uint8), np.full((256, 64), 127, np.int8)
     for widen in (False, True):

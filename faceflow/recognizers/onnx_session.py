@@ -9,7 +9,7 @@ import onnxruntime
 
 from faceflow.arrays import Array
 from faceflow.errors import InputError, suggestion
-from faceflow.matching.integer_product import _needs_widening
+from faceflow.matching.integer_product import needs_widening
 
 Providers = Sequence[tuple[str, Mapping[str, str]]]
 
@@ -102,7 +102,7 @@ class Network:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # errors are raised; the warnings would repeat with every batch
-        options.add_session_config_entry("session.x64quantprecision", str(int(_needs_widening())))
+        options.add_session_config_entry("session.x64quantprecision", str(int(needs_widening())))
         try:
             session = onnxruntime.InferenceSession(content, options, list(providers), enable_fallback=0)
         except Exception as error:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from faceflow.arrays import Array, Arrays
-from faceflow.errors import suggestion
 from faceflow.jit import fast_kernel
 from faceflow.recognizers.base import TrainingSet
+from faceflow.recognizers.distances import euclidean
 from faceflow.recognizers.eigenvectors import MOST_COMPONENTS, principal_components
+from faceflow.recognizers.options import one_of, whole_number
 from faceflow.recognizers.subspace import Subspace, linear_model
 
 DISTANCES = ("mahalanobis-angle", "yambor-angle", "euclidean", "cityblock", "mahalanobis-l2", "mahalanobis-l1")
@@ -16,11 +17,10 @@ class PCA(Subspace):
     """`components` keeps only the leading ones; by default all are kept."""
 
     def __init__(self, distance: str = "mahalanobis-angle", components: int | None = None) -> None:
-        if distance not in DISTANCES:
-            raise ValueError(f"unknown distance {distance!r}. {suggestion(str(distance), DISTANCES)}")
-        if components is not None and not (type(components) is int and 1 <= components <= MOST_COMPONENTS):
-            raise ValueError(f"components must be a whole number from 1 to {MOST_COMPONENTS}, not {components!r}.")
-        self.distance, self.components = distance, components
+        self.distance = one_of("distance", distance, DISTANCES)
+        self.components = (
+            components if components is None else whole_number("components", components, 1, MOST_COMPONENTS)
+        )
         self.scores_by_dot = distance.endswith("angle")
 
     def train(self, faces: TrainingSet) -> Arrays:
@@ -35,9 +35,7 @@ class PCA(Subspace):
             return super().distances(probes, gallery)
         if self.distance in ("cityblock", "mahalanobis-l1"):
             return _cityblock(probes, gallery)
-        probes, gallery = probes.astype(np.float64), gallery.astype(np.float64)  # float32 would cancel near zero
-        squares = np.square(probes).sum(1)[:, None] + np.square(gallery).sum(1) - 2 * probes @ gallery.T
-        return np.asarray(np.sqrt(np.maximum(squares, 0)), np.float32)
+        return euclidean(probes, gallery)
 
 
 @fast_kernel

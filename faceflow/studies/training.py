@@ -18,15 +18,20 @@ from faceflow.studies.models import Model
 from faceflow.studies.shots import Shots
 
 MOST_CROP_BYTES = 2**31
+MOST_COPIES = 30_000  # in all; beyond this each image gives a seeded choice of its perturbed copies
+
+
+def _copies(recognizer: Recognizer, images: int) -> int:
+    return min(len(recognizer.training_offsets), max(MOST_COPIES // max(images, 1), 1))
 
 
 def crop_bytes(recognizer: Recognizer, images: int) -> int:
     """The size of the training set in memory. More than can be trained on is refused."""
-    each = len(recognizer.training_offsets) * prod(recognizer.crop.shape)
+    each = _copies(recognizer, images) * prod(recognizer.crop.shape)
     if images * each > MOST_CROP_BYTES:
         raise InputError(
-            f"{type(recognizer).__name__} can train on at most {MOST_CROP_BYTES // each:,} images with these options, "
-            f"and there are {images:,}. Give fewer rows the role train, or make fewer copies of each."
+            f"{type(recognizer).__name__} can train on at most {MOST_CROP_BYTES // each:,} images, "
+            f"and there are {images:,}. Give fewer rows the role train."
         )
     return images * each
 
@@ -53,9 +58,12 @@ def training_job(model: Model, images: Images, rows: Array, eyes: Eyes) -> Job:
     parts = partition(keys, 64, 512)
     order = np.concatenate(parts)
     subjects = np.unique(images.subjects[rows[order]], return_inverse=True)[1]
-    cutting = [Call(_cut, (model, images.shots(rows[part], points[part]), landmarks[part])) for part in parts]
+    copies = _copies(recognizer, len(rows))
+    cutting = [Call(_cut, (model, images.shots(rows[part], points[part]), landmarks[part], copies)) for part in parts]
     key = fingerprint(model, keys[order])
-    return Job(key, Call(_fit, (model, subjects), cutting), images.subjects[rows].tolist(), model.blocks)
+    return Job(
+        key, Call(_fit, (model, np.repeat(subjects, copies)), cutting), images.subjects[rows].tolist(), model.blocks
+    )
 
 
 def train(run: Run, models: list[Model], images: Images, rows: Array, eyes: Eyes) -> list[Model]:
@@ -67,11 +75,13 @@ def train(run: Run, models: list[Model], images: Images, rows: Array, eyes: Eyes
     return [model.with_block(trained[model]) if model in trained else model for model in models]
 
 
-def _cut(model: Model, shots: Shots, landmarks: Array) -> tuple[Array, Array]:
+def _cut(model: Model, shots: Shots, landmarks: Array, copies: int) -> tuple[Array, Array]:
     recognizer = model.create()
     crops, shapes = [], []
-    for image, points, shape in zip(shots.images(recognizer.crop.colour), shots.points, landmarks, strict=True):
-        offsets = recognizer.training_offsets * eye_distance(points)
+    images = shots.images(recognizer.crop.colour)
+    for image, digest, points, shape in zip(images, shots.digests, shots.points, landmarks, strict=True):
+        others = 1 + np.random.default_rng(int(digest, 16)).permutation(len(recognizer.training_offsets) - 1)
+        offsets = recognizer.training_offsets[[0, *np.sort(others[: copies - 1])]] * eye_distance(points)
         face = Face(image, points, recognizer.crop, np.abs(offsets).max())
         crops.append(face.crops(offsets))
         shapes += [face.to_crop(shape)] * len(offsets)
@@ -81,7 +91,6 @@ def _cut(model: Model, shots: Shots, landmarks: Array) -> tuple[Array, Array]:
 def _fit(parts: list[tuple[Array, Array]], model: Model, subjects: Array) -> Arrays:
     recognizer = model.create()
     crops, landmarks = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    subjects = np.repeat(subjects, len(recognizer.training_offsets))
     trained = recognizer.train(TrainingSet(crops, subjects, landmarks if recognizer.needs_landmarks else None))
     arrays = {name: np.asarray(array) for name, array in trained.items()}
     for name in (name for name, array in arrays.items() if array.dtype.kind not in "biufc"):

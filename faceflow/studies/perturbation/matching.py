@@ -13,7 +13,7 @@ from faceflow.engine.store import Block
 from faceflow.experiment.perturbation import Perturbation
 from faceflow.experiment.settings import Choice, Experiment
 from faceflow.matching.committees import Rules
-from faceflow.matching.grid import Grid
+from faceflow.matching.grid import PAPER_POINTS, PAPER_WINDOW, Grid, steps
 from faceflow.recognizers.base import Recognizer
 from faceflow.studies.enrolment import PANE, Gallery
 from faceflow.studies.perturbation.scoring import Matching, finish, match, match_share
@@ -36,10 +36,12 @@ class Search:
     @classmethod
     def of(cls, settings: Perturbation, committees: tuple[str, ...], recognizer: Recognizer) -> "Search":
         adaptive = settings.search == "adaptive"
-        points = 1 if committees == ("single",) else settings.points or (41 if adaptive else recognizer.points)
-        return cls(
-            Grid(points, settings.window, settings.window_pixels), adaptive and points > 1, committees, settings.k
-        )
+        points = settings.points or (PAPER_POINTS if adaptive else recognizer.points)
+        # A recognizer's own sparse grid keeps the paper's spacing: far corners alone do more harm than good.
+        share = 1 if settings.points else min(max(steps(points), 1) / steps(PAPER_POINTS), 1)
+        points = 1 if committees == ("single",) else points
+        grid = Grid(points, settings.window or share * PAPER_WINDOW, settings.window_pixels)
+        return cls(grid, adaptive and points > 1, committees, settings.k)
 
     @classmethod
     def chosen(cls, experiment: Experiment, choice: Choice, recognizer: Recognizer) -> "Search":
