@@ -1,0 +1,126 @@
+"""The participants' web page and its four requests."""
+
+import ipaddress
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.resources import files
+from typing import Annotated
+
+import uvicorn
+from fastapi import Body, Depends, FastAPI, HTTPException, Request
+from fastapi import Response as Reply
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+
+from faceflow.errors import InputError
+from faceflow.human.records import Record
+from faceflow.human.session import OutOfTurnError, Response, Session
+from faceflow.human.study import Study
+
+LARGEST_REQUEST = 1024
+ASSETS = {"study.js": "text/javascript", "study.css": "text/css"}
+HEADERS = {
+    "Cache-Control": "no-store, no-transform",  # a compressing proxy would give each pair a size of its own
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Robots-Tag": "noindex",
+}
+
+
+def build_app(study: Study) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    page = {file.name: file.read_bytes() for file in (files("faceflow.human") / "page").iterdir()}
+
+    def find_session(token: str) -> Session:
+        if participant := study.holder_of(token):
+            return Session(study, participant)
+        raise HTTPException(404)
+
+    Own = Annotated[Session, Depends(find_session)]
+
+    @app.middleware("http")
+    async def guard(request: Request, answer: Callable[[Request], Awaitable[Reply]]) -> Reply:
+        if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > LARGEST_REQUEST:
+            return Reply(status_code=413, headers=HEADERS)
+        reply = await answer(request)
+        reply.headers.update(HEADERS)
+        return reply
+
+    @app.exception_handler(404)
+    def no_such_link(request: Request, error: Exception) -> Reply:
+        return HTMLResponse(page["no-link.html"], 200 if request.url.path == "/" else 404)
+
+    @app.exception_handler(OutOfTurnError)
+    def out_of_turn(request: Request, error: Exception) -> Reply:
+        return JSONResponse({"detail": "This pair was already shown or answered, or is not yet due."}, 409)
+
+    @app.exception_handler(OSError)
+    def store_failed(request: Request, error: Exception) -> Reply:
+        logging.getLogger(__name__).error("Cannot use %s: %s. The page will try again.", study.records.url, error)
+        return Reply(status_code=503)
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(request: Request, error: RequestValidationError) -> Reply:
+        return JSONResponse({"detail": [fault["msg"] for fault in error.errors()]}, 422)
+
+    @app.get("/static/{name}")
+    def asset(name: str) -> Reply:
+        if name not in ASSETS:
+            raise HTTPException(404)
+        return Reply(page[name], media_type=ASSETS[name])
+
+    @app.get("/p/{token}", dependencies=[Depends(find_session)])
+    def study_page() -> Reply:
+        return HTMLResponse(page["study.html"])
+
+    @app.get("/p/{token}/state")
+    def state(session: Own) -> Record:
+        return session.state()
+
+    @app.post("/p/{token}/consent")
+    def consent(session: Own, scripted: Annotated[bool, Body(embed=True)]) -> Record:
+        session.consent(scripted)
+        return {}
+
+    @app.post("/p/{token}/trials/{index}/show")
+    def show(session: Own, index: int) -> Record:
+        return session.show(index)
+
+    @app.post("/p/{token}/trials/{index}/answer")
+    def answer(session: Own, index: int, response: Response) -> Record:
+        session.answer(index, response)
+        return {}
+
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def is_private(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if ipaddress.ip_address(host).is_unspecified:
+        host = socket.gethostname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def serve(study: Study, listener: socket.socket) -> None:
+    """Answer requests until Ctrl-C. There is no access log: it would hold the links."""
+    config = uvicorn.Config(
+        build_app(study), access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=5
+    )
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run(sockets=[listener])

@@ -1,0 +1,269 @@
+"""The human study's page: Fig. 6 and Tables 2 and 3 of Nam, Kang and Park, with what they leave out."""
+
+from collections.abc import Iterator, Sequence
+
+from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.parts import Page, Section, Summary
+from faceflow.report.tables import Cell, Column, Estimate, Table
+from faceflow.report.wording import SIGNIFICANCE, counted, listed, percent, percent_interval
+
+TITLE = "People and the computer, by facial component"
+PARTS = {
+    "1": "eyes, nose, mouth",
+    "2": "with eyebrows",
+    "3": "with chin",
+    "4": "with eyebrows and chin",
+}
+PAPER = {"1": 0.775, "2": 0.843, "3": 0.839, "4": 0.917}
+_TEST_COLUMNS = [
+    Column("Difference", "points"),
+    Column("t", "number", 2),
+    Column("df", "count"),
+    Column("p", "p"),
+    Column("Holm p", "p"),
+]
+
+
+def page(summary: Summary, history: Sequence[Summary] = ()) -> Page:
+    if not summary["people"]:
+        return Page(TITLE, list(_no_answers(summary)), [], "Human study")
+    judges = "Participants" if summary["counts"]["scripted"] else "People"
+    sections = [
+        Section("Accuracy", [_accuracy_table(summary, judges), _figure_6(summary, judges), _spread(summary)]),
+        Section("Do the cases differ?", [_table_2(summary, judges)]),
+        Section(f"{judges} against the computer", [_table_3(summary, judges)]),
+        Section("Sensitivity and missing answers", [_sensitivity(summary, judges), _unanswered(summary)]),
+        Section("How the answers were collected", list(_method(summary))),
+    ]
+    stamp = "Includes scripted answers, which are not people's" if summary["counts"]["scripted"] else ""
+    title = TITLE.replace("People", judges)
+    return Page(title, list(_finding(summary, judges)), sections, "Human study", list(_notices(summary)), stamp)
+
+
+def _case(case: str, parts: bool = False) -> str:
+    if case not in PARTS:
+        return case
+    return f"Case {case} ({PARTS[case]})" if parts else f"Case {case}"
+
+
+def _in_words(case: str, parts: bool = False) -> str:
+    return _case(case, parts).replace("Case", "case", case in PARTS)
+
+
+def _no_answers(summary: Summary) -> Iterator[str]:
+    counts = summary["counts"]
+    if counts["started"]:
+        yield "There are no answers to report yet: nobody has finished a case."
+        yield f"{counted(counts['started'], 'participant')} began. What they answered so far is in answers.csv."
+    elif summary["source"] == "files":
+        yield "There are no answers to report: the file has no rows."
+    else:
+        yield "There are no answers to report: nobody has taken part."
+        yield "Collect some with faceflow human serve, or read a table of them with faceflow human report --answers."
+
+
+def _notices(summary: Summary) -> Iterator[str]:
+    counts = summary["counts"]
+    if counts["scripted"]:
+        yield (
+            f"Scripted answers. For {counts['scripted']:,} of {counted(counts['participants'], 'participant')} "
+            "a program answered, so these rates are not people's."
+        )
+    if counts["repeated_pairs"]:
+        yield (
+            f"Some participants saw a pair in more than one case (up to {counted(counts['repeated_pairs'], 'pair')}), "
+            "so memory may have helped them in later cases."
+        )
+
+
+def _finding(summary: Summary, judges: str) -> Iterator[str]:
+    people, count = summary["people"], summary["counts"]["participants"]
+    best, worst = (extreme(people, key=lambda row: row["accuracy"]) for extreme in (max, min))
+    rates = [f"{percent(row['accuracy'])} in {_in_words(row['case'], parts=True)}" for row in (best, worst)]
+    if len(people) == 1:
+        yield f"Accuracy over {counted(count, 'participant')} was {rates[0]}."
+    elif best["accuracy"] == worst["accuracy"]:
+        yield f"Accuracy over {counted(count, 'participant')} was {percent(best['accuracy'])} in every case."
+    else:
+        yield f"Accuracy over {counted(count, 'participant')} ranged from {rates[1]} to {rates[0]}."
+    if count < 2:
+        yield "With one participant nothing can be tested, and there are no intervals."
+        return
+    if len(people) == 1:
+        yield f"Its 95\N{NO-BREAK SPACE}% interval is {percent_interval(best['interval'])}."
+    else:
+        yield _between_cases(summary["between_cases"])
+    for recognizer in _recognizers(summary):
+        tests = [test for test in summary["against_computer"] if test["recognizer"] == recognizer]
+        yield _against_computer(tests, recognizer, judges)
+
+
+def _between_cases(tests: Sequence[Summary]) -> str:
+    if all(test["p"] is None for test in tests):
+        return "The cases cannot be compared: that takes participants who saw both, and who differ among themselves."
+    wins = []
+    for test in filter(_significant, tests):
+        loser, winner = (test["first"], test["second"])[:: 1 if test["difference"] > 0 else -1]
+        wins.append(f"{_in_words(winner)} over {_in_words(loser)}")
+    if not wins:
+        return "No two cases differ significantly after Holm's correction."
+    return f"After Holm's correction the paired t-tests favour {listed(wins)}."
+
+
+def _against_computer(tests: Sequence[Summary], recognizer: str, judges: str) -> str:
+    """A difference counts only where the bootstrap, which allows for the choice of pairs, agrees with the t-test."""
+    verdicts: dict[str, list[str]] = {}
+    for test in tests:
+        low, high = test["interval"] or (0, 0)
+        clear = (low > 0 or high < 0) and (test["p"] is None or _significant(test))
+        verdict = ("did better" if test["difference"] > 0 else "did worse") if clear else "showed no clear difference"
+        verdicts.setdefault(verdict, []).append(_in_words(test["case"]))
+    clauses = "; they ".join(f"{verdict} in {listed(cases)}" for verdict, cases in verdicts.items())
+    return f"Against {recognizer} on the same pairs, {judges.lower()} {clauses}."
+
+
+def _significant(test: Summary) -> bool:
+    return test["p_holm"] is not None and test["p_holm"] < SIGNIFICANCE
+
+
+def _recognizers(summary: Summary) -> list[str]:
+    return list(dict.fromkeys(row["recognizer"] for row in summary["computer"]))
+
+
+def _rows_by_judge(summary: Summary, judges: str) -> list[tuple[str, list[Summary]]]:
+    computers = [
+        (f"Computer: {name}", [row for row in summary["computer"] if row["recognizer"] == name])
+        for name in _recognizers(summary)
+    ]
+    return [(judges, summary["people"]), *computers]
+
+
+def _accuracy_table(summary: Summary, judges: str) -> Table:
+    names, rows = zip(*_rows_by_judge(summary, judges), strict=True)
+    columns = [Column("Case"), *(Column(name, "rate") for name in names), Column("SD", "rate")]
+    columns += [Column("Participants", "count"), Column("Pairs", "count"), Column("Paper's people", "rate")]
+    body: list[list[Cell]] = [
+        [
+            _case(people["case"], parts=True),
+            *(Estimate(row["accuracy"], row["interval"]) for row in (people, *others)),
+            *(people[key] for key in ("sd", "participants", "pairs")),
+            PAPER.get(people["case"]),
+        ]
+        for people, *others in zip(*rows, strict=True)
+    ]
+    caption = (
+        "The mean of the participants' accuracies, and its SD between them. No answer counts as wrong. The computer is "
+        "judged on the very pairs that each participant saw, at the threshold chosen in training. The 95 % intervals "
+        "resample participants and pairs. The last column is what Nam, Kang and Park report for their own faces."
+    )
+    return Table("human-accuracy", "Accuracy by case", columns, body, caption)
+
+
+def _case_axis(summary: Summary) -> Axis:
+    return Axis(names=[_case(row["case"]) for row in summary["people"]])
+
+
+def _figure_6(summary: Summary, judges: str) -> Figure:
+    groups = _rows_by_judge(summary, judges)
+    width = 0.8 / len(groups)
+    series = [
+        Series(
+            [place + (number - (len(groups) - 1) / 2) * width for place in range(len(rows))],
+            [row["accuracy"] for row in rows],
+            name,
+            "bars",
+            number,
+            intervals=[row["interval"] for row in rows],
+            width=0.9 * width,
+        )
+        for number, (name, rows) in enumerate(groups)
+    ]
+    panel = Panel(_case_axis(summary), Axis("Accuracy", percent=True, limits=(0, 1)), series, y_rules=[0.5])
+    caption = "The paper's Fig. 6, with 95 % intervals over participants and pairs. Guessing gives the dotted line."
+    return Figure("human-figure-6", f"Accuracy of {judges.lower()} and the computer", [panel], caption)
+
+
+def _spread(summary: Summary) -> Figure:
+    series = []
+    for place, row in enumerate(summary["people"]):
+        count = len(row["accuracies"])
+        across = [place + 0.6 * ((rank + 0.5) / count - 0.5) for rank in range(count)]
+        series.append(Series(across, row["accuracies"], kind="dots"))
+    panel = Panel(_case_axis(summary), Axis("Accuracy", percent=True, limits=(None, 1)), series, y_rules=[0.5])
+    caption = "A dot for each participant, sorted within the case. One who guessed or mixed up the keys stands out."
+    return Figure("human-participants", "Accuracy of each participant", [panel], caption)
+
+
+def _test_cells(test: Summary) -> list[Cell]:
+    difference = Estimate(test["difference"], test["interval"])
+    return [difference, test["t"], test["df"], test["p"], Estimate(test["p_holm"], strong=_significant(test))]
+
+
+def _table_2(summary: Summary, judges: str) -> Table:
+    rows = [[_case(test["first"]), _case(test["second"]), *_test_cells(test)] for test in summary["between_cases"]]
+    caption = (
+        "Two-sided paired t-tests, raw and with Holm's correction over this table (bold: below 0.05). The difference "
+        "is the second case less the first; its 95 % interval resamples participants and pairs, and is not corrected. "
+        "There is no t where all participants show the same difference."
+    )
+    columns = [Column("Case"), Column("Against"), *_TEST_COLUMNS]
+    return Table("human-table-2", f"{judges} between cases (the paper's Table 2)", columns, rows, caption, keys=2)
+
+
+def _table_3(summary: Summary, judges: str) -> Table:
+    rows = [[test["recognizer"], _case(test["case"]), *_test_cells(test)] for test in summary["against_computer"]]
+    caption = (
+        "Two-sided one-sample t-tests, raw and with Holm's correction over each recognizer's cases. They take the "
+        "computer's accuracy on these few pairs for exact, which makes p too small. The 95 % interval resamples "
+        "participants and pairs: where it includes 0, other pairs might have turned the result round."
+    )
+    columns = [Column("Recognizer"), Column("Case"), *_TEST_COLUMNS]
+    return Table("human-table-3", f"{judges} less the computer (the paper's Table 3)", columns, rows, caption, keys=2)
+
+
+def _sensitivity(summary: Summary, judges: str) -> Table:
+    keys = ("criterion", "hit_rate", "false_alarm_rate", "no_answer_rate")
+    rows: list[list[Cell]] = [
+        [name, _case(row["case"]), Estimate(row["d_prime"], row.get("d_prime_interval")), *map(row.get, keys)]
+        for name, judged in _rows_by_judge(summary, judges)
+        for row in judged
+    ]
+    columns = [Column("Judge"), Column("Case"), Column("d'", "number", 2), Column("Criterion", "number", 2)]
+    columns += [Column("Hits", "rate"), Column("False alarms", "rate"), Column("No answer", "rate")]
+    caption = (
+        'Over answered pairs. A hit is "same" for one person, a false alarm "same" for two; a criterion above 0 leans '
+        "to \"different\". Half a trial is added to each count for d'. The participants' d' is the mean of their own, "
+        "with a 95 % t interval; the computer's counts each pair once."
+    )
+    return Table("human-sensitivity", "Sensitivity (d') and bias", columns, rows, caption, keys=2)
+
+
+def _unanswered(summary: Summary) -> Table:
+    keys = ("trials", "timeouts", "interrupted", "accuracy", "accuracy_when_answered", "median_ms")
+    columns = [Column("Case"), *(Column(name, "count") for name in ("Shown", "Out of time", "Interrupted"))]
+    columns += [Column("Accuracy", "rate"), Column("When answered", "rate"), Column("Median time (ms)", "number", 0)]
+    rows = [[_case(row["case"]), *(row[key] for key in keys)] for row in summary["people"]]
+    caption = "A pair is interrupted if the page was reloaded, closed or hidden while it showed. It is not shown again."
+    return Table("human-unanswered", "Pairs without an answer, and response times", columns, rows, caption)
+
+
+def _method(summary: Summary) -> Iterator[str]:
+    counts, settings, size = summary["counts"], summary["settings"], summary["stimulus"]
+    if summary["source"] == "files":
+        yield "The answers were read from a table, so faceflow did not control the pairs, their order or the timing."
+    else:
+        matched = listed(settings["match"])
+        yield (
+            f"{counts['started']:,} of {counts['invited']:,} invited took part. Each judged "
+            f"{counted(settings['pairs'], 'pair')} a case, half of them of one person, with {settings['seconds']:g} s "
+            f"to answer, after {settings['practice']} for practice. The faces were the computer's grey regions before "
+            f"mean subtraction, in frames of {size['width']} \N{MULTIPLICATION SIGN} {size['height']} pixels. The "
+            "order of the cases and their lists of pairs were counterbalanced. Different-person pairs "
+            + (f"matched the same-person pairs on {matched}." if matched else "were not matched on any column.")
+        )
+    if counts["repeated_pictures"]:
+        yield f"A participant saw up to {counted(counts['repeated_pictures'], 'photograph')} in more than one pair."
+    if counts["left_out"]:
+        yield f"Left out: {counted(counts['left_out'], 'pair')} from cases that their participant did not finish."
+    if counts.get("withdrawn"):
+        yield f"{counted(counts['withdrawn'], 'participant')} withdrew. Their answers were deleted."
