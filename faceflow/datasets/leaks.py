@@ -34,6 +34,23 @@ def same_pictures(digests: Array, thumbnails: Pixels, roles: Array) -> list[tupl
     return sorted(pairs)
 
 
+def are_same_picture(digests: Array, thumbnails: Pixels, pairs: Array) -> Array:
+    """(n,) bool for the (n, 2) positions in `pairs`, judged as in `same_pictures`."""
+    first, second = pairs.T
+    usable, same = (
+        _outlines(thumbnails)[1],
+        (digests[first] == digests[second]) & (np.ptp(thumbnails, axis=1) > 0)[first],
+    )
+    for start in range(0, len(pairs), _BATCH):
+        one, other = pairs[start : start + _BATCH].T
+        same[start : start + _BATCH] |= usable[one] & usable[other] & _alike(thumbnails[one], thumbnails[other])
+    return np.asarray(same)
+
+
+def _alike(one: Pixels, other: Pixels) -> Array:
+    return np.asarray(np.square(one.astype(np.float32) - other).mean(axis=1) <= MAX_RMS**2)
+
+
 def _same_files(positions: Array, digests: Array, roles: Array) -> set[tuple[int, int]]:
     """Too faint a thumbnail proves nothing, but equal bytes still do."""
     first: dict[bytes, dict[str, int]] = {}
@@ -70,6 +87,6 @@ def _copies(queries: Array, among: Array, outlines: Array, thumbnails: Pixels) -
         _, nearest = tree.query(outlines[batch], k=_NEIGHBOURS, distance_upper_bound=4 * MAX_RMS + 1e-3)
         query, neighbour = np.nonzero(nearest < len(among))
         first, second = batch[query], among[nearest[query, neighbour]]
-        same = np.square(thumbnails[first].astype(np.float32) - thumbnails[second]).mean(axis=1) <= MAX_RMS**2
+        same = _alike(thumbnails[first], thumbnails[second])
         found += zip(first[same].tolist(), second[same].tolist(), strict=True)
     return found

@@ -1,7 +1,6 @@
 """Pair lists in the layout of LFW's pairs.txt."""
 
 import csv
-import hashlib
 import re
 import unicodedata
 from collections import defaultdict
@@ -32,10 +31,6 @@ class PairList:
     fold: Array
     row: Array
     """Each pair's number in the file."""
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(np.column_stack([self.images, self.fold]).astype("<i8").tobytes()).hexdigest()
 
 
 def read_pairs(url: str, manifest: Manifest) -> PairList:

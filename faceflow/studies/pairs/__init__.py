@@ -1,0 +1,1 @@
+"""Verification on a list of pairs, with cross-validated accuracy as LFW reports it."""
