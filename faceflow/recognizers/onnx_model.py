@@ -68,21 +68,25 @@ class OnnxModel(Recognizer):
             self._mean, self._std = np.zeros_like(self._mean), np.ones_like(self._std)
         if self._network.dtype == np.uint8 and (self._mean.any() or (self._std != 1).any()):
             raise InputError(f"The model {self._name} takes bytes, which cannot be scaled. Set mean = 0 and std = 1.")
+        noise = np.random.default_rng(0).integers(0, 256, picture, np.uint8)
+        self._network.try_out(self._pictures(np.stack([noise, noise[::-1] // 4])))
 
     def embed(self, crops: Pixels) -> Array:
-        pixels = crops.reshape(*crops.shape[:3], self._depth)[..., :: -1 if self._channels == "bgr" else 1]
-        pictures = pixels.transpose(self._network.axes).astype(np.float32, order="C")
-        pictures -= self._mean.transpose(self._network.axes)
-        pictures *= 1 / self._std.transpose(self._network.axes)
-        vectors = self._network(pictures.astype(self._network.dtype, copy=False))
-        if not np.isfinite(vectors).all():
-            raise InputError(f"The model {self._name} gives NaN or infinity. Check its preset, mean and std.")
+        vectors = self._network(self._pictures(crops))
         if self.scores_by_dot:
-            vectors /= np.maximum(np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True), 1e-30)
+            with np.errstate(invalid="ignore"):  # a face whose template is not finite fails alone
+                vectors /= np.maximum(np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True), 1e-30)
         return vectors
 
     def distances(self, probes: Array, gallery: Array) -> Array:
         return super().distances(probes, gallery) if self.scores_by_dot else euclidean(probes, gallery)
+
+    def _pictures(self, crops: Pixels) -> Array:
+        pixels = crops.reshape(*crops.shape[:3], self._depth)[..., :: -1 if self._channels == "bgr" else 1]
+        pictures = pixels.transpose(self._network.axes).astype(np.float32, order="C")
+        pictures -= self._mean.transpose(self._network.axes)
+        pictures *= 1 / self._std.transpose(self._network.axes)
+        return pictures.astype(self._network.dtype, copy=False)
 
 
 def _crop(size: Any, template: Any, colour: bool, reduce_above: float | None) -> Crop:

@@ -24,7 +24,7 @@ class Network:
         self, name: str, content: bytes, picture: tuple[int, int, int], providers: Providers, output: str | None
     ) -> None:
         self.name = name
-        self.scales_pixels, quantises_by_batch = self._inspect(content)
+        self.scales_pixels, self._quantises_by_batch = self._inspect(content)
         self._session = self._open(content, providers)
         inputs, outputs = self._session.get_inputs(), [result.name for result in self._session.get_outputs()]
         if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type not in _TYPES:
@@ -39,11 +39,13 @@ class Network:
         sizes = [size if isinstance(size, int) and size > 0 else None for size in inputs[0].shape]
         self.axes = self._axes(sizes[1:], picture)
         self._fixed_batch = sizes[0]
-        trial = np.random.default_rng(0).uniform(0, 255, (2, *picture)).transpose(self.axes).astype(self.dtype)
-        trial[1] //= 4
-        if self._fixed_batch is None and (quantises_by_batch or not self._takes_batches(trial)):
+
+    def try_out(self, pictures: Array) -> None:
+        """Run two different pictures, to see that the model works and whether it can take them together."""
+        if not np.isfinite(self(pictures[:1])).all():
+            raise self._error("gives NaN or infinity. Check its preset, mean and std.")
+        if self._fixed_batch is None and (self._quantises_by_batch or not self._takes_batches(pictures)):
             self._fixed_batch = 1
-        self(trial[:1])
 
     def __call__(self, pictures: Array) -> Array:
         """(n, numbers) from pictures of `dtype`, (n, height, width, channels) transposed to `axes`."""

@@ -152,12 +152,12 @@ def test_a_model_of_another_size_is_refused():
         loaded(network(size=(160, 160)))
 
 
-def test_nan_is_never_a_template():
+def test_a_model_that_gives_nan_is_refused():
     model = onnx.load_from_string(network())
     first = model.graph.initializer[0]
     first.raw_data = np.full(first.dims, np.nan, np.float32).tobytes()
     with pytest.raises(InputError, match="gives NaN"):
-        loaded(model.SerializeToString()).embed(CROPS)
+        loaded(model.SerializeToString())
 
 
 @pytest.mark.parametrize(
