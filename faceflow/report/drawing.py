@@ -19,7 +19,7 @@ from faceflow.report.wording import printable
 
 INK, FAINT = "#1c2128", "#e3e6ea"
 STYLE: dict[Any, Any] = {
-    "font.family": "DejaVu Sans",
+    "font.sans-serif": ["DejaVu Sans", "Helvetica Neue", "Arial"],  # the first comes with matplotlib; SVG names all
     "font.size": 8,
     "text.color": INK,
     "text.parse_math": False,

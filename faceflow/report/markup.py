@@ -46,6 +46,6 @@ def _inline(name: str, svg: bytes) -> Markup:
 
     def renamed(tag: re.Match[str]) -> str:
         attributes = re.sub(r'( id="|href="#|url\(#)', rf"\1{name}-", tag[0])
-        return attributes.replace("'DejaVu Sans'", "'Helvetica Neue', Arial, sans-serif")
+        return attributes.replace("'DejaVu Sans', ", "")
 
     return Markup(re.sub(r"\s*\n\s*", " ", re.sub(r"<[^>]*>", renamed, text)))

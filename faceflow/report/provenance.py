@@ -12,20 +12,22 @@ from faceflow.report.tables import Column, Table
 
 def framed(page: Page, summary: Summary) -> Page:
     """The study's page with the run's notices before it and its record after it."""
-    stamps = ["Synthetic faces"] * bool(summary.get("synthetic")) + ["Trial on a sample"] * bool(summary.get("sample"))
+    stamps = ["Synthetic faces."] * bool(summary.get("synthetic")) + ["Trial on a sample."] * bool(
+        summary.get("sample")
+    )
     started = str(summary.get("started") or "")[:10]
     return replace(
         page,
         subtitle=" \N{MIDDLE DOT} ".join(filter(None, [page.subtitle, started, f"run {summary.get('run', '')}"])),
         notices=[*_notices(summary), *page.notices],
         sections=[*page.sections, _gates(summary), _record(summary)],
-        stamp=". ".join(stamps) + "." if stamps else page.stamp,
+        stamp=" ".join(filter(None, [*stamps, page.stamp])),
     )
 
 
 def _notices(summary: Summary) -> Iterator[str]:
     if summary.get("synthetic"):
-        yield "Synthetic data. These faces were generated, so the rates say nothing about accuracy on real people."
+        yield "Synthetic data. This run used generated faces, so its rates say nothing about accuracy on real people."
     if sample := summary.get("sample"):
         seconds = sample.get("estimated_seconds")
         estimate = f" The whole experiment should take about {wording.duration(seconds)}." if seconds else ""
@@ -46,10 +48,11 @@ def _gates(summary: Summary) -> Section:
 
 
 def _record(summary: Summary) -> Section:
+    unused = {"components", "sensitivity"} - {summary.get("study")}
     facts = {
         "Run": {key: summary[key] for key in ("run", "study", "started", "finished") if summary.get(key)},
         "Counts": summary.get("counts"),
-        "Settings": summary.get("settings"),
+        "Settings": {key: value for key, value in summary.get("settings", {}).items() if key not in unused},
         "Versions": summary.get("versions"),
         "Input fingerprints": summary.get("inputs"),
     }

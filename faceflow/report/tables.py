@@ -72,6 +72,11 @@ class Table:
         columns = zip(*self.shown(), strict=True)
         return len(self.columns) + sum(any(cell.interval for cell in column) for column in columns) > 11
 
+    @property
+    def first_is_constant(self) -> bool:
+        """Whether a narrow screen can do without the first column."""
+        return self.keys > 1 and len(self.rows) > 1 and all(row[0] == self.rows[0][0] for row in self.rows)
+
     def repeats(self, index: int) -> int:
         """How many leading cells of a row only repeat the row above. The last key always shows."""
         if index == 0:

@@ -62,6 +62,6 @@ def failure_section(headers: Sequence[str], failures: Iterable[Sequence[str]], t
     rows = [list(row) for row, _ in zip(failures, range(MOST_LISTED), strict=False)]
     if not rows:
         return CaseSection(title="Failed images", caption="No image failed.", rows=[])
-    shortened = f" These are the first {len(rows):,} of {total:,}; results.zarr has all." if total > len(rows) else ""
+    shortened = f" These are the first {len(rows):,} of {total:,}." if total > len(rows) else ""
     caption = f"Images that could not be used, and why.{shortened}"
     return CaseSection(title="Failed images", caption=caption, rows=[], table=[list(headers), *rows])

@@ -70,7 +70,7 @@ def test_each_probe_is_shown_under_what_happened_to_it(dataset, urls):
     assert names(sections["Degraded probes"]) == [["probe1", "entry1", "probe1", "entry0"]]
     assert names(sections["Probes that still fail"]) == [["probe2", "entry0", "probe2", "entry0", "entry2"]]
     assert [row["label"] for row in sections["Bad extractions"]["rows"]] == [
-        "pca, detected eyes: off by 20% of the eye distance"
+        "pca, detected eyes: off by 20 % of the eye distance"
     ]
     assert sections["The grid"]["rows"][0]["label"].endswith("5 points an eye, 25 pairs")
     assert sections["Failed images"]["table"][1:] == [["probe4.jpg", "probe", "no face found", "detected", "pca"]]
@@ -95,6 +95,11 @@ def test_a_run_without_a_committee_shows_its_misses(dataset, urls):
 def test_an_image_that_has_gone_does_not_stop_the_page(dataset, urls):
     (row,) = sections_of(dataset, urls | {"entry1.jpg": urls["entry1.jpg"] + ".gone"})["Rescued probes"]["rows"]
     assert row["pictures"][1]["detail"] == "entry1.jpg can no longer be read"
+
+
+def test_failed_training_images_are_listed():
+    (plan,) = choose_cases(results_of([[0.0]], ["a"], ["a"]), {}, {}, {}, {"t.jpg": "no face found"})
+    assert plan["section"]["table"][1:] == [["t.jpg", "train", "no face found", "", ""]]
 
 
 def test_a_long_list_of_failures_says_that_it_is_cut_short():

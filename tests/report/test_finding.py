@@ -104,3 +104,10 @@ def test_only_exact_rates_read_as_0_or_100(rate, text):
 
 def test_p_is_never_rounded_up_to_the_level_of_significance():
     assert [wording.p_number(p) for p in (0.0499, 0.05, 0.0004)] == ["0.049", "0.050", "<\xa00.001"]
+
+
+def test_the_finding_is_about_the_probes_eyes_where_the_gallerys_vary_too():
+    eyes = ("marked", "marked, gallery detected", "detected")
+    headline, details, _ = finding(with_hits(80, 82, 60, 61, 50, 70, eyes=eyes))
+    assert "the detected eyes raises rank 1 from 50.0 % to 70.0 %" in headline
+    assert "to marked eyes (gallery: detected) lowers rank 1 from 80.0 % to 60.0 %" in details

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from faceflow.report.parts import Section
-from faceflow.report.perturbation.rows import LONG_TABLE, Key, Row, Rows, is_significant, power
+from faceflow.report.perturbation.rows import LONG_TABLE, Key, Row, Rows, eyes_in_words, is_significant, power
 from faceflow.report.tables import Cell, Column, Estimate, Table
 from faceflow.report.wording import counted
 
@@ -24,7 +24,7 @@ def _pairs(rows: Rows) -> Iterator[tuple[str, str, Key, Key]]:
             for one, two in combinations(sorted(rows.eyes, key=lambda eyes: eyes != "marked"), 2):
                 yield (
                     f"{name}, {committee}",
-                    f"{one} {ARROW} {two} eyes",
+                    f"{one} {ARROW} {eyes_in_words(two)}",
                     (name, one, committee),
                     (name, two, committee),
                 )
@@ -32,7 +32,7 @@ def _pairs(rows: Rows) -> Iterator[tuple[str, str, Key, Key]]:
         for eyes in rows.eyes:
             for one, two in combinations(rows.recognizers, 2):
                 yield (
-                    f"{eyes} eyes, {committee}",
+                    f"{eyes_in_words(eyes)}, {committee}",
                     f"{one} {ARROW} {two}",
                     (one, eyes, committee),
                     (two, eyes, committee),

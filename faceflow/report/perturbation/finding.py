@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from faceflow.report.perturbation.rows import Key, Row, Rows, is_significant, key_of
+from faceflow.report.perturbation.rows import Key, Row, Rows, eyes_in_words, is_significant, key_of
 from faceflow.report.wording import SIGNIFICANCE, counted, listed, p_value, percent, percent_interval, signed_points
 
 
@@ -25,9 +25,11 @@ class Step(NamedTuple):
         if self.before == self.after:
             return f"leaves {rate} at {percent(self.after)}"
         verb = {1: "raises", -1: "lowers", 0: "moves"}[self.direction]
-        doubt = "" if self.direction else ", which could be chance"
-        test = f" ({self.test})" if tested else ""
-        return f"{verb} {rate} from {percent(self.before)} to {percent(self.after)}{doubt}{test}"
+        if tested:
+            verdict = f" ({'' if self.direction else 'not significant: '}{self.test})"
+        else:
+            verdict = "" if self.direction else ", which could be chance"
+        return f"{verb} {rate} from {percent(self.before)} to {percent(self.after)}{verdict}"
 
     @property
     def test(self) -> str:
@@ -72,10 +74,10 @@ def _headline(rows: Rows, working: list[Row], eyes: str) -> str:
         verdicts = {1: "raises rank 1", 0: "makes no clear difference to rank 1", -1: "lowers rank 1"}
         names = {way: [name for name, step in steps.items() if step.direction == way] for way in verdicts}
         told = [f"{verdicts[way]} for {listed(names[way])}" for way in verdicts if names[way]]
-        return f"Perturbing the {eyes} eyes {'; it '.join(told)}."
+        return f"Perturbing the {eyes_in_words(eyes)} {'; it '.join(told)}."
     for name, step in steps.items():
         told = step.told("rank 1", tested=False)
-        return f"With {name}, perturbing the {eyes} eyes {told}.{_recovery(rows, name, eyes, step)}"
+        return f"With {name}, perturbing the {eyes_in_words(eyes)} {told}.{_recovery(rows, name, eyes, step)}"
     firsts: dict[str, Row] = {}
     for row in working:
         if row["eyes"] == eyes:
@@ -100,7 +102,7 @@ def _plainly(rows: Rows, row: Row) -> str:
     rates += [f"has an equal error rate of {percent(row['eer'])}"] if row["eer"] is not None else []
     told = listed(rates) or "has no rate that can be measured, since no probe has a mate in the gallery"
     committee = "" if row["committee"] == "single" else f" and the \u201c{row['committee']}\u201d committee"
-    opening = f"With {row['eyes']} eyes{committee}," if rows.has_eyes else "The system"
+    opening = f"With {eyes_in_words(row['eyes'])}{committee}," if rows.has_eyes else "The system"
     return f"{opening} {row['recognizer']} {told}."
 
 
@@ -125,12 +127,12 @@ def _comparisons(rows: Rows, recognizer: str, main_eyes: str) -> Iterator[str]:
         if step and in_headline and step.before != step.after:
             yield f"perturbation changes rank 1 by {step.size(rows.confidence)}."
         elif step and not in_headline and (alone or eyes != "marked" or eyes == main_eyes):
-            yield f"perturbing the {eyes} eyes {step.told('rank 1')}."
+            yield f"perturbing the {eyes_in_words(eyes)} {step.told('rank 1')}."
         if errors and eyes == main_eyes:
             subject = "it" if step and step.before != step.after else "perturbation"
             yield f"{subject} {errors.told('the equal error rate')}."
         if loss := _locating(rows, recognizer, eyes):
-            yield f"without perturbation, going from marked to {eyes} eyes {loss.told('rank 1')}."
+            yield f"without perturbation, going from marked to {eyes_in_words(eyes)} {loss.told('rank 1')}."
 
 
 def _terms(rows: Rows) -> str:
@@ -158,6 +160,9 @@ def _failures(rows: Rows) -> list[str]:
             recognizers[eyes, listed(failed)].append(recognizer)
     told = []
     for (eyes, images), names in recognizers.items():
-        where = f" with {eyes} eyes" if rows.has_eyes else ""
+        where = f" with {eyes_in_words(eyes)}" if rows.has_eyes else ""
         told.append(f"{images} failed{where}{'' if names == rows.recognizers else f' for {listed(names)}'}.")
-    return [" ".join([*told, "Failures count as misses."])] if told else ["No image failed."]
+    told = [*told, "Failures count as misses."] if told else ["No probe or gallery image failed."]
+    if left_out := rows.summary.get("counts", {}).get("train_failed"):
+        told.append(f"Training went without {counted(left_out, 'image')} that failed.")
+    return [" ".join(told)]

@@ -9,7 +9,7 @@ from faceflow.report.tables import Column, Estimate, Table
 from faceflow.report.wording import counted, number
 
 MOST_PLOTTED_GROUPS, MOST_GROUP_PANELS = 12, 12
-RANGES = {"time_lapse": (" days", "Days"), "localisation": (" % of eye distance", "Error, % of eye distance")}
+RANGES = {"time_lapse": (" days", "Days"), "localisation": (" % of eye distance", "Error / eye distance (%)")}
 
 
 def sections(rows: Rows) -> list[Section]:
@@ -56,7 +56,7 @@ def _localisation(rows: Rows) -> Section:
     columns = [
         *(Column("Eyes"), Column("Probes located", "count")),
         *(Column("Mean error (pixels)", "number", 1), Column("SD (pixels)", "number", 1)),
-        *(Column("Mean error (eye distances)", "number", 3), Column("SD (eye distances)", "number", 3)),
+        *(Column("Mean error / eye distance", "rate"), Column("SD / eye distance", "rate")),
         *(Column("Eyes guessed", "count"), Column("Several faces", "count")),
     ]
     lines = [
@@ -79,7 +79,7 @@ def _localisation(rows: Rows) -> Section:
         for index, source in enumerate(sources)
         if source["eye_distances"]["count"]
     ]
-    x = Axis("Error in eye distances", limits=(0, None))
+    x = Axis("Error / eye distance", percent=True, limits=(0, None))
     panels = [Panel(x, Axis("Eyes", whole=True), errors, "Localisation error")] if errors else []
     figure, table = _breakdown(rows, "localisation", "localisation error", panels)
     return Section(

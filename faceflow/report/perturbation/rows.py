@@ -32,6 +32,12 @@ def in_order(values: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(values))
 
 
+def eyes_in_words(label: str) -> str:
+    """A result's `eyes` names the gallery's source too where a run compares several."""
+    probes, _, gallery = label.partition(", gallery ")
+    return f"{probes} eyes" + (f" (gallery: {gallery})" if gallery else "")
+
+
 def power(target: float) -> str:
     """0.001 as "1e-3", as gates name it."""
     return f"1e{round(math.log10(target))}"
@@ -57,7 +63,7 @@ class Rows:
         self.committee = "nearest" if "nearest" in perturbing else next(iter(perturbing), "single")
         """The one that the finding is about. It is fixed beforehand, never picked for its result."""
         self.main_committees = [name for name in self.committees if name in ("single", self.committee)]
-        self.main_eyes = next((name for name in self.eyes if name != "marked"), "marked")
+        self.main_eyes = min(self.eyes, key=lambda name: name.partition(", gallery ")[0] == "marked", default="")
         self._differences = {(key_of(d["first"]), key_of(d["second"])): d for d in self.part("differences")}
 
     def _varies(self, factor: str) -> bool:
@@ -75,11 +81,11 @@ class Rows:
         return changes | {"fnmr": [_reversed(change) for change in stored["fnmr"]]}
 
     def title(self, recognizer: str, eyes: str) -> str:
-        return f"{recognizer}, {eyes} eyes" if "eyes" in self.factors else recognizer
+        return f"{recognizer}, {eyes_in_words(eyes)}" if "eyes" in self.factors else recognizer
 
     def label(self, row: Row) -> str:
         """The row's eyes and committee, as far as they vary."""
-        eyes = [f"{row['eyes']} eyes"] if len(self.eyes) > 1 else []
+        eyes = [eyes_in_words(row["eyes"])] if len(self.eyes) > 1 else []
         return ", ".join([*eyes, row["committee"]]) if "committee" in self.factors else ", ".join(eyes)
 
     def by_committee(self, series: Series, row: Row) -> Series:

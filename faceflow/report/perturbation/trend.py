@@ -8,8 +8,6 @@ from faceflow.report.perturbation.rows import Rows, key_of
 from faceflow.report.tables import Column, Table
 from faceflow.report.wording import listed
 
-MOST_RUNS = 90
-
 
 def section(rows: Rows, history: Sequence[Summary]) -> Section:
     """Earlier runs count where they share a result row with this one. Trials on a sample do not."""
@@ -24,8 +22,8 @@ def section(rows: Rows, history: Sequence[Summary]) -> Section:
     ]
     if not earlier or current.get("sample"):
         return Section("Trend", [])
-    runs = [*earlier, current][-MOST_RUNS:]
-    numbers = list(range(len(earlier) + 2 - len(runs), len(earlier) + 2))
+    runs = [*earlier, current]
+    numbers = list(range(1, len(runs) + 1))
     results = [{key_of(row): row for row in run["results"]} for run in runs]
     panels = []
     for recognizer in rows.recognizers:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from itertools import islice, zip_longest
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,9 +25,17 @@ EYE_STRIP = Crop(600, 300, template=((130, 150), (470, 150)), colour=True)
 
 
 def choose_cases(
-    dataset: xr.Dataset, urls: Mapping[str, str], crops: Mapping[str, Crop], grids: Mapping[str, Array]
+    dataset: xr.Dataset,
+    urls: Mapping[str, str],
+    crops: Mapping[str, Crop],
+    grids: Mapping[str, Array],
+    training_failures: Mapping[str, str] | None = None,
 ) -> list[Plan]:
-    """One plan a section. `grids` holds each recognizer's offsets (points, xy) of one eye, in eye distances."""
+    """One plan a section.
+
+    `grids` holds each recognizer's offsets (points, xy) of one eye, in eye distances. `training_failures` gives the
+    reason for each training image that was left out.
+    """
     plans = []
     if "probe_points" in dataset:
         ran = dataset["ran"].values.any(axis=2)
@@ -36,7 +44,10 @@ def choose_cases(
         if any(len(crop.template) > 2 for crop in crops.values()):
             for plan in plans:
                 plan["section"]["caption"] += " Pictures are cut by the eyes alone, also where five points were fitted."
-    return [*(plan for plan in plans if plan["cases"]), Plan(section=_failures(dataset), cases=[])]
+    return [
+        *(plan for plan in plans if plan["cases"]),
+        Plan(section=_failures(dataset, training_failures or {}), cases=[]),
+    ]
 
 
 @dataclass(frozen=True)
@@ -85,10 +96,14 @@ class _Row:
         return View(label=label, name=name, url=self.urls[name], eyes=eyes[:2].tolist(), crop=asdict(crop))
 
 
-def _plan(title: str, caption: str, by_row: list[Iterator[Case]]) -> Plan:
-    """The rows take turns, so that each is shown."""
-    cases = (case for turn in zip_longest(*by_row) for case in turn if case)
-    chosen = list(islice(cases, max(CASES_A_SECTION, min(len(by_row), 2 * CASES_A_SECTION))))
+def _plan(title: str, caption: str, by_row: list[Iterator[Case]], distinct: bool = True) -> Plan:
+    """The rows take turns, so that each is shown. With `distinct`, no probe appears twice."""
+    cases: dict[str, Case] = {}
+    for case in filter(None, chain.from_iterable(zip_longest(*by_row))):
+        cases.setdefault(case["views"][0]["name"] if distinct else case["label"], case)
+        if len(cases) == max(CASES_A_SECTION, min(len(by_row), 2 * CASES_A_SECTION)):
+            break
+    chosen = list(cases.values())
     return Plan(section=CaseSection(title=title, caption=caption, rows=[]), cases=chosen)
 
 
@@ -110,13 +125,13 @@ def _bad_extractions(rows: list[_Row]) -> Plan:
         errors = np.zeros(len(found))
         errors[usable] = np.linalg.norm(found - marked, axis=-1)[usable].mean(1) / eye_distance(marked[usable])
         for p in _worst_first(errors - 1e-6):
-            portrait = row.probe("Marked and located eyes", p, marked[p], PORTRAIT)
+            portrait = row.probe("Both pairs of eyes", p, marked[p], PORTRAIT)
             views = [
-                _dotted(portrait, (marked[p], BLUE, 5), (found[p], ORANGE, 5)),
+                _dotted(portrait, (marked[p], BLUE, 6), (found[p], ORANGE, 4)),
                 row.probe("Cut at the marks", p, marked[p]),
                 row.probe("Cut at the located eyes", p),
             ]
-            yield Case(label=f"{row.label}: off by {errors[p]:.0%} of the eye distance", views=views)
+            yield Case(label=f"{row.label}: off by {100 * errors[p]:.0f} % of the eye distance", views=views)
 
     caption = (
         "The probes whose located eyes (orange) lie furthest from the marks (blue), and what that does to the crop."
@@ -142,30 +157,30 @@ def _grids(rows: list[_Row], grids: Mapping[str, Array]) -> Plan:
             ]
             yield Case(label=f"{row.label}: {len(grid)} points an eye, {len(grid) ** 2:,} pairs", views=views)
 
-    caption = "The points tried around each initial eye (blue), and four of the most extreme faces cut from them."
-    return _plan("The grid", caption, [cases(row) for row in {row.r: row for row in rows}.values()])
+    caption = "The grid (orange) around each initial eye (blue), and four of the most extreme faces that it gives."
+    return _plan("The grid", caption, [cases(row) for row in {row.r: row for row in rows}.values()], distinct=False)
 
 
 def _outcomes(rows: list[_Row]) -> list[Plan]:
     kinds: list[tuple[str, str, Callable[[Array, Array], Array]]] = [
         (
             "Rescued probes",
-            "The single alignment matched the wrong person, and a perturbed face the right one. Largest gains first.",
+            "The single alignment matched the wrong person, and a perturbed face the right one. The largest gains.",
             lambda before, after: (before - 1) * (after == 1),
         ),
         (
             "Degraded probes",
-            "The single alignment was right, but a perturbed face came closer to someone else. Largest losses first.",
+            "The single alignment was right, but a perturbed face came closer to someone else. The largest losses.",
             lambda before, after: (after - 1) * (before == 1),
         ),
         (
             "Probes that still fail",
-            "Wrong however they were aligned, so the cause is likely to be pose, light or expression. Worst first.",
+            "Wrong before and after perturbation, so look for a cause in pose, light or expression. The worst ranks.",
             lambda before, after: (after - 1) * (before > 1),
         ),
     ]
     plans = [_plan(title, caption, [_changes(row, score) for row in rows]) for title, caption, score in kinds]
-    return [*plans, _plan("Missed probes", "Matched to the wrong person. Worst first.", list(map(_misses, rows)))]
+    return [*plans, _plan("Missed probes", "Matched to the wrong person. The worst ranks.", list(map(_misses, rows)))]
 
 
 def _changes(row: _Row, score: Callable[[Array, Array], Array]) -> Iterator[Case]:
@@ -195,7 +210,7 @@ def _misses(row: _Row) -> Iterator[Case]:
         yield Case(label=f"{row.label}: rank {rank[p]:,}", views=[probe, *row.best_match(c, p), *row.mate(c, p)])
 
 
-def _failures(dataset: xr.Dataset) -> CaseSection:
+def _failures(dataset: xr.Dataset, training: Mapping[str, str]) -> CaseSection:
     """A row for each image and reason, with the eye sources and recognizers that it failed for."""
     rows: list[list[str]] = []
     total = 0
@@ -209,4 +224,6 @@ def _failures(dataset: xr.Dataset) -> CaseSection:
             where = codes[..., index] == code
             sources, users = ", ".join(eyes[where.any(0)]), ", ".join(recognizers[where.any(1)])
             rows.append([str(dataset[role].values[index]), role, dataset.attrs["failures"][code], sources, users])
-    return failure_section(("Image", "Role", "Reason", "Eyes", "Recognizers"), rows, total)
+    left_out = ([name, "train", reason, "", ""] for name, reason in training.items())
+    headers = ("Image", "Role", "Reason", "Eyes", "Recognizers")
+    return failure_section(headers, chain(rows, left_out), total + len(training))

@@ -1,0 +1,23 @@
+"""The pages of a real run on generated faces."""
+
+import csv
+from pathlib import Path
+
+from faceflow import evaluate
+
+
+def test_names_and_faces_are_in_the_cases_alone(small_set, client, tmp_path):
+    results = evaluate({"manifest": small_set, "perturbation": {"points": 5}}, tmp_path, client)
+    folder = Path(results.url)
+    with Path(small_set).open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    images = {Path(row["image"]).name for row in rows}
+    shared = [folder / "report.html", *folder.glob("tables/*"), *folder.glob("figures/*.svg")]
+    text = "".join(path.read_text("utf-8") for path in shared)
+    assert [name for name in {*images, *(row["subject"] for row in rows), str(small_set)} if name in text] == []
+    assert "data:image" not in text
+    assert "Synthetic faces." in (folder / "figures/cmc.svg").read_text("utf-8")
+    cases = (folder / "cases.html").read_text("utf-8")
+    assert any(name in cases for name in images)
+    assert "data:image/jpeg" in cases
+    assert "Synthetic data" in results._repr_html_()
