@@ -27,7 +27,8 @@ def register(app: typer.Typer) -> None:
         rate: Annotated[
             list[str] | None,
             typer.Option(
-                metavar="NAME", help="A rate to judge; repeatable. Default: rank1, eer, fnmr@1e-3, failure_rate."
+                metavar="NAME",
+                help="A rate to judge; repeatable. Default: rank1 or accuracy, eer, fnmr@1e-3, failure_rate.",
             ),
         ] = None,
         as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every probe that changed.")] = False,
@@ -42,7 +43,7 @@ def register(app: typer.Typer) -> None:
             print(json.dumps(runs | comparison, indent=1))
         else:
             which = " to ".join(dict.fromkeys(runs.values()))
-            print(f"Run {which}, on {comparison['common']:,} common test images. Changes are in points.")
+            print(f"Run {which}, on {comparison['common']:,} common {comparison['of']}. Changes are in points.")
             for line in (*(line for row in comparison["rows"] for line in _row_lines(row)), "", *comparison["notes"]):
                 print(line)
             print("Regression: a rate is significantly worse." if comparison["regression"] else "No regression.")

@@ -61,15 +61,22 @@ class Bootstrap:
         """(resamples, k) draws of k `rates` among `total` pairs of subjects.
 
         `events` (units, k) and `pairs` (units,) count a pair under each of its subjects. Its weight is the product of
-        theirs, to first order, which turns all resamples into one matrix product.
+        theirs, to first order, which turns all resamples into one matrix product. The order is taken on the arcsine
+        scale, on which the spread depends little on the rate.
         """
-        influence = (events - np.outer(pairs, rates)) / total
-        return np.asarray(np.clip(rates + self.weights.T @ influence, 0, 1))
+        slope = 2 * total * np.sqrt(np.maximum(rates * (1 - rates), np.finfo(float).eps))
+        influence = (events - np.outer(pairs, rates)) / slope
+        angles = np.arcsin(np.sqrt(rates)) + self.weights.T @ influence
+        return np.asarray(np.sin(np.clip(angles, 0, np.pi / 2)) ** 2)
 
     def pair_rate(self, rate: float, events: Array, pairs: Array, total: int) -> Estimate:
-        """One rate among pairs, such as an FMR, with `events` (units,). What is unseen here is one pair."""
+        """One rate among pairs, such as an FMR, with `events` (units,).
+
+        The unseen subject is not wrong in every pair here, but in as many more than the mean as the worst one seen.
+        """
         draws = self.pair_draws(np.array([rate]), events[:, None], pairs, total)[:, 0]
-        return Estimate(rate, draws, self._unseen / (self._unseen + total))
+        unseen = self._unseen * max(1.0, (events - rate * pairs).max())
+        return Estimate(rate, draws, unseen / (unseen + total))
 
     def interval(self, estimate: Estimate | None) -> list[float] | None:
         if estimate is None:

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.matching.binning import BINS, edges
 from faceflow.metrics.verification import Bins, Scores
 
-_LOW_BITS = 13  # leaves 10 bits of mantissa: a bin is at most a thousandth of its value wide
-_KEYS = 1 << (32 - _LOW_BITS)
+_LOW_BITS = 33 - BINS.bit_length()
 _CHUNK = 1 << 20
 
 
@@ -26,12 +26,12 @@ def condense(
 
     `impostor` is called twice, and yields the same blocks of distances each time. NaN is left out.
     """
-    counts = np.zeros(_KEYS, np.int64)
+    counts = np.zeros(BINS, np.int64)
     for chunk in _chunks(impostor()):
-        counts += np.bincount(_keys(chunk), minlength=_KEYS)
+        counts += np.bincount(_keys(chunk), minlength=BINS)
     keys = np.flatnonzero(counts)
-    coarse = _bins(keys, counts[keys])
-    wanted = np.zeros(_KEYS, bool)
+    coarse = _in_order(*edges(keys), counts[keys])
+    wanted = np.zeros(BINS, bool)
     wanted[_keys(coarse.low[_of_interest(coarse, genuine, fmr_targets, thresholds)])] = True
     # NaN, the infinities and both zeros share their keys with values that order differently.
     wanted[_keys(np.array([0, -0.0, np.inf, -np.inf], np.float32))] = True
@@ -41,7 +41,8 @@ def condense(
         values, place = np.unique(np.concatenate([values, found]), return_inverse=True)
         repeats = np.bincount(place, np.concatenate([repeats, times]))
     keys = keys[~wanted[keys]]
-    return _in_order(*map(np.concatenate, zip(_bins(keys, counts[keys]), (values, values, repeats), strict=True)))
+    rest, exact = (*edges(keys), counts[keys]), (values, values, repeats)
+    return _in_order(*map(np.concatenate, zip(rest, exact, strict=True)))
 
 
 def _chunks(blocks: Iterable[Array]) -> Iterator[Array]:
@@ -55,13 +56,6 @@ def _chunks(blocks: Iterable[Array]) -> Iterator[Array]:
 
 def _keys(distances: Array) -> Array:
     return np.right_shift(distances.view(np.uint32), _LOW_BITS, dtype=np.intp)
-
-
-def _bins(keys: Array, counts: Array) -> Bins:
-    first = keys.astype(np.uint32) << _LOW_BITS
-    inner, outer = first.view(np.float32), (first | ((1 << _LOW_BITS) - 1)).view(np.float32)
-    outer = np.where(np.isinf(inner), inner, outer)
-    return _in_order(np.minimum(inner, outer), np.maximum(inner, outer), counts)
 
 
 def _in_order(low: Array, high: Array, counts: Array) -> Bins:

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-import fsspec
 import numpy as np
 import xarray as xr
 
@@ -15,7 +14,7 @@ from faceflow.datasets.score_files import bee, bob
 from faceflow.datasets.score_files.lines import cells, lines
 from faceflow.datasets.score_files.matrix import Pairs, Side
 from faceflow.errors import InputError, suggestion
-from faceflow.locations import parent
+from faceflow.locations import open_filesystem, parent
 from faceflow.studies.statistics.run import FACTORS, RANKING_COMMITTEES
 
 SUFFIXES = {"csv": ".csv", "bob": ".csv", "bee": ".mtx"}
@@ -42,7 +41,7 @@ def export(dataset: xr.Dataset, format_name: str, path: str, only: Mapping[str, 
         raise InputError(f"There is no format {format_name!r}. {suggestion(format_name, SUFFIXES)}")
     probes, gallery, rows = _contents(dataset)
     rows = _chosen(rows, only or {})
-    filesystem, bare = fsspec.url_to_fs(path)
+    filesystem, bare = open_filesystem(path)
     is_folder = filesystem.isdir(bare)
     if format_name == "csv":
         files = [_write(f"{path}/distances.csv" if is_folder else path, _table(probes, gallery, rows))]
@@ -70,8 +69,8 @@ def _contents(dataset: xr.Dataset) -> tuple[Side, Side, list[_Row]]:
         part = dataset.isel(dict(zip(factors, index, strict=True)))
         return _Row({factor: str(part[factor].values) for factor in factors}, partial(pairs, part))
 
-    if "ran" in dataset and "candidate_entry" in dataset:
-        pairs = _matrix if "distance" in dataset else _candidates
+    if "pair_distance" in dataset or "candidate_entry" in dataset:
+        pairs = _listed if "pair_distance" in dataset else _matrix if "distance" in dataset else _candidates
         rows = [row(FACTORS, index, pairs) for index in np.argwhere(dataset["ran"].values)]
         return side("probe", "probe_subject"), side("gallery", "gallery_subject"), rows
     if "case" in dataset.dims and "distance" in dataset:
@@ -91,6 +90,11 @@ def _candidates(row: xr.Dataset) -> Pairs:
     entry = row["candidate_entry"].values
     listed = entry >= 0
     return Pairs(np.nonzero(listed)[0], entry[listed], row["candidate_distance"].values[listed])
+
+
+def _listed(row: xr.Dataset) -> Pairs:
+    order = np.argsort(row["pair_probe"].values, kind="stable")
+    return Pairs(*(row[name].values[order] for name in ("pair_probe", "pair_entry", "pair_distance")))
 
 
 def _each_pair_once(row: xr.Dataset) -> Pairs:
@@ -123,7 +127,7 @@ def _table(probes: Side, gallery: Side, rows: list[_Row]) -> Iterator[bytes]:
 
 def _notes(dataset: xr.Dataset, rows: list[_Row]) -> list[str]:
     notes = []
-    if "distance" not in dataset:
+    if "impostor_count" in dataset:
         notes.append(
             f"The run is too large to keep every distance: these are each probe's {dataset.sizes['candidate']} best "
             "candidates. They give the CMC's first ranks, but no error rate."
@@ -135,7 +139,7 @@ def _notes(dataset: xr.Dataset, rows: list[_Row]) -> list[str]:
 
 def _write(url: str, content: Iterable[bytes]) -> str:
     """The file appears whole or not at all."""
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = open_filesystem(url)
     unfinished = f"{path}.partial"
     try:
         if "file" in filesystem.protocol:

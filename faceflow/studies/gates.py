@@ -10,7 +10,7 @@ from faceflow.errors import InputError, suggestion
 from faceflow.experiment.gates import Gates, Rule
 from faceflow.experiment.statistics import Statistics
 from faceflow.locations import read_bytes
-from faceflow.studies.comparison.outcomes import ROW_FACTORS, Outcome, label, on_common, outcomes, tested
+from faceflow.studies.comparison.outcomes import NOUNS, ROW_FACTORS, Outcome, label, on_common, outcomes, tested
 from faceflow.studies.statistics.rates import WITHOUT_DISTANCES, known_rate, rates_of, worsening
 from faceflow.studies.statistics.run import RANKING_COMMITTEES
 
@@ -83,9 +83,10 @@ class _Baseline:
         self._problem = "the baseline has no such row or rate"
         try:  # whatever has happened to the baseline, this run is still published
             before, after = on_common(open_results(_baseline_url(gates, store_url)).arrays, dataset)
-            self._common = after.sizes[tested(after)]
-            if not self._common:
-                raise InputError("the runs have no test image in common")
+            count, noun = after.sizes[tested(after)], NOUNS[tested(after)]
+            if not count:
+                raise InputError(f"the runs have no {noun} in common")
+            self._common = f"{count:,} common {noun}"
             self._before, self._after = outcomes(before, settings, rows), outcomes(after, settings, rows)
         except (InputError, OSError, ValueError) as error:
             self._problem = str(error).rstrip(".")
@@ -96,7 +97,7 @@ class _Baseline:
         if before is None or after is None:
             return None, f"cannot be compared with baseline {self.run}: {self._problem}"
         change = f"went from {_percent(before)} in baseline {self.run} to {_percent(after)}"
-        return worsening(rate, after - before), f"{change} on {self._common:,} common test images"
+        return worsening(rate, after - before), f"{change} on {self._common}"
 
 
 def _judge(rule: Rule, row: Mapping[str, Any] | None, baseline: _Baseline | None) -> Iterator[Verdict]:

@@ -32,25 +32,27 @@ def test_one_trial_a_subject_gives_mcnemars_p_value(gained, lost):
     assert (difference.interval[0] < 0 < difference.interval[1]) == (difference.p_value > 0.05)
 
 
-def test_intervals_cover_the_true_rates_when_subjects_differ():
+@pytest.mark.parametrize(("subjects", "images", "fmr"), [(15, 4, 0.05), (40, 10, 0.01), (100, 2, 0.001)])
+def test_intervals_cover_the_true_rates_when_subjects_differ(subjects, images, fmr):
     """Some subjects are hard to match and some are easy to imitate, so their pairs are far from independent."""
-    subject = np.repeat(np.arange(50), 3)
+    subject = np.repeat(np.arange(subjects), images)
     same = subject[:, None] == subject
-    threshold = stats.norm.ppf(0.05)
-    truth = [stats.norm.cdf(-1), stats.norm.sf(threshold + 2), 0.05, stats.norm.sf(threshold + 2)]
+    threshold = stats.norm.ppf(fmr)
+    truth = [stats.norm.cdf(-1), stats.norm.sf(threshold + 2), fmr, stats.norm.sf(threshold + 2)]
     covered, widths = [], []
-    for seed in range(100):
-        random, bootstrap = np.random.default_rng(seed), Bootstrap(50, resamples=400, seed=seed)
-        hard, easy = random.standard_normal((2, 50))[:, subject]
+    for seed in range(200):
+        random, bootstrap = np.random.default_rng(seed), Bootstrap(subjects, resamples=400, seed=seed)
+        hard, easy = random.standard_normal((2, subjects))[:, subject]
         effect = np.where(same, np.sqrt(0.5) * hard - 2, 0.5 * (easy[:, None] + easy))
         pairs = Comparisons.of_all_pairs(bootstrap, effect + random.normal(0, np.sqrt(0.5), same.shape), subject)
-        estimates = pairs.eer(), pairs.fnmr_at_fmr(0.05), pairs.fmr(threshold), pairs.fnmr(threshold)
+        estimates = pairs.eer(), pairs.fnmr_at_fmr(fmr), pairs.fmr(threshold), pairs.fnmr(threshold)
         low, high = np.array([bootstrap.interval(estimate) for estimate in estimates]).T
         covered.append((low <= truth) & (truth <= high))
         widths.append((high - low, [estimate.value for estimate in estimates]))
-    assert np.mean(covered, axis=0).min() >= 0.85
+    print("Coverage of EER, FNMR at FMR, FMR and FNMR:", np.mean(covered, axis=0))
+    assert np.mean(covered, axis=0).min() >= 0.88
     width, spread = np.mean(widths, axis=0)[0], np.std(widths, axis=0)[1]
-    assert (width < 1.5 * 3.92 * spread).all()
+    assert (width < 2 * 3.92 * spread).all()
 
 
 def test_a_perfect_system_still_has_an_open_interval():

@@ -68,3 +68,11 @@ def without_matrix(dataset, width=0.01):
     counts = np.apply_along_axis(lambda row: np.histogram(row, edges)[0], -1, dataset.distance.values[..., impostor])
     binned = dataset.drop_vars("distance").assign(impostor_count=((*ROW, "bin"), counts))
     return binned.assign_coords(bin_low=("bin", edges[:-1]), bin_high=("bin", edges[1:]))
+
+
+def with_misses(missed, probes=range(40)):
+    """Forty subjects, each probe at rank 1 but the `missed` ones, which are last."""
+    distance = 1 - np.eye(40)
+    distance[list(missed), list(missed)] = 2
+    probes = list(probes)
+    return results_of(distance[probes], probes, range(40)).assign_coords(probe=[f"{i}.jpg" for i in probes])

@@ -5,20 +5,13 @@ import xarray as xr
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.studies.comparison.compare import compare
-from tests.studies.made_up_results import random_results, results_of, without_matrix
+from faceflow.studies.export import export
+from tests.studies.made_up_results import ROW, random_results, results_of, with_misses, without_matrix
 
 
 def changes(comparison):
     (row,) = comparison["rows"]
     return {change["rate"]: change for change in row["rates"]}
-
-
-def with_misses(missed, probes=range(40)):
-    """Forty subjects, each probe at rank 1 but the `missed` ones, which are last."""
-    distance = 1 - np.eye(40)
-    distance[missed, missed] = 2
-    probes = list(probes)
-    return results_of(distance[probes], probes, range(40)).assign_coords(probe=[f"{i}.jpg" for i in probes])
 
 
 @pytest.mark.parametrize(("lost", "regression"), [(0, False), (5, False), (6, True)])
@@ -38,8 +31,8 @@ def test_only_common_probes_count_wherever_they_stand():
     ]
     (row,) = comparison["rows"]
     assert ([one["probe"] for one in row["lost"]], [one["probe"] for one in row["gained"]]) == (["25.jpg"], ["20.jpg"])
-    assert "10 test images of the first run and 10 of the second" in comparison["notes"][0]
-    with pytest.raises(InputError, match="share no test image"):
+    assert "10 probes of the first run and 10 of the second" in comparison["notes"][0]
+    with pytest.raises(InputError, match="share no probes"):
         compare(with_misses([], range(5)), with_misses([], range(5, 9)), Statistics())
 
 
@@ -86,3 +79,30 @@ def test_facial_regions():
     assert {change["difference"] for row in same["rows"] for change in row["rates"]} == {0}
     with pytest.raises(InputError, match="different studies"):
         compare(run, random_results(4), Statistics())
+
+
+def test_pair_lists_are_compared_and_exported(tmp_path):
+    images, same = np.arange(80), np.arange(80) % 2 == 0
+    right = np.where(same, 0.0, 1.0)
+    run = xr.Dataset(
+        {
+            "ran": (ROW, [[[True, True]]]),
+            "pair_distance": ((*ROW, "pair"), [[[right, np.where(images % 4 == 0, 2, right)]]]),
+            "faces": (ROW[:2], [[80]]),
+        },
+        {
+            **dict(zip(ROW, [["pca"], ["marked"], ["single", "nearest"]], strict=True)),
+            **{side: [f"{side}{i}" for i in images] for side in ("probe", "gallery")},
+            "probe_subject": ("probe", np.where(same, images, -images).astype(str)),
+            "gallery_subject": ("gallery", images.astype(str)),
+            **dict.fromkeys(("pair_probe", "pair_entry"), ("pair", images)),
+            "same": ("pair", same),
+            "fold": ("pair", images // 40),
+        },
+    )
+    comparison = compare(run, run.isel(pair=slice(75, 3, -1)), Statistics(), rows=("single", "nearest"))
+    accuracy = changes(comparison)["accuracy"]
+    assert (comparison["common"], accuracy["first"], accuracy["second"], accuracy["verdict"]) == (72, 1, 0.75, "worse")
+    export(run.isel(pair=[3, 0]), "bob", str(tmp_path / "out.csv"), {"committee": "nearest"})
+    lines = (tmp_path / "out.csv").read_text().splitlines()
+    assert lines[1:] == ["probe0,0,gallery0,0,-2.0", "probe3,-3,gallery3,3,-1.0"]

@@ -11,6 +11,7 @@ import xarray as xr
 from faceflow.datasets.score_files import bob, matrix, read_scores
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
+from faceflow.experiment.storage import Storage
 from faceflow.studies.export import export
 from faceflow.studies.scores import dataset as score_dataset
 from faceflow.studies.statistics import describe
@@ -182,7 +183,7 @@ def test_bad_bee_files_are_refused(tmp_path, file, damage, message):
 def test_a_file_too_large_to_keep_gives_the_same_rates(tmp_path, monkeypatch):
     export(random_results(110, probes_each=2, strangers=10), "bee", str(tmp_path / "out.mtx"))
     whole = row_of(tmp_path / "out.mtx", threshold=-2.0)
-    monkeypatch.setattr(score_dataset, "MOST_STORED", 0)
+    monkeypatch.setattr(score_dataset, "STORAGE", Storage(matrix_pairs=0))
     monkeypatch.setattr(matrix, "BLOCK_CELLS", 5000)
     binned = row_of(tmp_path / "out.mtx", threshold=-2.0)
     assert binned["deployed"]["fmr_interval"] is None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from xml.sax.saxutils import quoteattr
 
-import fsspec
 import numpy as np
 
 from faceflow.arrays import Array
@@ -14,7 +13,7 @@ from faceflow.datasets.importers.bee import Presentations as Presentations
 from faceflow.datasets.problems import Problems
 from faceflow.datasets.score_files.matrix import Block, Pairs, ScoreFile, Side, probe_blocks, subject_numbers
 from faceflow.errors import InputError
-from faceflow.locations import parent, resolve
+from faceflow.locations import open_filesystem, parent, resolve
 
 MATE, NON_MATE = 0xFF, 0x7F
 START = re.compile(rb"[SD]2\r?\n")
@@ -73,7 +72,7 @@ class _Matrix:
 
     @classmethod
     def open(cls, url: str, cell: bytes) -> "_Matrix":
-        filesystem, path = fsspec.url_to_fs(url)
+        filesystem, path = open_filesystem(url)
         if not filesystem.isfile(path):
             raise InputError(f"{url} does not exist. Check the path.")
         with filesystem.open(path, "rb") as file:
@@ -91,7 +90,7 @@ class _Matrix:
         return cls(url, header[1] == b"S", target, query, shape, dtype, header.end())
 
     def rows(self, rows: range) -> Array:
-        filesystem, path = fsspec.url_to_fs(self.url)
+        filesystem, path = open_filesystem(self.url)
         start, end = (self.start + row * self.shape[1] * self.dtype.itemsize for row in (rows.start, rows.stop))
         return np.frombuffer(filesystem.cat_file(path, start=start, end=end), self.dtype).reshape(len(rows), -1)
 
@@ -134,7 +133,7 @@ def _compared(mask: _Matrix, rows: range, probe_subject: Array, gallery_subject:
 
 
 def _exists(url: str) -> bool:
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = open_filesystem(url)
     return bool(filesystem.isfile(path))
 
 

@@ -10,13 +10,13 @@ import numpy as np
 from faceflow.errors import InputError, suggestion
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.identification import mcnemar
-from faceflow.studies.comparison.outcomes import Outcome, labels, on_common, outcomes, tested
+from faceflow.studies.comparison.outcomes import NOUNS, Outcome, labels, on_common, outcomes, tested
 from faceflow.studies.statistics.rates import known_rate, worsening
 
 if TYPE_CHECKING:
     import xarray as xr
 
-DEFAULT_RATES = ("rank1", "eer", "fnmr@1e-3", "failure_rate")
+DEFAULT_RATES = ("rank1", "accuracy", "eer", "fnmr@1e-3", "failure_rate")
 
 
 class RateChange(TypedDict):
@@ -44,7 +44,8 @@ class RowComparison(TypedDict):
 
 
 class Comparison(TypedDict):
-    common: int  # probes or, in the components study, test images
+    common: int
+    of: str  # what `common` counts: "probes", "test images" or "pairs"
     rows: list[RowComparison]
     regression: bool
     notes: list[str]
@@ -65,7 +66,7 @@ def compare(
     pairs = _row_pairs(labels(first), labels(second), rows)
     dimension = tested(other)
     if not other.sizes[dimension]:
-        raise InputError("The runs share no test image with the same name and subject, so nothing can be paired.")
+        raise InputError(f"The runs share no {NOUNS[dimension]} with the same names and subjects: nothing to pair.")
     before = outcomes(one, settings, {pair[0] for pair in pairs})
     after = outcomes(other, settings, {pair[1] for pair in pairs})
     names = other[dimension].values.tolist()
@@ -86,7 +87,7 @@ def compare(
     if not rows and (alone := {*before, *after} ^ {*labels(first), *labels(second)}):
         notes.append(f"In one run only, so not compared: {', '.join(sorted(alone))}.")
     regression = any(change["verdict"] == "worse" for change in changes)
-    return Comparison(common=len(names), rows=compared, regression=regression, notes=notes)
+    return Comparison(common=len(names), of=NOUNS[dimension], rows=compared, regression=regression, notes=notes)
 
 
 def _row_pairs(first: list[str], second: list[str], rows: tuple[str, str] | None) -> list[tuple[str, str]]:
@@ -155,9 +156,9 @@ def _notes(first: xr.Dataset, second: xr.Dataset, common: int) -> list[str]:
     notes = []
     alone = [run.sizes[tested(run)] - common for run in (first, second)]
     if any(alone):
-        notes.append(f"Left out: {alone[0]:,} test images of the first run and {alone[1]:,} of the second.")
-        if "distance" not in first or "distance" not in second:
+        notes.append(f"Left out: {alone[0]:,} {NOUNS[tested(first)]} of the first run and {alone[1]:,} of the second.")
+        if "impostor_count" in first or "impostor_count" in second:
             notes.append("A large run's impostor distances are binned, and still cover all of its probes.")
-    if "gallery" in first.dims and set(first["gallery"].values.tolist()) != set(second["gallery"].values.tolist()):
+    if tested(first) == "probe" and set(first["gallery"].values.tolist()) != set(second["gallery"].values.tolist()):
         notes.append(f"The galleries differ ({first.sizes['gallery']:,} and {second.sizes['gallery']:,} entries).")
     return notes

@@ -13,6 +13,7 @@ from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
 from faceflow.metrics.comparisons import Comparisons
+from faceflow.studies.pairs.measurement import measure as measure_pairs
 from faceflow.studies.statistics.measurement import Measurement
 from faceflow.studies.statistics.rates import rates_of
 from faceflow.studies.statistics.run import FACTORS, Run
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 ROW_FACTORS = (*FACTORS, "case")
+
+NOUNS = {"probe": "probes", "image": "test images", "pair": "pairs"}
 
 
 @dataclass(frozen=True)
@@ -37,16 +40,18 @@ def label(row: Mapping[str, Any]) -> str:
 
 
 def tested(dataset: xr.Dataset) -> str:
-    """The dimension of the images that were tested."""
+    """The dimension of what was tested."""
+    if "pair_distance" in dataset:
+        return "pair"
     if "ran" in dataset and "genuine" in dataset:
         return "probe"
     if "case" in dataset.dims and "distance" in dataset:
         return "image"
-    raise InputError("Only runs of the perturbation and components studies, and of score files, can be compared.")
+    raise InputError("A run of this study has no rates to pair. Compare the two reports instead.")
 
 
 def labels(dataset: xr.Dataset) -> list[str]:
-    if tested(dataset) == "probe":
+    if "ran" in dataset:
         factors, ran = FACTORS, dataset["ran"].values
         names = [dataset[factor].values for factor in factors]
     else:
@@ -55,17 +60,23 @@ def labels(dataset: xr.Dataset) -> list[str]:
 
 
 def on_common(first: xr.Dataset, second: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
-    """Both cut to the test images that have the same name and subject in each (and a mate in both or neither)."""
-    dimension = tested(first)
-    if tested(second) != dimension:
+    """Both cut to the probes, images or listed pairs that they share. A probe must have a mate in both or neither."""
+    if tested(first) != tested(second):
         raise InputError("The two runs are of different studies, so they have no result row in common.")
-    fields = ("probe", "probe_subject", "mated") if dimension == "probe" else ("image", "subject")
-    one, other = (
-        {key: place for place, key in enumerate(zip(*(run[field].values.tolist() for field in fields), strict=True))}
-        for run in (first, second)
-    )
+    one, other = (_places(run) for run in (first, second))
     places = np.array([(one[key], place) for key, place in other.items() if key in one], np.intp).reshape(-1, 2)
     return _cut(first, places[:, 0]), _cut(second, places[:, 1])
+
+
+def _places(dataset: xr.Dataset) -> dict[object, int]:
+    """Where each test stands, by what makes it the same test in another run."""
+    if tested(dataset) == "pair":
+        images = [dataset["probe"][dataset["pair_probe"]], dataset["gallery"][dataset["pair_entry"]]]
+        fields = [*images, dataset["same"], dataset["fold"]]
+    else:
+        names = ("probe", "probe_subject", "mated") if tested(dataset) == "probe" else ("image", "subject")
+        fields = [dataset[name] for name in names]
+    return {key: place for place, key in enumerate(zip(*(field.values.tolist() for field in fields), strict=True))}
 
 
 def _cut(dataset: xr.Dataset, places: Array) -> xr.Dataset:
@@ -73,6 +84,8 @@ def _cut(dataset: xr.Dataset, places: Array) -> xr.Dataset:
         return dataset
     if tested(dataset) == "image":
         return dataset.isel(image=places, other=places)
+    if tested(dataset) == "pair":
+        return dataset.isel(pair=places)
     renumbered = np.full(dataset.sizes["probe"], -1)
     renumbered[places] = np.arange(len(places))
     probe = renumbered[dataset["genuine_probe"].values]
@@ -83,6 +96,11 @@ def outcomes(dataset: xr.Dataset, settings: Statistics, wanted: Collection[str])
     """Of the rows whose labels are `wanted`. Those of two runs from `on_common` are paired."""
     if tested(dataset) == "image":
         return _of_regions(dataset, settings, wanted)
+    if tested(dataset) == "pair":
+        if len(np.unique(dataset["fold"].values)) < 2:
+            raise InputError("The pairs that the runs share lie in one fold, and accuracy needs two.")
+        rows = measure_pairs(dataset, settings)
+        return {label(row.key): Outcome(rates_of(row.result), row.estimates, row.bootstrap) for row in rows}
     run = Run(dataset, settings)
     measurements = (Measurement(row) for row in run.rows() if label(row.key) in wanted)
     return {

@@ -1,5 +1,6 @@
 """A score file as the results.zarr of a run with one result row, read a block of probes at a time."""
 
+import hashlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,13 +8,13 @@ import xarray as xr
 
 from faceflow.arrays import Array, Arrays
 from faceflow.datasets.score_files.matrix import Block, ScoreFile, subject_numbers
+from faceflow.experiment.storage import Storage
 from faceflow.metrics.histogram import condense
 from faceflow.metrics.identification import mate_ranks
 from faceflow.studies.statistics.rates import FMR_TARGETS
 from faceflow.studies.statistics.run import FACTORS
 
-MOST_STORED = 2_000_000
-CANDIDATES = 20
+STORAGE = Storage()
 EYES = "given"
 _SEARCH_COVERS = 0.9
 """Probes that met less of the gallery than this were not searched for: their ranks would flatter the system."""
@@ -23,14 +24,15 @@ def results_of(scores: ScoreFile, name: str, threshold: float | None = None) -> 
     """Where the matrix is too large to keep, the rates at the reported thresholds and at `threshold` stay exact."""
     probe_subject, gallery_subject = subject_numbers(scores.probes, scores.gallery)
     shape = len(probe_subject), len(gallery_subject)
-    parts, kept = [], []
+    parts, kept, digest = [], [], hashlib.sha256()
     attempted, enrolled, compared = np.zeros(shape[1], bool), np.zeros(shape[1], bool), 0
     for block in scores.blocks():
         parts.append(_of_probes(block, probe_subject[block.probes], gallery_subject))
         attempted |= block.compared[~parts[-1]["failed"]].any(axis=0)
         enrolled |= ~np.isnan(block.distance).all(axis=0)
         compared += int(np.count_nonzero(block.compared))
-        kept += [block] if shape[0] * shape[1] <= MOST_STORED else []
+        digest.update(block.distance.data)
+        kept += [block] if STORAGE.keeps_matrix(*shape) else []
     joined = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
     def of_row(values: Array, *dims: str, factors: int = 3) -> xr.Variable:
@@ -71,7 +73,8 @@ def results_of(scores: ScoreFile, name: str, threshold: float | None = None) -> 
         **{key: of_row(joined[key], "probe", "candidate") for key in ("candidate_entry", "candidate_distance")},
     }
     searches = compared >= _SEARCH_COVERS * shape[0] * (shape[1] - 1)
-    return xr.Dataset(variables, coords, {"failures": ["", "no score"], "searches": searches, "compared": compared})
+    attrs = {"failures": ["", "no score"], "searches": searches, "compared": compared}
+    return xr.Dataset(variables, coords, attrs | {"fingerprint": digest.hexdigest()[:32]})
 
 
 def _of_probes(block: Block, probe_subject: Array, gallery_subject: Array) -> Arrays:
@@ -83,7 +86,7 @@ def _of_probes(block: Block, probe_subject: Array, gallery_subject: Array) -> Ar
     order = order[~np.isnan(genuine[order])]
     found, first = np.unique(probe[order], return_index=True)
     mate_entry[found] = entry[order[first]]
-    count = min(CANDIDATES, distance.shape[1])
+    count = min(STORAGE.candidates, distance.shape[1])
     best = np.sort(np.argpartition(distance, count - 1, axis=1)[:, :count], axis=1)
     best = np.take_along_axis(best, np.argsort(np.take_along_axis(distance, best, 1), axis=1, kind="stable"), 1)
     nearest = np.take_along_axis(distance, best, 1)

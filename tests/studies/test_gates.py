@@ -1,0 +1,85 @@
+import pydantic
+import pytest
+
+from faceflow.engine.publishing import publish
+from faceflow.engine.store import Store
+from faceflow.errors import InputError
+from faceflow.experiment.gates import Gates
+from faceflow.experiment.statistics import Statistics
+from faceflow.studies.gates import judge, validate
+from faceflow.studies.results import dataset_files
+from faceflow.studies.statistics import describe
+from tests.studies.made_up_results import random_results, with_misses
+
+
+def verdicts(dataset, store, baseline=None, **rule):
+    gates = Gates(baseline=baseline, rules=[rule])
+    validate(gates, str(store))
+    return judge(gates, describe(dataset, Statistics()), dataset, str(store))
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Its run "pinned" has probes 0 to 29, and misses the first five."""
+    Store(tmp_path).create()
+    files = dataset_files("results", with_misses(range(5), range(30)))
+    publish(Store(tmp_path), {"format": 1, "run": "pinned", "study": "perturbation"}, files, [], [])
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("rule", "passed", "message"),
+    [
+        ({"rate": "rank1", "at_least": 0.9}, True, "rank1 is 90 %; it must be at least 90 %."),
+        ({"rate": "rank1", "at_least": 0.91}, False, "rank1 is 90 %; it must be at least 91 %."),
+        ({"rate": "failure_rate", "at_most": 0}, True, "failure_rate is 0 %"),
+        ({"rate": "FNMR @ 0.01", "at_most": 0.05}, False, "fnmr@1e-2 is 10 %"),
+        ({"rate": "fnmr@1e-6", "at_most": 1}, False, "not measurable"),
+        ({"rate": "rank1", "at_least": 0, "eyes": "detected"}, False, "no result row"),
+    ],
+)
+def test_limits(tmp_path, rule, passed, message):
+    (verdict,) = verdicts(with_misses(range(4)), tmp_path, **rule)
+    assert verdict["passed"] == passed
+    assert message in verdict["message"]
+
+
+def test_an_error_rate_spares_the_committees_that_only_rank(tmp_path):
+    dataset = random_results(10, apart=(3, 3), committees=("single", "vote"))
+    assert [one["row"] for one in verdicts(dataset, tmp_path, rate="eer", at_most=1)] == ["pca/marked/single"]
+    assert len(verdicts(dataset, tmp_path, rate="rank1", at_least=0)) == 2
+
+
+@pytest.mark.parametrize(("rate", "drop"), [("rank1", 0.1), ("fnmr@1e-2", 0.1), ("failure_rate", 0)])
+def test_a_drop_is_judged_on_the_common_probes(store, rate, drop):
+    """Of the twenty in common, two are lost. The five old misses have left, and the new probes are all misses."""
+    dataset = with_misses([10, 11, *range(30, 40)], range(39, 9, -1))
+    (verdict,) = verdicts(dataset, store, "pinned", rate=rate, max_drop=0.1)
+    assert verdict["passed"]
+    assert verdict["value"] == pytest.approx(drop)
+    assert "20 common" in verdict["message"]
+    assert verdicts(dataset, store, "pinned", rate=rate, max_drop=0.09)[0]["passed"] == (drop == 0)
+
+
+def test_a_baseline_that_cannot_be_compared_breaks_the_gate(store):
+    (verdict,) = verdicts(with_misses([], range(30, 40)), store, "pinned", rate="rank1", max_drop=1)
+    assert not verdict["passed"]
+    assert "no probes in common" in verdict["message"]
+    (store / "runs/pinned/results.zarr/rank/zarr.json").unlink()
+    (verdict,) = verdicts(with_misses([]), store, "pinned", rate="rank1", max_drop=1)
+    assert not verdict["passed"]
+    assert "damaged" in verdict["message"]
+
+
+def test_mistakes_are_refused_before_any_work(store):
+    rule = {"rate": "rank1", "at_least": 0.5}
+    for gates, message in [
+        (Gates(rules=[rule | {"rate": "rank_1"}]), "rule 1: .* Did you mean 'rank1'"),
+        (Gates(rules=[rule, rule | {"recognizer": "pcb"}]), "rule 2: .* Did you mean 'pca'"),
+        (Gates(baseline="gone"), "has no run 'gone'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            validate(gates, str(store), {"recognizer": ["pca"]})
+    for wrong in ({"rate": "rank1"}, rule | {"at_least": 85}, rule | {"max_drop": 0.1}):
+        with pytest.raises(pydantic.ValidationError):
+            Gates(rules=[wrong])

@@ -1,0 +1,63 @@
+"""`scores`, `export` and `compare` as a user runs them."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+import faceflow
+from faceflow.cli import build_app
+from faceflow.datasets.score_files import is_score_file
+from faceflow.studies.export import export
+from tests.studies.made_up_results import random_results, with_misses
+
+
+def command(*arguments, status=0):
+    result = CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status
+    return result.stdout
+
+
+def test_two_systems_score_files_are_reported_and_compared(tmp_path):
+    out = tmp_path / "out"
+    export(with_misses([]), "bob", str(tmp_path / "good.csv"))
+    export(with_misses(range(8)), "bee", str(tmp_path / "bad.mtx"))
+    assert "100.0%" in command("scores", tmp_path / "good.csv", "--out", out, "--threshold", -0.5, "--name", "<b>")
+    good = faceflow.open_results(out)
+    assert good.summary["results"][0]["deployed"]["threshold"] == 0.5
+    with pytest.raises(faceflow.InputError, match="no perturbation run before"):
+        command("compare", out)
+    command("scores", tmp_path / "bad.mtx", "--out", out)
+    report = (out / "runs" / faceflow.open_results(out).run / "report.html").read_text(encoding="utf-8")
+    assert "80.0" in report
+    assert ".jpg" not in report
+    assert "7.jpg: 1 to 40" in command("compare", out, status=3)
+    (row,) = json.loads(command("compare", out, good.url, "--json"))["rows"]
+    assert (len(row["gained"]), row["rates"][0]["verdict"]) == (8, "better")
+    command("export", good.url, "--format", "bob", "-o", tmp_path / "again.csv")
+    assert (tmp_path / "again.csv").read_text().replace(".0\n", "\n") == (tmp_path / "good.csv").read_text()
+
+
+def test_a_verification_list_gets_no_ranks(tmp_path):
+    dataset = random_results(30)
+    dataset["compared"] = abs(dataset.probe.copy(data=range(30)) - dataset.gallery.copy(data=range(30))) < 2
+    export(dataset, "bob", str(tmp_path / "list.csv"))
+    command("scores", tmp_path / "list.csv", "--out", tmp_path / "out")
+    (row,) = faceflow.open_results(tmp_path / "out").summary["results"]
+    assert (row["rank1"], row["genuine"], row["impostors"], row["failed"]) == (None, 30, 58, 0)
+
+
+def test_a_run_is_gated_exported_and_compared(small_set, client, tmp_path):
+    experiment = {"manifest": small_set, "eyes": ["marked"], "perturbation": {"points": 1}, "committees": ["single"]}
+    first = faceflow.evaluate(experiment, tmp_path, client)
+    rules = [{"rate": "eer", "max_drop": 0}, {"rate": "fnmr@1e-6", "at_most": 1}]
+    second = faceflow.evaluate(experiment | {"gates": {"baseline": first.run, "rules": rules}}, tmp_path, client)
+    assert [gate["passed"] for gate in second.summary["gates"]] == [True, False]
+    assert "No regression" in command("compare", tmp_path)
+    command("export", tmp_path, "--format", "bee", "-o", tmp_path / "out.mtx")
+    assert is_score_file(str(tmp_path / "out.mtx"))
+    assert not is_score_file(str(small_set))
+    command("scores", tmp_path / "out.mtx", "--out", tmp_path / "again")
+    (row,), (again,) = second.summary["results"], faceflow.open_results(tmp_path / "again").summary["results"]
+    same = ("rank1", "rank1_interval", "eer", "eer_interval", "fnmr_at_fmr")
+    assert [again[key] for key in same] == [row[key] for key in same]
