@@ -3,8 +3,11 @@
 import os
 import posixpath
 from pathlib import Path
+from typing import Any
 
 import fsspec
+
+from faceflow.outages import patiently
 
 
 def is_url(location: str) -> bool:
@@ -27,17 +30,27 @@ def parent(location: str) -> str:
     return location.rsplit("/", 1)[0] if is_url(location) else str(Path(location).parent)
 
 
+def open_filesystem(location: str) -> tuple[Any, str]:
+    """The fsspec file system of a location, and the path within it."""
+    # By default s3fs asks for an object's size before it fetches it, and remembers listings that others outdate.
+    options = {"max_concurrency": 1, "use_listings_cache": False} if location.startswith("s3://") else {}
+    filesystem, path = fsspec.url_to_fs(location, **options)
+    return filesystem, path
+
+
 def read_bytes(location: str) -> bytes:
     """The whole file. Unlike `fsspec.open`, this takes `*`, `?` and `[` in a name literally."""
     if not is_url(location):
         return Path(location).read_bytes()
-    filesystem, path = fsspec.url_to_fs(location)
-    return bytes(filesystem.cat_file(path))
+    filesystem, path = open_filesystem(location)
+    return bytes(patiently(lambda: filesystem.cat_file(path)))
 
 
 def write_bytes(location: str, content: bytes) -> None:
     """Write the whole file, making its folders."""
-    filesystem, path = fsspec.url_to_fs(location)
+    filesystem, path = open_filesystem(location)
     if not is_url(location) or location.startswith("file://"):
         filesystem.makedirs(parent(path), exist_ok=True)
-    filesystem.pipe_file(path, content)
+        filesystem.pipe_file(path, content)
+    else:
+        patiently(lambda: filesystem.pipe_file(path, content))

@@ -42,7 +42,7 @@ def live_run(store: Store, baseline: str | None = None) -> Iterator[None]:
     finally:
         finished.set()
         with suppress(Exception):  # a mark that stays behind expires
-            store.filesystem.rm_file(f"{store.root}/{path}")
+            store.filesystem.rm_file(f"{store.root}/{path}")  # not patiently: nothing depends on it
 
 
 def marks(store: Store) -> dict[str, bool]:

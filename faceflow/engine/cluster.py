@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
@@ -52,7 +53,24 @@ def connect(
     with exiting_on_sigterm(), opening as client:
         if link := client.dashboard_link:
             announce(f"Dask dashboard: {link}")
-        yield client
+        with _plain_failures(client):
+            yield client
+
+
+@contextmanager
+def _plain_failures(client: "Client") -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise ClusterError(
+            f"Each worker that took the task {error.task} died. If they ran out of memory, see `faceflow check`."
+        ) from None
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CancelledError):
+            raise
+        raise ClusterError("The Dask scheduler was lost, or it cancelled the work.") from error
 
 
 def prepare(client: "Client", store_url: str, modules: Sequence[str] = (), *, wait: float = 600) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from faceflow.engine.publishing import PROVENANCE, SUMMARY
@@ -64,7 +65,7 @@ def take_inventory(store: Store) -> Inventory:
     latest = latest_run(store)
     store.filesystem.invalidate_cache()
     for top, depth in (("cache", 3), ("runs", 2), ("human", 2)):
-        for name, details in store.filesystem.find(f"{store.root}/{top}", detail=True).items():
+        for name, details in store.ask(partial(store.filesystem.find, f"{store.root}/{top}", detail=True)).items():
             parts = name.removeprefix(f"{store.root}/").split("/")
             if len(parts) > depth:
                 files["/".join(parts[:depth])]["/".join(parts)] = details["size"]

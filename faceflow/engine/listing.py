@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import fsspec
-
-from faceflow.locations import is_url, parent, read_bytes
+from faceflow.locations import is_url, open_filesystem, parent, read_bytes
+from faceflow.outages import patiently
 
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "mtime", "LastModified", "last_modified", "created")
 
@@ -36,16 +35,17 @@ def _local_stamp(path: str) -> str:
 
 
 def _remote_stamps(folder: str, urls: set[str]) -> dict[str, str]:
-    filesystem, path = fsspec.url_to_fs(folder)
+    filesystem, path = open_filesystem(folder)
     filesystem.invalidate_cache()
     details: dict[str, dict[str, Any]] = {}
     if folder.startswith("http"):  # a web server lists nothing
         details = {url: filesystem.info(url) for url in urls if filesystem.exists(url)}
     else:
         try:
-            details = {f"{folder}/{item['name'].rsplit('/', 1)[-1]}": item for item in filesystem.ls(path, detail=True)}
+            listed = patiently(lambda: filesystem.ls(path, detail=True))
         except FileNotFoundError:
             return {}
+        details = {f"{folder}/{item['name'].rsplit('/', 1)[-1]}": item for item in listed}
     return {
         url: f"{item['size']} {next((item[key] for key in _VERSION_KEYS if item.get(key)), uuid.uuid4())}"
         for url, item in details.items()

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Dask's sampling profiler and its watch on the GIL cost several percent of a core.
 _NO_SAMPLING = {"distributed.worker.profile.enabled": False, "distributed.admin.system-monitor.gil.enabled": False}
 _START_SECONDS = 120
+LOCAL_NAME = "faceflow-local"
 
 
 class _Supervisor:
@@ -126,7 +127,7 @@ def local_cluster(workers: int | None, dashboard_port: int, *, profile: bool = F
             warnings.filterwarnings("ignore", "Port .* is already in use")
             cluster = stack.enter_context(
                 SpecCluster(
-                    scheduler={"cls": Scheduler, "options": options}, name="faceflow", silence_logs=logging.CRITICAL + 1
+                    scheduler={"cls": Scheduler, "options": options}, name=LOCAL_NAME, silence_logs=logging.CRITICAL + 1
                 )
             )
         stack.callback(supervisor.close)  # the scheduler closes faster without workers

@@ -3,7 +3,6 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -35,7 +34,7 @@ def set_pins(store: Store, add: Collection[str], remove: Collection[str]) -> Non
     for run in add:
         claims.pin(store, run)
     for run in remove:
-        store.filesystem.rm_file(f"{store.root}/pins/{run}")
+        store.delete(f"pins/{run}")
 
 
 def plan_pruning(store: Store, keep: int) -> Removal:
@@ -130,7 +129,7 @@ def _replace_latest(store: Store, remaining: list[str]) -> None:
     if summaries := list(store.get([f"{run}/{SUMMARY}" for run in remaining[-1:]]).values()):
         store.put({"latest.json": summaries[0]})
     else:
-        _delete_files(store, ["latest.json"])
+        store.delete("latest.json")
 
 
 def _delete(inventory: Inventory, folders: list[str], first: str = "", last: str = "") -> None:
@@ -145,8 +144,4 @@ def _delete(inventory: Inventory, folders: list[str], first: str = "", last: str
 
 
 def _delete_files(store: Store, paths: Collection[str]) -> None:
-    def delete(path: str) -> None:
-        with suppress(FileNotFoundError):
-            store.filesystem.rm_file(f"{store.root}/{path}")  # unlike rm, this takes * and [ literally
-
-    list(in_parallel(delete, list(paths)))
+    list(in_parallel(store.delete, list(paths)))

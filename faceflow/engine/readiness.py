@@ -1,26 +1,32 @@
 """Before a run: can the workers do this client's work, and get the same values?"""
 
+import asyncio
 import os
 import socket
 import sys
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from hashlib import sha256
 from importlib import import_module, invalidate_caches, reload
 from pathlib import Path
 from typing import Any
 
-import fsspec
 from distributed import Client, WorkerPlugin
 
-from faceflow import locations
+from faceflow import locations, outages
 from faceflow.engine import tuning
+from faceflow.engine.cluster import ClusterError
+from faceflow.engine.fingerprints import source_digest
+from faceflow.engine.local_cluster import LOCAL_NAME
+from faceflow.engine.store import Store
 from faceflow.errors import InputError
 
 # These shape the values, which are stored under the client's fingerprints.
 _SAME_EVERYWHERE = ("faceflow", "numpy", "cv2", "zarr")
+_CODE = "faceflow's code"
+
+# On a worker: the plug-ins' sources as they were imported, and why it must not work for the latest client.
 _loaded_sources: dict[str, str] = {}
+_unfit: list[str] = []
 
 
 class WorkerSetup(WorkerPlugin):
@@ -28,8 +34,10 @@ class WorkerSetup(WorkerPlugin):
 
     name = "faceflow-setup"
 
-    def __init__(self, folders: Sequence[str]) -> None:
-        self.folders = folders
+    def __init__(self, versions: dict[str, str], plugins: Sequence[str]) -> None:
+        self.versions = versions
+        self.folders = sorted({folder for module in plugins if (folder := _import_root(module))})
+        self.sources = {module: _source_digest(module) for module in plugins}
         self.client_process = (socket.gethostname(), os.getpid())
 
     def setup(self, worker: Any) -> None:
@@ -37,17 +45,26 @@ class WorkerSetup(WorkerPlugin):
         if (socket.gethostname(), os.getpid()) != self.client_process:  # the user's own process is not ours to tune
             tuning.limit_threads()
             tuning.keep_freed_memory()
+            outages.storage_seen.set()
+        problem = _differences(_surveyor()(list(self.versions)), self.versions) or _plugin_problem(self.sources)
+        _unfit[:] = [f"The worker {worker.address} {problem}"] if problem else []
+
+
+def refuse_if_unfit() -> None:
+    """Called before each task, since a worker that joins during a run has not been checked."""
+    if _unfit:
+        raise InputError(_unfit[0])
 
 
 def prepare(client: Client, store_url: str, modules: Sequence[str], wait: float) -> None:
-    from faceflow.engine.cluster import ClusterError
-
     if "__main__" in modules:
         raise InputError("Workers cannot import a plug-in from the running script. Move it to a module of its own.")
     survey = _surveyor()
-    expected = survey(_SAME_EVERYWHERE)
+    started_here = getattr(client.cluster, "name", "") == LOCAL_NAME  # and so from the very same files
+    versions = survey(_SAME_EVERYWHERE if started_here else (*_SAME_EVERYWHERE, _CODE))
     # The scheduler unpickles tasks, so it needs faceflow too.
-    _refuse(client.run_on_scheduler(survey, ["faceflow"]), expected, "The scheduler")
+    if problem := _differences(client.run_on_scheduler(survey, ["faceflow"]), versions):
+        raise InputError(f"The scheduler {problem}")
     if not client.nthreads():
         # Only a waiting task makes an adaptive pool start its first worker.
         first = client.submit(int, key=f"wait_for_workers-{uuid.uuid4().hex}")
@@ -55,14 +72,11 @@ def prepare(client: Client, store_url: str, modules: Sequence[str], wait: float)
             first.result(timeout=wait)
         except TimeoutError:
             raise ClusterError(f"No worker came in {wait:g} s. Start some, or raise `wait` under [cluster].") from None
-    for address, found in _ask_workers(client, survey, _SAME_EVERYWHERE).items():
-        _refuse(found, expected, f"The worker {address}")
-
-    client.register_plugin(WorkerSetup(sorted({folder for module in modules if (folder := _import_root(module))})))
-    sources = {module: _source_digest(module) for module in modules}
-    for address, problem in _ask_workers(client, _plugin_problem, sources).items() if modules else ():
-        if problem:
-            raise InputError(f"The worker {address} {problem}. Install the same plug-in on every worker.")
+    for address, found in _ask_workers(client, survey, list(versions)).items():
+        if problem := _differences(found, versions):
+            raise InputError(f"The worker {address} {problem}")
+    client.register_plugin(WorkerSetup(versions, modules))
+    _ask_workers(client, refuse_if_unfit)
     _check_store(client, store_url)
 
 
@@ -81,7 +95,11 @@ def _surveyor() -> Callable[[Sequence[str]], dict[str, str]]:
         found = {}
         for package in packages:
             try:
-                found[package] = str(import_module(package).__version__)
+                if package == _CODE:
+                    folder = Path(import_module("faceflow").__path__[0])
+                    found[package] = import_module("faceflow.engine.fingerprints").source_digest(folder)[:12]
+                else:
+                    found[package] = str(import_module(package).__version__)
             except ImportError:
                 found[package] = "missing"
         return found
@@ -89,11 +107,10 @@ def _surveyor() -> Callable[[Sequence[str]], dict[str, str]]:
     return survey
 
 
-def _refuse(found: dict[str, str], expected: dict[str, str], who: str) -> None:
-    if wrong := [
-        f"{name} is {found[name]} there and {expected[name]} here" for name in found if found[name] != expected[name]
-    ]:
-        raise InputError(f"{who} differs from this client: {'; '.join(wrong)}. Install the same versions everywhere.")
+def _differences(found: dict[str, str], here: dict[str, str]) -> str:
+    wrong = [f"{name} is {found[name]} there and {here[name]} here" for name in found if found[name] != here[name]]
+    remedy = "Install the same versions everywhere, and restart it."
+    return f"differs from this client: {'; '.join(wrong)}. {remedy}" if wrong else ""
 
 
 def _import_root(module: str) -> str:
@@ -106,7 +123,7 @@ def _import_root(module: str) -> str:
 
 def _source_digest(module: str) -> str:
     file = import_module(module).__file__
-    return sha256(Path(file).read_bytes().replace(b"\r\n", b"\n")).hexdigest() if file and file.endswith(".py") else ""
+    return source_digest.__wrapped__(Path(file)) if file and file.endswith(".py") else ""
 
 
 def _plugin_problem(sources: dict[str, str]) -> str:
@@ -118,25 +135,20 @@ def _plugin_problem(sources: dict[str, str]) -> str:
                 reload(sys.modules[module])
                 _loaded_sources[module] = found
         except Exception as error:
-            return f"cannot import {module!r}: {error}"
+            return f"cannot import {module!r}: {error}. Install the plug-in on every worker."
         if found != expected:
-            return f"has another version of {module!r}"
+            return f"has another version of {module!r}. Install the same one on every worker."
     return ""
 
 
 def _check_store(client: Client, store_url: str) -> None:
     """Workers must read what the client writes, and write there too."""
-    folder = f"{store_url.rstrip('/')}/.access-{uuid.uuid4().hex}"
+    store, path = Store(store_url), f"access-{uuid.uuid4().hex}"
+    store.put({path: b""})
     try:
-        locations.write_bytes(f"{folder}/client", b"")
-    except (PermissionError, FileNotFoundError, NotADirectoryError, FileExistsError) as error:
-        raise InputError(f"Cannot write to {store_url}: {error}. Check the path and your access to it.") from error
-    try:
-        problems = _ask_workers(client, _store_problem, folder)
+        problems = _ask_workers(client, _store_problem, store.url, path)
     finally:
-        filesystem, path = fsspec.url_to_fs(folder)
-        with suppress(OSError):
-            filesystem.rm(path, recursive=True)
+        store.delete(path)
     for address, problem in problems.items():
         if problem:
             raise InputError(
@@ -145,12 +157,10 @@ def _check_store(client: Client, store_url: str) -> None:
             )
 
 
-async def _store_problem(folder: str) -> str:
-    import asyncio
-
+async def _store_problem(store_url: str, path: str) -> str:
     def attempt() -> None:
-        locations.read_bytes(f"{folder}/client")
-        locations.write_bytes(f"{folder}/{uuid.uuid4().hex}", b"")
+        filesystem, root = locations.open_filesystem(store_url)  # directly, so that a wrong address is not waited for
+        filesystem.pipe_file(f"{root}/{path}", filesystem.cat_file(f"{root}/{path}"))
 
     try:
         await asyncio.to_thread(attempt)  # a slow store must not hold up the worker's heartbeat

@@ -7,18 +7,20 @@ read is checked against that record's checksums.
 import json
 import os
 import uuid
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import fsspec
+from typing import Any, TypeVar
 
 from faceflow import locations
 from faceflow.arrays import Arrays
 from faceflow.engine import encoding
 from faceflow.engine.fingerprints import digest, fingerprint
 from faceflow.errors import InputError
+from faceflow.outages import patiently
+
+R = TypeVar("R")
 
 FORMAT = 1
 RECORD = "done.json"
@@ -34,13 +36,20 @@ class Store:
     def __init__(self, url: str | os.PathLike[str]) -> None:
         self.url = locations.resolve(url).rstrip("/")
         try:
-            self.filesystem, self.root = fsspec.url_to_fs(self.url)
+            self.filesystem, self.root = locations.open_filesystem(self.url)
         except (ValueError, ImportError) as error:
             raise InputError(f"{self.url} cannot be opened: {error}") from error
         self.is_local = "file" in self.filesystem.protocol
 
+    def ask(self, request: Callable[[], R]) -> R:
+        """Make a request of the file system, waiting out an outage if it is remote."""
+        return request() if self.is_local else patiently(request)
+
     def get(self, paths: Sequence[str]) -> dict[str, bytes]:
         """Those of the files that exist. Any other fault is raised: an outage is not a missing file."""
+        return self.ask(lambda: self._get(paths))
+
+    def _get(self, paths: Sequence[str]) -> dict[str, bytes]:
         found = {}
         full = [f"{self.root}/{path}" for path in paths]
         nothing = [None] * len(full)
@@ -54,7 +63,7 @@ class Store:
     def put(self, files: Mapping[str, bytes]) -> None:
         """Each file appears whole or not at all."""
         if not self.is_local:
-            self.filesystem.pipe({f"{self.root}/{path}": content for path, content in files.items()})
+            patiently(lambda: self.filesystem.pipe({f"{self.root}/{path}": content for path, content in files.items()}))
             return
         for path, content in files.items():
             target = Path(self.root, path)
@@ -63,21 +72,32 @@ class Store:
             try:
                 partial.write_bytes(content)
                 partial.replace(target)
+            except OSError as error:
+                error.filename = str(target)  # a full disk's error names no file
+                raise
             finally:
                 partial.unlink(missing_ok=True)
+
+    def delete(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self.ask(lambda: self.filesystem.rm_file(f"{self.root}/{path}"))  # unlike rm, it takes * and [ literally
 
     def names(self, folder: str) -> list[str]:
         """What a folder holds now, sorted."""
         self.filesystem.invalidate_cache()
         try:
-            listed = self.filesystem.ls(f"{self.root}/{folder}", detail=False)
+            listed = self.ask(lambda: self.filesystem.ls(f"{self.root}/{folder}", detail=False))
         except (FileNotFoundError, NotADirectoryError):
             return []
         return sorted(path.rstrip("/").rsplit("/", 1)[-1] for path in listed)
 
     def check_format(self) -> bool:
         """Refuse a store that a later faceflow wrote. False where there is no store yet."""
-        markers = self.get(["format.json", "latest.json"])
+        try:
+            markers = self.get(["format.json", "latest.json"])
+        except PermissionError as error:
+            remedy = "Check your access to it." if self.is_local else "Check the URL and your AWS settings."
+            raise InputError(f"Cannot read {self.url}: {str(error).rstrip('.')}. {remedy}") from error
         for name, content in markers.items():
             try:
                 found = int(json.loads(content)["format"])

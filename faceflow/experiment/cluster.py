@@ -42,7 +42,7 @@ class Cluster(Section):
     adapt: Adapt | None = None
 
     wait: float = Field(600, gt=0)
-    """Seconds to wait while the pool has no worker."""
+    """Seconds to wait for a pool's first worker."""
     performance_report: bool = False
     """Save Dask's performance report with the run."""
 

@@ -8,9 +8,8 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from botocore.exceptions import ConnectionError as StoreConnectionError
-from botocore.exceptions import HTTPClientError
 from distributed import KilledWorker
+from distributed.client import ClosedClientError
 
 from faceflow.errors import InputError
 
@@ -40,7 +39,7 @@ def is_transient(error: BaseException | None) -> bool:
     """Lost connections, workers and schedulers, time-outs and full disks may pass. Bad input and bugs do not."""
     if isinstance(error, OSError):
         return not isinstance(error, _LASTING) and error.errno != errno.EINVAL
-    return isinstance(error, StoreConnectionError | HTTPClientError | KilledWorker | CancelledError)
+    return isinstance(error, ClosedClientError | KilledWorker | CancelledError)
 
 
 @contextmanager

@@ -1,0 +1,51 @@
+"""Wait for remote storage that is down for a while, and turn its client's errors into plain ones."""
+
+import errno
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+R = TypeVar("R")
+
+PATIENCE = 600.0
+"""Seconds for which one request is repeated."""
+
+storage_seen = threading.Event()
+"""Until remote storage has answered once, silence is more likely a wrong address, so there is no waiting."""
+
+_SERVER_FAULTS = {errno.EIO, errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO)}  # what s3fs makes of HTTP 5xx
+
+
+def patiently(request: Callable[[], R]) -> R:
+    """Repeat a request to remote storage while it is out of reach. The request must be safe to repeat."""
+    deadline, pause = time.monotonic() + PATIENCE, 0.25
+    while True:
+        try:
+            answer = request()
+        except Exception as error:
+            plain = _plain(error)
+            passing = isinstance(plain, ConnectionError | TimeoutError) or getattr(plain, "errno", 0) in _SERVER_FAULTS
+            if not (passing and storage_seen.is_set() and time.monotonic() < deadline):
+                if plain is error:
+                    raise
+                raise plain from None  # botocore's errors hold the signed request
+            time.sleep(pause)
+            pause = min(2 * pause, 10)
+        else:
+            storage_seen.set()
+            return answer
+
+
+def _plain(error: Exception) -> Exception:
+    if isinstance(error, FileNotFoundError):
+        return error
+    from aiohttp import ClientConnectionError, ClientPayloadError
+    from botocore import exceptions as boto
+
+    lost = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, ClientConnectionError)
+    if isinstance(error, (*lost, ClientPayloadError)):
+        return ConnectionError(f"The storage does not answer. {error}")
+    if isinstance(error, boto.BotoCoreError):  # no credentials, an unknown profile, a name that no bucket can have
+        return PermissionError(str(error))
+    return error
