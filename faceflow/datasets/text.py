@@ -1,37 +1,48 @@
 """Files that users write, as bytes and as text."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import fsspec
 from charset_normalizer import from_bytes
 
 from faceflow.errors import InputError
-from faceflow.locations import is_url, read_bytes
+from faceflow.locations import is_url, open_filesystem, read_bytes
+from faceflow.outages import patiently
 
 MAX_BYTES = 512 * 2**20
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
-def read_input(url: str, limit: int = MAX_BYTES) -> bytes:
-    """The bytes of a file that the run cannot do without."""
+@contextmanager
+def readable(url: str) -> Iterator[None]:
+    """Turn the errors of a missing or forbidden file into bad input."""
     try:
-        if (size := _size(url)) > limit:
-            raise InputError(f"{url} has {size / 2**20:,.0f} MB, and the limit for such a file is {limit >> 20} MB.")
-        return read_bytes(url)
+        yield
     except FileNotFoundError:
         raise InputError(f"{url} does not exist. Check the path.") from None
     except IsADirectoryError:
         raise InputError(f"{url} is a folder. Give the path of a file.") from None
+    except (ConnectionError, TimeoutError):
+        raise  # an outage is no fault of the input
     except (OSError, ValueError) as error:
         raise InputError(f"{url} cannot be read: {error}. Check the path and your right to read it.") from None
+
+
+def read_input(url: str, limit: int = MAX_BYTES) -> bytes:
+    """The bytes of a file that the run cannot do without."""
+    with readable(url):
+        if (size := _size(url)) > limit:
+            raise InputError(f"{url} has {size / 2**20:,.0f} MB, and the limit for such a file is {limit >> 20} MB.")
+        return read_bytes(url)
 
 
 def _size(url: str) -> int:
     if not is_url(url):
         return Path(url).stat().st_size
-    filesystem, path = fsspec.url_to_fs(url)
-    return int(filesystem.size(path) or 0)
+    filesystem, path = open_filesystem(url)
+    return int(patiently(lambda: filesystem.size(path)) or 0)
 
 
 def as_text(content: bytes, url: str) -> str:

@@ -6,13 +6,15 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-
-import fsspec
+from pathlib import Path
+from stat import S_ISDIR
 
 from faceflow.datasets.importers.base import Options
 from faceflow.datasets.problems import Problems
+from faceflow.datasets.text import readable
 from faceflow.errors import InputError
-from faceflow.locations import is_url, parent, resolve
+from faceflow.locations import is_url, open_filesystem, parent, resolve
+from faceflow.outages import patiently
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm"),
@@ -28,23 +30,22 @@ _ROLE_WORDS = {"train": "train", "gallery": "gallery|target", "probe": "probe|qu
 
 
 def is_folder(url: str) -> bool:
-    filesystem, path = fsspec.url_to_fs(url)
-    if not filesystem.exists(path):
-        raise InputError(f"{url} does not exist. Check the path.")
-    return bool(filesystem.isdir(path))
+    with readable(url):
+        if not is_url(url):
+            return S_ISDIR(Path(url).stat().st_mode)
+        filesystem, path = open_filesystem(url)
+        return bool(patiently(lambda: filesystem.info(path))["type"] == "directory")
 
 
 def list_files(folder: str, deep: bool = True) -> list[str]:
     """The sorted paths below a folder, relative and with forward slashes, without hidden files and thumbnails."""
     if not is_folder(folder):
         raise InputError(f"{folder} is a file. Give the folder that holds the images.")
-    try:
+    with readable(folder):
         if not is_url(folder):
             return sorted(_walk(folder, "", deep, frozenset()))
-        filesystem, root = fsspec.url_to_fs(folder)
-        found = filesystem.find(root, maxdepth=None if deep else 1)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be listed: {error}. Check your right to read it.") from None
+        filesystem, root = open_filesystem(folder)
+        found = patiently(lambda: filesystem.find(root, maxdepth=None if deep else 1))
     paths = (path.removeprefix(root).lstrip("/") for path in found)
     return sorted(path for path in paths if not any(map(_CLUTTER.fullmatch, path.split("/"))))
 

@@ -7,8 +7,6 @@ import posixpath
 import re
 from pathlib import PurePath
 
-import fsspec
-
 from faceflow.datasets.importers.base import Imported, Row
 from faceflow.datasets.manifest import EYE_COLUMNS
 from faceflow.errors import InputError
@@ -27,15 +25,21 @@ def write_manifest(imported: Imported, out: str, force: bool) -> None:
             row["landmarks"] = f"{out[:-4]}-landmarks/{PurePath(row['image']).stem}.pts"
             files[row["landmarks"]] = imported.landmarks[row["image"]]
     files[out] = _as_csv(imported.rows, parent(out))  # last, so that a manifest never names a file not yet written
-    filesystem, _ = fsspec.url_to_fs(out)
     try:
-        changed = [url for url in files if filesystem.exists(url) and read_bytes(url) != files[url]]
+        changed = [url for url in files if _differs(url, files[url])]
         if changed and not force:
             raise InputError(f"{changed[-1]} exists, with other content. Choose another name, or add --force.")
         for url, content in files.items():
             write_bytes(url, content)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error}. Choose another place with -o.") from None
+
+
+def _differs(url: str, content: bytes) -> bool:
+    try:
+        return read_bytes(url) != content
+    except FileNotFoundError:
+        return False
 
 
 def _as_csv(rows: list[Row], folder: str) -> bytes:

@@ -49,7 +49,8 @@ def _finding(rows: Sequence[Summary], counts: Summary) -> Iterator[str]:
         if row["committee"] == "nearest" and (gain := row["gain"]):
             change = f"{wording.signed_points(gain['value'])} points ({wording.p_value(gain['p_value'])})"
             chance = ", which could be chance" * (gain["p_value"] >= wording.SIGNIFICANCE)
-            yield f"For {row['recognizer']} with {row['eyes']} eyes, the nearest alignment changes accuracy by {change}{chance}."
+            subject = f"{row['recognizer']} with {row['eyes']} eyes"
+            yield f"For {subject}, the nearest alignment changes accuracy by {change}{chance}."
     if failed := max(row["failed"] for row in rows):
         yield f"Up to {wording.counted(failed, 'pair')} in a row could not be compared, and each counts as wrong."
 

@@ -93,6 +93,9 @@ def _refuse_other_settings(experiment: Experiment, sample: int | None) -> None:
         'probes = "latest"': experiment.probes != "all",
         "[statistics] splits": experiment.statistics.splits,
         "[statistics] breakdowns": experiment.statistics.breakdowns,
+        'search = "adaptive", which needs a whole gallery': any(
+            experiment.perturbation_of(choice).search == "adaptive" for choice in experiment.recognizers
+        ),
         "[perturbation] tradeoff": experiment.perturbation.tradeoff,
         "[storage] every_perturbation": experiment.storage.every_perturbation,
     }
