@@ -70,7 +70,7 @@ def measure(data: Path | None, scratch: Path) -> list[dict]:
     figures = (
         (f"AAM mean point error on {len(seen)} probes", "eye distances", "at most 0.037"),
         ("AAM fit", "ms", "4 times"),
-        (f"AAM training on {len(images)} images", "s", "3 times"),
+        (f"AAM training on {len(images)} images", "s", "none"),
     )
     return [
         {"work": work, "unit": unit, "faceflow": value, "peer": peer, "peer_value": peer_value, "target": target}

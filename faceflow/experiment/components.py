@@ -8,7 +8,7 @@ from faceflow.experiment.section import Section
 
 MOST_REGIONS = 32
 
-Side = Annotated[int, Field(ge=4, le=128)]
+Side = Annotated[int, Field(ge=4, le=64)]
 Points = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
 
 

@@ -35,6 +35,10 @@ class Region:
     members: tuple[tuple[int, ...], ...]  # the points of each group
     size: tuple[int, int] | None = None  # width and height
 
+    @property
+    def label(self) -> str:
+        return self.name if isinstance(self.name, str) else f"Case {self.name}"
+
     def outline(self, shape: Array) -> Array:
         """The grown hull's corners, from all of a face's landmarks in the eyes' frame. Missing points are left out."""
         parts = [shape[list(members)] for members in self.members]
@@ -46,7 +50,7 @@ class Region:
         return np.asarray(grown[cv2.convexHull(as_points(grown).astype(np.float32), returnPoints=False).ravel()])
 
     def size_for(self, mean_shape: Array) -> tuple[int, int]:
-        width, height = np.clip(np.rint(np.ptp(as_points(self.outline(mean_shape)), axis=0) * DENSITY), 4, 128)
+        width, height = np.clip(np.rint(np.ptp(as_points(self.outline(mean_shape)), axis=0) * DENSITY), 4, 64)
         return self.size or (int(width), int(height))
 
 

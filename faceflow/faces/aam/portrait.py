@@ -30,8 +30,9 @@ def follow_eyes(shapes: Array, old: Array, new: Array) -> Array:
 
 
 def to_portrait(points: Array, eyes: Array) -> Array:
-    return follow_eyes(as_complex(points), as_complex(eyes[:2]), EYES)
+    """(..., points) complex, from `points` (..., points, 2) and `eyes` (..., 2 or more, 2) in the image."""
+    return follow_eyes(as_complex(points), as_complex(eyes[..., :2, :]), EYES)
 
 
 def to_image(shape: Array, eyes: Array) -> Array:
-    return as_points(follow_eyes(shape, EYES, as_complex(eyes[:2])))
+    return as_points(follow_eyes(shape, EYES, as_complex(eyes[..., :2, :])))

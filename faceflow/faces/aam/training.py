@@ -43,7 +43,7 @@ def train(portraits: Pixels, marks: Array, seed: int = 0) -> Arrays:
 
     Both come from `portrait`, cut at each face's marked eyes. Time and memory are bounded by MOST_FACES.
     """
-    _check(marks)
+    check(marks)
     random = np.random.default_rng(seed)
     chosen = np.sort(random.permutation(len(marks))[:MOST_FACES])
     portraits, truth = _with_mirror_images(portraits[chosen], shapes.complete(marks[chosen]))
@@ -62,7 +62,8 @@ def train(portraits: Pixels, marks: Array, seed: int = 0) -> Arrays:
     return pack(mean, modes, stages, _least_likeness(stages[JUDGING_STAGE], mean, pyramid, truth, random))
 
 
-def _check(marks: Array) -> None:
+def check(marks: Array) -> None:
+    """Refuse marks that cannot be trained on."""
     if len(marks) < FEWEST_FACES:
         raise InputError(
             f"The appearance model needs at least {FEWEST_FACES} training images with landmarks, and has {len(marks)}. "

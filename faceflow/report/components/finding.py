@@ -1,0 +1,86 @@
+"""The result and its method, in plain words."""
+
+from typing import Any
+
+from faceflow.report.components import by_recognizer
+from faceflow.report.parts import Summary
+from faceflow.report.wording import SIGNIFICANCE, counted, listed, p_value, percent, percentage
+
+# The paper's two claims: the case that adds a part to case 1, and what the part did to its PCA.
+ADDITIONS = ((2, "the eyebrows", "helped"), (3, "the chin", "hurt"))
+
+
+def finding(summary: Summary) -> list[str]:
+    paragraphs = []
+    for recognizer, rows in by_recognizer(summary).items():
+        paragraphs += [_extremes(summary, recognizer, rows), _additions(summary, recognizer)]
+    row = max(summary["components"], key=lambda row: row["failed"])
+    if row["failed"]:
+        paragraphs.append(
+            f"{row['failed']:,} of {counted(row['images'], 'test image')} ({percent(row['failure_rate'])}) could "
+            "not be used. The EER covers the pairs of the others."
+        )
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def _extremes(summary: Summary, recognizer: str, rows: list[dict[str, Any]]) -> str:
+    regions = {region["case"]: f"{region['label']} ({listed(region['groups'])})" for region in summary["regions"]}
+    measured = sorted((row for row in rows if row["eer"] is not None), key=lambda row: row["eer"])
+    if not measured:
+        return f"Too few test images could be used to measure {recognizer}."
+    best, worst = measured[0], measured[-1]
+    if best["eer"] == worst["eer"]:
+        where = regions[best["case"]] if len(measured) == 1 else "every region"
+        return f"With {where}, {recognizer} has an equal error rate (EER) of {percent(best['eer'])}."
+    return (
+        f"The equal error rate (EER) of {recognizer} is lowest with {regions[best['case']]}, at "
+        f"{percent(best['eer'])}, and highest with {regions[worst['case']]}, at {percent(worst['eer'])}."
+    )
+
+
+def _additions(summary: Summary, recognizer: str) -> str:
+    sentences = []
+    for case, part, in_paper in ADDITIONS:
+        for row in summary["case_differences"]:
+            if (row["recognizer"], row["rate"], {row["first"], row["second"]}) == (recognizer, "eer", {1, case}):
+                change = row["value"] if row["first"] == 1 else -row["value"]
+                size, sure = f"{percentage(abs(change), 1)} points", row["p_value"] < SIGNIFICANCE
+                effect = (
+                    f"{'lowers' if change < 0 else 'raises'} its EER by {size}" if change else "leaves its EER as it is"
+                )
+                doubt = "" if sure or not change else ", which may be chance"
+                sentences.append(
+                    f"Adding {part} to the eyes, nose and mouth {effect}{doubt} ({p_value(row['p_value'])}); in the "
+                    f"paper of Nam, Kang and Park {part} {in_paper}."
+                )
+    return " ".join(sentences)
+
+
+def method(summary: Summary) -> str:
+    settings, protocol = summary["settings"]["components"], summary["protocol"]
+    hull = "each face's own" if settings["hull"] == "own" else "the typical training face's"
+    others = [row["recognizer"] for row in summary["components"] if row["eigenvectors"] is None]
+    return (
+        f"Faces are aligned by the eyes, and a region is the grown convex hull of {hull} {settings['landmarks']} "
+        f"landmarks. Every pair among the {counted(protocol['test']['images'], 'test image')} is compared. The "
+        "threshold, and the number of eigenvectors unless the experiment fixes it, are those with the least EER among "
+        f"{counted(protocol['held_out']['subjects'], 'training subject')} whom the recognizer did not learn from."
+        + (f" For {listed(dict.fromkeys(others))} the usual crop is black outside the region." if others else "")
+    )
+
+
+def fitting(summary: Summary) -> str | None:
+    error = summary["landmark_error"]
+    if error is None:
+        return None
+    fits = (
+        f"The appearance model was fitted to {counted(error['fits'], 'test image')}, starting from "
+        f"{error['eyes']} eyes, and judged {error['failed']:,} of the fits to have failed."
+    )
+    if error["mean"] is None:
+        return f"{fits} No test image has marks to measure the fits against: look at them in cases.html."
+    return (
+        f"{fits} On the {error['measured']:,} with marks, failed fits included, its points lie {error['mean']:.3f} eye "
+        f"distances from the marks on average (median {error['median']:.3f}, worst image {error['max']:.3f}), against "
+        f"{error['start']:.3f} before fitting."
+    )

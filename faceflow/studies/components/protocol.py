@@ -1,0 +1,70 @@
+"""Which images teach the recognizer, which choose its settings, and which test it."""
+
+from math import isqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.engine.blocks import item_keys
+from faceflow.errors import InputError
+
+HELD_OUT_SHARE = 1 / 3
+MOST_TEACHING_IMAGES, MOST_HELD_OUT_IMAGES, MOST_TEST_IMAGES = 10_000, 1_500, 10_000
+MOST_DISTANCES = 150_000_000
+
+
+class Protocol(NamedTuple):
+    """Rows of the manifest."""
+
+    teaching: Array
+    held_out: Array  # of other training subjects, who choose the eigenvector count and the threshold
+    test: Array
+
+
+def divide(url: str, subjects: Array, roles: Array, seed: int) -> Protocol:
+    """A third of the training subjects are held out, by a hash of seed and name. Those with one image come last."""
+    training = np.flatnonzero(roles == "train")
+    names, person, images = np.unique(subjects[training], return_inverse=True, return_counts=True)
+    order = np.lexsort((item_keys([f"{seed} held out {name}" for name in names]), images < 2))
+    count = max(2, round(HELD_OUT_SHARE * (images >= 2).sum()))
+    if len(names) < count + 2 or images.max() < 2:
+        raise InputError(
+            f"{url} has {len(names)} training subjects, {(images >= 2).sum()} of them with several images. The "
+            "components study holds some out to choose its threshold, so it needs at least 4, and one with several "
+            "images. Give more rows the role train."
+        )
+    place = np.argsort(order)[person]
+    held = place < count
+    # So that neither set outgrows its limit, whole subjects are dropped from the end.
+    teaching = training[~held][_first_subjects(place[~held], MOST_TEACHING_IMAGES)]
+    held_out = training[held][_first_subjects(place[held], MOST_HELD_OUT_IMAGES)]
+    return Protocol(teaching, held_out, np.flatnonzero((roles == "gallery") | (roles == "probe")))
+
+
+def some_subjects(subjects: Array, most: int) -> Array:
+    """The places of at most `most` images, of whole subjects that a hash of their names chooses."""
+    return _first_subjects(np.unique(item_keys(subjects), return_inverse=True)[1], most)
+
+
+def _first_subjects(place: Array, most: int) -> Array:
+    """At most `most` images, in order of their subjects' `place`. No subject takes more than half of them."""
+    order = np.argsort(place, kind="stable")
+    nth = np.arange(len(order)) - np.searchsorted(place[order], place[order])
+    return np.sort(order if len(order) <= most else order[nth < most // 2][:most])
+
+
+def check_test_set(url: str, subjects: Array, result_rows: int) -> None:
+    """`subjects` are the test images'."""
+    images = np.unique(subjects, return_counts=True)[1]
+    if len(images) < 2 or images.max() < 2:
+        raise InputError(
+            f"{url} needs at least 2 test subjects, and one with several images, to give both kinds of pair. "
+            "Give more rows the roles gallery and probe."
+        )
+    if len(subjects) > (most := min(isqrt(MOST_DISTANCES // result_rows), MOST_TEST_IMAGES)):
+        raise InputError(
+            f"{url} has {len(subjects):,} test images. The components study keeps every pair's distance, so with "
+            f"{result_rows} result rows it takes at most {most:,}. Use fewer regions or recognizers in one run, set "
+            'probes = "latest", or try --sample.'
+        )

@@ -1,0 +1,106 @@
+"""Each result row's threshold and rates, measured on a worker, and the paired differences between cases."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays
+from faceflow.experiment.statistics import Statistics
+from faceflow.metrics.bootstrap import Bootstrap, Estimate
+from faceflow.metrics.comparisons import Comparisons
+from faceflow.metrics.histogram import condense
+from faceflow.studies.components.scoring import Tiles
+
+MOST_RESAMPLED_PAIRS = 4_000_000  # beyond this the impostors are binned, and only the genuine pairs are resampled
+RATES = ("eer", "accuracy", "fmr", "fnmr")
+_ROWS = 256
+
+
+def bootstrap_of(subjects: Array, settings: Statistics, seed: int) -> Bootstrap:
+    """`subjects` (images,) are numbered from 0."""
+    return Bootstrap(int(subjects.max()) + 1, resamples=settings.resamples, confidence=settings.confidence, seed=seed)
+
+
+def measure(
+    case: int, held_out: tuple[Tiles, Array], test: tuple[Tiles, Array], settings: Statistics, seed: int
+) -> Arrays:
+    """Each set is its distances and its subjects' numbers. What cannot be measured is NaN, or absent."""
+    choosing = Comparisons.of_all_pairs(Bootstrap(1, resamples=1), _matrix(held_out[0], case), held_out[1])
+    chosen = choosing.scores.equal_error()
+    last_accepted = np.float32(chosen.threshold if chosen else np.nan)
+    distance, subjects = _matrix(test[0], case), test[1]
+    pairs = _comparisons(distance, subjects, bootstrap_of(subjects, settings, seed), float(last_accepted))
+    estimates = {"eer": pairs.eer()}
+    if chosen and pairs.scores.measurable:
+        fnmr = pairs.fnmr(float(last_accepted))
+        assert fnmr is not None
+        exact = float(pairs.scores.fmr(last_accepted))
+        fmr = pairs.fmr(float(last_accepted)) or Estimate(exact, np.full_like(fnmr.draws, exact), 0 * fnmr.unseen)
+        errors = (fmr.value + fnmr.value) / 2, (fmr.draws + fnmr.draws) / 2
+        estimates |= {"fmr": fmr, "fnmr": fnmr, "accuracy": Estimate(1 - errors[0], 1 - errors[1], fnmr.unseen)}
+    return {
+        "roc": np.array(pairs.scores.roc()),
+        "threshold": np.nextafter(np.array(last_accepted), np.float32(np.inf))[None],  # accept below
+        "held_out_eer": np.array(chosen.error if chosen else np.nan),
+        "pairs": np.array([len(pairs.scores.genuine), pairs.scores.impostors]),
+        "failed": np.isnan(distance).all(axis=1),
+    } | {name: np.array([np.full_like(e.draws, e.value), e.draws, e.unseen]) for name, e in estimates.items() if e}
+
+
+def _matrix(tiles: Tiles, case: int) -> Array:
+    matrix = np.empty((tiles.size, tiles.size), np.float32)
+    tiles.fill(matrix[None], (block.read() for block in tiles.blocks), slice(case, case + 1))
+    return matrix
+
+
+def _comparisons(distance: Array, subjects: Array, bootstrap: Bootstrap, threshold: float) -> Comparisons:
+    if distance.size <= 2 * MOST_RESAMPLED_PAIRS:
+        return Comparisons.of_all_pairs(bootstrap, distance, subjects)
+
+    def impostors() -> Iterator[Array]:
+        for start in range(0, len(subjects), _ROWS):
+            rows = slice(start, start + _ROWS)
+            yield distance[rows][np.triu(subjects[rows, None] != subjects, start + 1)]
+
+    first, second = np.nonzero(np.triu(subjects[:, None] == subjects, 1))
+    genuine = distance[first, second]
+    return Comparisons(bootstrap, genuine, subjects[first], condense(genuine, impostors, thresholds=[threshold]))
+
+
+def _estimate(measured: Arrays, rate: str) -> Estimate | None:
+    return Estimate(float(measured[rate][0, 0]), *measured[rate][1:]) if rate in measured else None
+
+
+def number(value: Array) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def result_row(measured: Arrays, bootstrap: Bootstrap, subjects: Array) -> dict[str, Any]:
+    """FMR, FNMR and EER cover the completed pairs. FRR also counts each pair with a failed image as rejected."""
+    row: dict[str, Any] = {}
+    for rate in RATES:
+        estimate = _estimate(measured, rate)
+        row |= {rate: estimate.value if estimate else None, f"{rate}_interval": bootstrap.interval(estimate)}
+    images, (genuine, impostor) = np.bincount(subjects), measured["pairs"].tolist()
+    attempted = int((images * (images - 1)).sum()) // 2
+    return row | {
+        "frr": None if row["fnmr"] is None else 1 - (1 - row["fnmr"]) * genuine / attempted,
+        "threshold": number(measured["threshold"][0]),
+        "held_out_eer": number(measured["held_out_eer"]),
+        "images": len(subjects),
+        "failed": int(measured["failed"].sum()),
+        "failure_rate": float(measured["failed"].mean()),
+        "genuine_pairs": genuine,
+        "impostor_pairs": impostor,
+    }
+
+
+def differences(cases: Mapping[int | str, Arrays], bootstrap: Bootstrap) -> Iterator[dict[str, Any]]:
+    """For each two cases of one recognizer: the second's EER and accuracy minus the first's, on the same resamples."""
+    for first, second in combinations(cases, 2):
+        for rate in ("eer", "accuracy"):
+            one, other = _estimate(cases[first], rate), _estimate(cases[second], rate)
+            if one and other:
+                yield {"first": first, "second": second, "rate": rate, **bootstrap.difference(one, other)._asdict()}
