@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from faceflow import InputError, evaluate, open_results
+from faceflow import InputError, evaluate, load_experiment, open_results
+from faceflow.studies.catalogue import study_for
 
 GRID = {"perturbation": {"points": 5}, "statistics": {"resamples": 100}}
 
@@ -70,6 +71,8 @@ def test_pairs_have_the_distances_of_the_whole_matrix(copy, tmp_path, client):
     assert pairs.summary["results"][0]["accuracy"] > 0.6
     assert open_results(pairs.url).arrays["pair_distance"].shape == (2, 2, 3, 48)
     json.dumps(pairs.summary, allow_nan=False)
+    estimate = study_for(load_experiment(settings)).estimate()
+    assert (estimate.faces, estimate.comparisons) == (4 * 24 * 25, 4 * 48 * 25)
     report = Path(pairs.url, "report.html").read_text(encoding="utf-8")
     assert "of 48 pairs rightly" in report and "synthetic-00" not in report
 
@@ -111,7 +114,12 @@ def test_a_picture_in_both_halves_of_a_pair_or_in_training_stops_the_run(copy, t
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"), [({"study": "components"}, "cannot be combined"), ({"committees": "knn"}, "only rank")]
+    ("settings", "message"),
+    [
+        ({"study": "components"}, "cannot be combined"),
+        ({"perturbation": {"search": "adaptive"}}, "whole gallery"),
+        ({"committees": "knn"}, "only rank"),
+    ],
 )
 def test_settings_that_do_not_apply_are_refused(copy, tmp_path, settings, message):
     with pytest.raises(InputError, match=message):

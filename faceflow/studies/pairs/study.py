@@ -13,11 +13,14 @@ from faceflow.engine.fingerprints import fingerprint
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.matching.scanning import DISTANCE_COMMITTEES
+from faceflow.studies.estimate import Estimate
+from faceflow.studies.eyes import MARKED
 from faceflow.studies.pairs.cases import case_sections
 from faceflow.studies.pairs.dataset import as_dataset, pair_table
 from faceflow.studies.pairs.matching import match_pairs
 from faceflow.studies.pairs.measurement import describe, measure
 from faceflow.studies.perturbation.matching import Search
+from faceflow.studies.perturbation.projection import project
 from faceflow.studies.split import Split
 from faceflow.studies.statistics import check_settings
 from faceflow.studies.study import Stages, Study
@@ -63,6 +66,28 @@ class PairsStudy(Study):
             remedy = "Replace the pair, or set allow_duplicates = true in the experiment file."
             problems.add(self.pairs.row[twice], "the pair's two images are the same picture", remedy)
             problems.refuse()
+
+    def counts(self) -> dict[str, int]:
+        gallery, probes = map(np.unique, self.pairs.images.T)
+        return super().counts() | {"gallery": len(gallery), "probe": len(probes)}
+
+    def estimate(self) -> Estimate:
+        """As a search that keeps no matrix, but with only the listed comparisons."""
+        experiment, counts, pairs = self.experiment, self.counts(), len(self.pairs.same)
+        sources = len(experiment.eyes or ()) or 1 + (MARKED in self.manifest.sources)
+        conditions = sources * len(experiment.gallery_eyes or (None,))
+        rows = [(self.recognizers[label].create(), search) for label, search in self.searches.items()]
+        storage = experiment.storage.model_copy(update={"matrix_pairs": 0, "candidates": 1})
+        whole = project(counts, conditions, conditions, rows, storage)
+        lines = pairs * conditions * sum(len(search.committees) for _, search in rows)
+        line_bytes = 80 + 2 * int(self.manifest.table["image"].str.len().max())  # of pairs.csv
+        return replace(
+            whole,
+            comparisons=whole.faces // counts["probe"] * pairs,
+            client_bytes=whole.client_bytes + 1000 * pairs + 4 * lines * line_bytes,
+            stored_bytes=whole.stored_bytes + lines * line_bytes,
+            remedy="Split the pair list, or use fewer recognizers or training images.",
+        )
 
     def stages(self) -> Stages:
         shared = {"read": self.read, "locate": self.locate, "train": self.train, "enrol": self.enrol}
