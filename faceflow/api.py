@@ -14,6 +14,7 @@ from faceflow.engine.pool import Pool
 from faceflow.engine.run import Progress, Run
 from faceflow.engine.store import DamagedBlockError, Store
 from faceflow.experiment.file import ExperimentLike, load_experiment
+from faceflow.experiment.settings import Experiment
 from faceflow.report.publication import Publication
 from faceflow.studies.catalogue import study_for
 from faceflow.studies.results import Results
@@ -49,6 +50,7 @@ def evaluate(
     study = study_for(settings, sample)
     publication = Publication(study.name, settings, started)
     publication.validate(store)
+    study.estimate().refuse_if_too_large(0 if client or scheduler else local_workers(settings, workers), store)
     store.create()
     modules = [
         choice.name.split(":")[0] for choice in (*settings.recognizers, *settings.locators) if ":" in choice.name
@@ -66,10 +68,22 @@ def evaluate(
 
     with cluster.exiting_on_sigterm(), live_run(store, settings.gates.baseline), Pool(connect) as pool:
         run = study.run = Run(store, pool, progress or (lambda *_: None))
-        stages = study.stages() | publication.stages(run, study.findings)
+        stages = (
+            study.stages()
+            | ({"estimate": study.extrapolate} if sample else {})
+            | publication.stages(run, study.findings)
+        )
         for name in stages:
             (run_stage or (lambda _, step: step()))(name, partial(_run_stage, run, stages, name))
     return publication.results
+
+
+def local_workers(experiment: Experiment, workers: int | None) -> int:
+    """How many workers the run starts on this machine."""
+    from dask.system import CPU_COUNT
+
+    remote = experiment.cluster.cluster_class or (experiment.cluster.scheduler and not workers)
+    return 0 if remote else workers or experiment.cluster.workers or int(CPU_COUNT)
 
 
 def _run_stage(run: Run, stages: dict[str, Callable[[], None]], name: str, attempts: int = 3) -> None:

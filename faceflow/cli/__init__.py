@@ -1,5 +1,6 @@
 """The `faceflow` command. Each module here registers its commands, and imports what it needs only when they run."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -30,6 +31,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names may not fit the terminal's encoding
     try:
         build_app()(prog_name="faceflow")
     except InputError as error:

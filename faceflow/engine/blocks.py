@@ -24,7 +24,7 @@ def partition(keys: Array, smallest: int, largest: int, together: Array | None =
     """Blocks of indices into `keys`, in an order that depends on neither the rows' order nor the block size.
 
     Items are split by one more bit of their key until a block is small enough. The allowed size grows with the depth,
-    from `smallest` to `largest`, so n items make about 4 sqrt(n) blocks, and yet no split depends on n. Items that
+    from `smallest` to `largest`, so n items make about 3 sqrt(n) blocks, and yet no split depends on n. Items that
     share a key in `together` stay side by side in one block.
     """
     leading = keys if together is None else together
@@ -32,14 +32,25 @@ def partition(keys: Array, smallest: int, largest: int, together: Array | None =
     prefixes = leading[order].view(">u8")[::2].astype(np.uint64)
 
     def split(start: int, stop: int, depth: int) -> list[Array]:
-        allowed = min(max(2**depth // 4, smallest), largest)
-        if stop - start <= allowed or prefixes[start] == prefixes[stop - 1]:
+        if stop - start <= _allowed(depth, smallest, largest) or prefixes[start] == prefixes[stop - 1]:
             return [order[start:stop]] if stop > start else []
         ones = (prefixes[start:stop] >> np.uint64(63 - depth)) & np.uint64(1)
         middle = stop - int(ones.sum())
         return split(start, middle, depth + 1) + split(middle, stop, depth + 1)
 
     return split(0, len(keys), 0)
+
+
+def expected_blocks(items: int, smallest: int, largest: int) -> int:
+    """About how many blocks `partition` makes of so many items."""
+    depth = 0
+    while items / 2**depth > _allowed(depth, smallest, largest):
+        depth += 1
+    return min(int(2**depth), max(items, 1))
+
+
+def _allowed(depth: int, smallest: int, largest: int) -> int:
+    return min(max(int(2**depth) // 4, smallest), largest)
 
 
 def concatenate(parts: Sequence[Arrays]) -> Arrays:

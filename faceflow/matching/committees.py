@@ -16,7 +16,7 @@ HIT = np.dtype(
     [("distance", "f4"), ("entry", "i4"), ("pair", "i4"), ("subject", "i4"), ("standing", "f4"), ("leader", "i4")]
 )
 _NO_HIT = np.array([(np.inf, -1, 0, -1, np.inf, -1)], HIT)
-_NO_MATE = np.full(3, np.nan, np.float32)
+NO_MATE = np.full(3, np.nan, np.float32)
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Tally:
         return np.array([hits["distance"][0] if len(hits) else np.nan for hits in self.candidates], np.float32)
 
 
-def tally(scan: Scan, entries: Array, subjects: Array, rules: Rules, mate: Array | None, keep: bool = False) -> Tally:
-    """One block's part. `mate` is the mates' `Tally.best()`."""
+def tally(scan: Scan, entries: Array, subjects: Array, rules: Rules, mate: Array, keep: bool = False) -> Tally:
+    """One block's part. `mate` is the mates' `Tally.best()`, or NO_MATE."""
     changes = np.concatenate([[True], subjects[1:] != subjects[:-1]])
     starts, owner = np.flatnonzero(changes), np.cumsum(changes) - 1
     by_subject = np.fmin.reduceat(scan.standings, starts, axis=1)
@@ -63,7 +63,7 @@ def tally(scan: Scan, entries: Array, subjects: Array, rules: Rules, mate: Array
         candidates,
         at(scan.vote_column, scan.vote_distance),
         at(scan.close_column, scan.close_distance),
-        (by_subject <= (_NO_MATE if mate is None else mate)[:, None]).sum(1),
+        (by_subject <= mate[:, None]).sum(1),
         np.array([[len(single), single.sum(), single @ single], scan.sums]),
         [(own, scan.standings)] if keep or rules.keeps_matrix else [],
     )

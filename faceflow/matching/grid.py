@@ -39,8 +39,7 @@ class Grid:
 
     def weights(self) -> Array:
         """(pairs,) a Gaussian of both offsets with an SD of half the reach, summing to 1."""
-        weights = np.exp(-2 * np.square(_unit_pairs(self.points)).sum((1, 2)))
-        return np.asarray(weights / weights.sum())
+        return _weights(self.points)
 
 
 def steps(points: int) -> int:
@@ -53,6 +52,12 @@ def lattice(points: int) -> Array:
     """(points, xy) within -1..1: a square lattice and the centres of its cells, which together make a chequerboard."""
     span = range(-steps(points), steps(points) + 1)
     return np.array([(x, y) for y in span for x in span if (x + y) % 2 == 0]) / max(steps(points), 1)
+
+
+@cache
+def _weights(points: int) -> Array:
+    weights = np.exp(-2 * np.square(_unit_pairs(points)).sum((1, 2)))
+    return np.asarray(weights / weights.sum())
 
 
 @cache

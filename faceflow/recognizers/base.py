@@ -54,6 +54,17 @@ class Recognizer(ABC):
         """(probes, gallery) float32, where smaller is closer. By default minus the dot product of unit templates."""
         return np.asarray(-probes @ gallery.T, np.float32)
 
+    def template_bytes(self, training_images: int) -> int:
+        """This and the next two are upper bounds, from which `faceflow check` projects a run's needs."""
+        return 4096
+
+    def model_bytes(self, training_images: int) -> int:
+        return 0
+
+    def training_bytes(self, training_images: int) -> int:
+        """What `train` needs beside the crops."""
+        return 4 * self.model_bytes(training_images)
+
     def embed_faces(self, faces: Sequence[tuple[Face, Array]]) -> Array:
         """The templates of each face at its eye offsets (n, eye, xy), in order. Override it to fuse the steps."""
         templates, waiting = [], np.empty((0, *self.crop.shape), np.uint8)
@@ -79,6 +90,9 @@ class Matcher(Recognizer):
 
     def embed(self, crops: Pixels) -> Array:
         return crops
+
+    def template_bytes(self, training_images: int) -> int:
+        return int(np.prod(self.crop.shape))
 
     def distances(self, probes: Array, gallery: Array) -> Array:
         return -np.array([[self.score(probe, entry) for entry in gallery] for probe in probes], np.float32)

@@ -18,13 +18,19 @@ def normalise(crops: Pixels, crop: Crop) -> Array:
     return standardise(*equalise_crops(crops, crop))
 
 
+def component_count(faces: int, most: int | None) -> int:
+    """How many components so many faces give at most."""
+    cap = MOST_COMPONENTS if faces <= MOST_EXACT_FACES else MOST_ITERATED_COMPONENTS
+    return max(min(faces - 1, most or cap, cap), 1)
+
+
 def principal_components(crops: Pixels, crop: Crop, most: int | None = None) -> tuple[Array, Array, Array]:
     """The mean face (pixels,), unit eigenvectors (pixels, k) and their variances (k,), largest first."""
     pixels, moments = equalise_crops(crops, crop)
     slabs = [slice(start, start + _SLAB) for start in range(0, len(pixels), _SLAB)]
     mean = sum(standardise(pixels[rows], moments[rows]).sum(0, np.float64) for rows in slabs) / len(pixels)
     solve = _exact if len(pixels) <= MOST_EXACT_FACES else _iterated
-    vectors, squares = solve(pixels, moments, np.asarray(mean), min(most or MOST_COMPONENTS, MOST_COMPONENTS))
+    vectors, squares = solve(pixels, moments, np.asarray(mean), component_count(len(pixels), most))
     if not len(squares):
         raise InputError("Training needs at least two different faces. Add rows with the role 'train'.")
     return np.asarray(mean), vectors, squares / (len(pixels) - 1)
@@ -42,7 +48,7 @@ def _exact(pixels: Pixels, moments: Array, mean: Array, most: int) -> tuple[Arra
     for columns in slabs:
         centred = standardise(pixels[:, columns], moments) - mean[columns]
         gram += centred @ centred.T
-    squares, mixtures = _leading(gram, min(most, len(pixels) - 1))
+    squares, mixtures = _leading(gram, most)
     mixtures = (mixtures / np.sqrt(squares)).astype(np.float32)
     vectors = np.empty((pixels.shape[1], len(squares)), np.float32)
     for columns in slabs:
@@ -52,7 +58,6 @@ def _exact(pixels: Pixels, moments: Array, mean: Array, most: int) -> tuple[Arra
 
 def _iterated(pixels: Pixels, moments: Array, mean: Array, most: int) -> tuple[Array, Array]:
     """Randomised subspace iteration (Halko, Martinsson and Tropp, 2011), one slab of faces at a time."""
-    most = min(most, MOST_ITERATED_COMPONENTS)
     centre = mean.astype(np.float32)
 
     def scatter_times(basis: Array) -> Array:

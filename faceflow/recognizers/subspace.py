@@ -9,6 +9,7 @@ from faceflow.faces.alignment import Face
 from faceflow.faces.normalisation import Sampler, equalise_crops, pixel_count
 from faceflow.matching.integer_product import IntegerProduct, quantise
 from faceflow.recognizers.base import Recognizer
+from faceflow.recognizers.eigenvectors import MOST_EXACT_FACES, component_count
 
 # Unit vectors on this grid have dot products that float32 holds exactly, in any order of summation. So equal faces tie
 # exactly, whatever the block, the BLAS or the CPU. It moves a cosine by 0.0001 RMS.
@@ -33,6 +34,7 @@ class Subspace(Recognizer):
     trains = True
     points = 41
     batch = 128
+    components: int | None = None
 
     def load(self, model: Arrays) -> None:
         self._product = IntegerProduct(model["basis"])
@@ -58,6 +60,16 @@ class Subspace(Recognizer):
         if filled:
             templates.append(self._project(pixels[:filled], moments[:filled]))
         return np.concatenate(templates)
+
+    def template_bytes(self, training_images: int) -> int:
+        return 4 * component_count(training_images * len(self.training_offsets), self.components)
+
+    def model_bytes(self, training_images: int) -> int:
+        return pixel_count(self.crop) * self.template_bytes(training_images) // 4
+
+    def training_bytes(self, training_images: int) -> int:
+        exact = training_images <= MOST_EXACT_FACES  # the Gram matrix and its decomposition, or else the iteration
+        return 40 * training_images**2 * exact + (14 if exact else 30) * self.model_bytes(training_images)
 
     def _project(self, pixels: Pixels, moments: Array) -> Array:
         rows = self._product(pixels) - moments[:, :1] * self._sums

@@ -62,6 +62,9 @@ class EyeSources:
     def locators(self) -> list[Model]:
         return list(self._locators.values())
 
+    def locator(self, source: str) -> Model | None:
+        return self._locators.get(source)
+
     def attach(self, run: Run, images: Images, marks: Array) -> None:
         self._run, self._images = run, images
         self._columns = self._columns | {MARKED: marks}

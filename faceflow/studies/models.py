@@ -13,6 +13,7 @@ import numpy as np
 from faceflow import locations, plugins
 from faceflow.arrays import Arrays
 from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.listing import stamps
 from faceflow.engine.run import Run
 from faceflow.engine.store import Block, DamagedBlockError
 from faceflow.errors import InputError
@@ -72,6 +73,13 @@ class Model:
         options = json.loads(self.options)
         named = [key for key in plugins.find(self.kind, self.name).file_options if options.get(key)]
         return {key: locations.resolve(str(options[key]).replace("\\", "/"), self.folder) for key in named}
+
+    def missing_files(self) -> list[str]:
+        files = self.files()
+        missing = [key for key, stamp in zip(files, stamps(list(files.values())), strict=True) if not stamp]
+        return [
+            f"The {key} of the {self.kind} {self.name!r}, {files[key]}, does not exist. Correct it." for key in missing
+        ]
 
     def with_files(self, run: Run) -> "Model":
         """Copy its files into the store, where every worker can reach them."""

@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from faceflow.arrays import Array
-from faceflow.datasets.manifest import read_manifest
+from faceflow.datasets.manifest import Manifest, read_manifest
 from faceflow.datasets.protocol import assign_roles
 from faceflow.engine.blocks import item_keys
 from faceflow.engine.run import Run
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
+from faceflow.studies.estimate import Estimate
 from faceflow.studies.eyes import EyeSources
 from faceflow.studies.images import list_files, read_images, refuse_leaks
 from faceflow.studies.models import Model
@@ -36,6 +37,14 @@ class Findings:
     subjects: Collection[str] = ()  # everyone whose data it rests on
 
 
+def select_rows(manifest: Manifest, kept: Array) -> Manifest:
+    """The rows where `kept` is true."""
+    table, groups = (frame[kept].reset_index(drop=True) for frame in (manifest.table, manifest.groups))
+    return replace(
+        manifest, table=table, groups=groups, sources={name: at[kept] for name, at in manifest.sources.items()}
+    )
+
+
 class Study(ABC):
     """Making a study checks all that can be checked without work. Its stages may run more than once."""
 
@@ -56,6 +65,8 @@ class Study(ABC):
             self.roles = self.assign_roles()
         except InputError as error:
             problems.append(str(error))
+        models = [*self.recognizers.values(), *self.sources.locators]
+        problems += [problem for model in models for problem in model.missing_files()]
         try:
             self._file_keys = list_files(self.manifest)
         except InputError as error:
@@ -69,8 +80,17 @@ class Study(ABC):
     def stages(self) -> Stages:
         """In order, starting with `read`. Together they fill `findings`."""
 
+    def estimate(self) -> Estimate:
+        """What the run will need, without doing any of it."""
+        return Estimate(0, 0, 0, 0, 0, 0)  # TEMP
+
     @property
     def trains(self) -> bool:
+        """Whether some subjects are needed for training."""
+        return self.recognizers_train
+
+    @property
+    def recognizers_train(self) -> bool:
         return any(model.create().trains for model in self.recognizers.values())
 
     def assign_roles(self) -> Array:
@@ -93,18 +113,15 @@ class Study(ABC):
         probed = np.unique(subjects[self.roles == "probe"])
         chosen = set(probed[np.argsort(item_keys([f"{self.experiment.seed} {name}" for name in probed]))[:count]])
         kept = (self.roles == "train") | np.array([subject in chosen for subject in subjects])
-        self.whole = {role: int((self.roles == role).sum()) for role in ("gallery", "probe")}
+        whole = self.counts()
         self.findings.summary["sample"] = {"subjects": len(chosen), "of_subjects": len(probed)}
-        manifest = self.manifest
-        self.manifest = type(manifest)(
-            manifest.url,
-            manifest.digest,
-            manifest.table[kept].reset_index(drop=True),
-            manifest.groups[kept].reset_index(drop=True),
-            {name: points[kept] for name, points in manifest.sources.items()},
-        )
+        self.manifest = select_rows(self.manifest, kept)
         self.roles, self._file_keys = self.roles[kept], self._file_keys[kept]
         self.sources = EyeSources(self.experiment, self.manifest)
+        self.whole_counts = whole
+
+    def counts(self) -> dict[str, int]:
+        return {role: int((self.roles == role).sum()) for role in ("train", "gallery", "probe")}
 
     def read(self) -> None:
         """Sets `images`, and `split` for the roles."""
@@ -117,6 +134,14 @@ class Study(ABC):
         self.findings.subjects = set(self.images.subjects)
         self.findings.summary |= self.split.description()
         self.findings.summary["synthetic"] = synthetic is not False and bool(synthetic.isin(("yes", "true", "1")).any())
+
+    def extrapolate(self) -> None:
+        """The last stage of a sample: how long the whole would take."""
+        sample, logs = self.findings.summary["sample"], self.run.stages.values()
+        fixed = sum(log.seconds for log in logs if log.name in ("read", "train"))
+        growing = sum(log.worker_seconds for log in logs if log.name not in ("read", "train", "cases"))
+        growing *= sample["of_subjects"] / sample["subjects"] / self.run.pool.threads()
+        sample["estimated_seconds"] = fixed + growing if growing else None
 
     def check_leaks(self, roles: Array) -> None:
         if not self.experiment.allow_duplicates:

@@ -12,6 +12,7 @@ from faceflow.engine.run import Job
 from faceflow.engine.store import Block
 from faceflow.experiment.perturbation import Perturbation
 from faceflow.experiment.settings import Choice, Experiment
+from faceflow.matching import adaptive
 from faceflow.matching.committees import Rules
 from faceflow.matching.grid import PAPER_POINTS, PAPER_WINDOW, Grid, steps
 from faceflow.recognizers.base import Recognizer
@@ -20,7 +21,6 @@ from faceflow.studies.perturbation.scoring import Matching, finish, match, match
 from faceflow.studies.split import Condition, Split
 
 TEMPLATE_BYTES = 2**27  # of a block's probes, which a task holds while the gallery streams past
-ADAPTIVE_FACES = 110  # a probe, for planning
 _LEAST_SHARE = 8 * PANE
 
 
@@ -35,13 +35,13 @@ class Search:
 
     @classmethod
     def of(cls, settings: Perturbation, committees: tuple[str, ...], recognizer: Recognizer) -> "Search":
-        adaptive = settings.search == "adaptive"
-        points = settings.points or (PAPER_POINTS if adaptive else recognizer.points)
+        searches = settings.search == "adaptive"
+        points = settings.points or (PAPER_POINTS if searches else recognizer.points)
         # A recognizer's own sparse grid keeps the paper's spacing: far corners alone do more harm than good.
-        share = 1 if settings.points else min(max(steps(points), 1) / steps(PAPER_POINTS), 1)
+        share = 1 if settings.points or searches else min(max(steps(points), 1) / steps(PAPER_POINTS), 1)
         points = 1 if committees == ("single",) else points
         grid = Grid(points, settings.window or share * PAPER_WINDOW, settings.window_pixels)
-        return cls(grid, adaptive and points > 1, committees, settings.k)
+        return cls(grid, searches and points > 1, committees, settings.k)
 
     @classmethod
     def chosen(cls, experiment: Experiment, choice: Choice, recognizer: Recognizer) -> "Search":
@@ -49,11 +49,11 @@ class Search:
 
     @property
     def faces(self) -> int:
-        return min(self.grid.pairs, ADAPTIVE_FACES) if self.adaptive else self.grid.pairs
+        return min(self.grid.pairs, adaptive.MOST_FACES) if self.adaptive else self.grid.pairs
 
     def block_sizes(self, template_bytes: int, asked: int | None) -> tuple[int, int]:
         """The least and the most probes that a block may hold before it is split."""
-        most = int(np.clip(TEMPLATE_BYTES // (self.faces * max(template_bytes, 1)), 1, 128))
+        most = int(np.clip(TEMPLATE_BYTES // (self.faces * max(template_bytes, 1)), 1, 32 if self.adaptive else 128))
         return (asked, asked) if asked else (min(16 if self.adaptive else 8, most), most)
 
 
@@ -102,6 +102,6 @@ def match_all(split: Split, searches: dict[str, Search]) -> list[Matched]:
 
 def _shares(split: Split, blocks: int, entries: int) -> int:
     """Where the probes are too few to fill the pool, a large gallery is split across tasks too."""
-    if entries < 2 * _LEAST_SHARE or not split.run.pool.started:
+    if entries < 2 * _LEAST_SHARE:
         return 1
     return min(entries // _LEAST_SHARE, -(-2 * split.run.pool.threads() // blocks))

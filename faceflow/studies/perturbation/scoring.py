@@ -9,10 +9,11 @@ from faceflow.arrays import Array, Arrays
 from faceflow.engine.store import Block
 from faceflow.errors import ImageError
 from faceflow.faces.alignment import Face, eye_distance
-from faceflow.matching import binning
-from faceflow.matching.committees import Rules, Tally, combine, decide, tally
+from faceflow.matching import adaptive, binning
+from faceflow.matching.committees import NO_MATE, Rules, Tally, combine, decide, tally
 from faceflow.matching.grid import Grid
-from faceflow.matching.scanning import Scan, scan
+from faceflow.matching.scanning import NEAREST, Scan, scan
+from faceflow.matching.screening import LEAST_ENTRIES, LEAST_FACES, Rounded, Screen
 from faceflow.recognizers.base import Recognizer
 from faceflow.studies.embedding import embed_each
 from faceflow.studies.enrolment import Enrolled, Pane
@@ -60,60 +61,98 @@ def match(plan: Matching, probes: Shots, mates: Array) -> Arrays:
 def match_share(plan: Matching, probes: Shots, mates: Array, share: int, shares: int) -> Share:
     recognizer, gallery = plan.model.open(), Enrolled.open(plan.gallery)
     counts = None if plan.rules.keeps_matrix else np.zeros((3, binning.BINS), np.int64)
+    embedded = (_searched if plan.adaptive else _whole_grid)(plan, recognizer, probes)
     states, scorers = [], []
-    for (pairs, templates), (start, stop) in zip(_embedded(plan, recognizer, probes), mates, strict=True):
+    for (pairs, templates), (start, stop) in zip(embedded, mates, strict=True):
         states.append(state := Progress(pairs))
         if isinstance(templates, ImageError):
             state.failure = str(templates)
             continue
         if plan.every_perturbation:
             state.every = np.full((plan.grid.pairs, gallery.size), np.nan, np.float32)
-        scorers.append(scorer := _Scorer(plan, recognizer, templates, state, start, stop))
+        scorers.append(scorer := _Scorer(plan, recognizer, templates, state, start, stop, gallery.size))
         scorer.add_mates(gallery.between(start, stop))
+    screens = any(scorer.screen for scorer in scorers)
     for pane in gallery.panes(share, shares):
+        rounded = Rounded.of(pane.templates) if screens else None
         for scorer in scorers:
-            scorer.add_impostors(pane, counts)
+            scorer.add_impostors(pane, rounded, counts)
     return Share(states, counts)
 
 
-def _embedded(plan: Matching, recognizer: Recognizer, probes: Shots) -> Iterator[tuple[Array, Array | ImageError]]:
+def _faces(grid: Grid, recognizer: Recognizer, probes: Shots) -> Iterator[tuple[Face, Array]]:
+    for image, points in zip(probes.images(recognizer.crop.colour), probes.points, strict=True):
+        between = float(eye_distance(points))
+        yield Face(image, points, recognizer.crop, grid.reach(between)), grid.offsets(between)
+
+
+def _whole_grid(plan: Matching, recognizer: Recognizer, probes: Shots) -> Iterator[tuple[Array, Array | ImageError]]:
     """For each probe, the pairs of the grid that it is tried at, and their templates."""
-    grid = plan.grid
+    pairs = np.arange(plan.grid.pairs)
+    return ((pairs, templates) for templates in embed_each(recognizer, _faces(plan.grid, recognizer, probes)))
 
-    def faces() -> Iterator[tuple[Face, Array]]:
-        for image, points in zip(probes.images(recognizer.crop.colour), probes.points, strict=True):
-            between = float(eye_distance(points))
-            yield Face(image, points, recognizer.crop, grid.reach(between)), grid.offsets(between)
 
-    pairs = np.arange(grid.pairs)
-    return ((pairs, templates) for templates in embed_each(recognizer, faces()))
+def _searched(plan: Matching, recognizer: Recognizer, probes: Shots) -> Iterator[tuple[Array, Array | ImageError]]:
+    faces, gallery = list(_faces(plan.grid, recognizer, probes)), Enrolled.open(plan.gallery)
+    errors: dict[int, ImageError] = {}
+
+    def embed(wanted: dict[int, Array]) -> dict[int, Array]:
+        asked = ((faces[probe][0], faces[probe][1][pairs]) for probe, pairs in wanted.items())
+        made = dict(zip(wanted, embed_each(recognizer, asked), strict=True))
+        errors.update({probe: error for probe, error in made.items() if isinstance(error, ImageError)})
+        return {probe: templates for probe, templates in made.items() if not isinstance(templates, ImageError)}
+
+    def templates() -> Iterator[Array]:
+        return (pane.templates for pane in gallery.panes())
+
+    tried = adaptive.search(plan.grid, eye_distance(probes.points).tolist(), embed, recognizer.distances, templates)
+    return ((np.zeros(0, int), errors[probe]) if probe in errors else tried[probe] for probe in range(len(probes)))
 
 
 class _Scorer:
+    """Tallies one probe against pane after pane."""
+
     def __init__(
-        self, plan: Matching, recognizer: Recognizer, templates: Array, state: Progress, start: int, stop: int
+        self,
+        plan: Matching,
+        recognizer: Recognizer,
+        templates: Array,
+        state: Progress,
+        start: int,
+        stop: int,
+        size: int,
     ) -> None:
         self._rules, self._recognizer, self._templates, self._state = plan.rules, recognizer, templates, state
         self._start, self._stop = start, stop
         self._weights = plan.grid.weights()[state.pairs]
         self._centre = int(np.flatnonzero(state.pairs == plan.grid.centre)[0])
-        self._mate: Array | None = None
+        self._mate = NO_MATE
+        self.screen = None
+        keeps_all = plan.rules.keeps_matrix or plan.every_perturbation
+        if recognizer.scores_by_dot and not keeps_all and size > LEAST_ENTRIES and len(templates) > LEAST_FACES:
+            self.screen = Screen(templates, self._weights, self._centre, self._rules)
 
     def add_mates(self, pane: Pane | None) -> None:
         if pane is not None:
-            self._state.mates = tally(self._scan(pane), pane.entries, pane.subjects, self._rules, None, keep=True)
+            self._state.mates = tally(self._scan(pane), pane.entries, pane.subjects, self._rules, NO_MATE, keep=True)
             self._mate = self._state.mates.best()
 
-    def add_impostors(self, pane: Pane, counts: Array | None) -> None:
-        others = (pane.entries < self._start) | (pane.entries >= self._stop)
+    def add_impostors(self, pane: Pane, rounded: Rounded | None, counts: Array | None) -> None:
+        state, others = self._state, (pane.entries < self._start) | (pane.entries >= self._stop)
         if not others.any():
             return
-        pane = pane if others.all() else pane.select(others)
-        scanned = self._scan(pane)
+        if not others.all():
+            pane, rounded = pane.select(others), rounded and rounded.select(others)
+        if self.screen and rounded:
+            so_far = combine(state.impostors, state.mates, self._rules)
+            scanned, counted = self.screen.scan(pane.templates, rounded, pane.subjects, so_far, self._mate[NEAREST])
+        else:
+            scanned = self._scan(pane)
+            counted = scanned.standings
         if counts is not None:
-            binning.count_into(counts, scanned.standings)
+            binning.count_into(counts, counted)
         part = tally(scanned, pane.entries, pane.subjects, self._rules, self._mate)
-        self._state.impostors = combine(self._state.impostors, part, self._rules)
+        state.impostors = combine(state.impostors, part, self._rules)
 
     def _scan(self, pane: Pane) -> Scan:
         distances = self._recognizer.distances(self._templates, pane.templates)
@@ -148,7 +187,7 @@ def finish(shares: list[Share], plan: Matching, probes: Shots) -> Arrays:
             impostors = combine(impostors, part.impostors, rules)
             if part.every is not None:
                 out["every"][probe] = np.fmin(out["every"][probe], part.every)
-        centre = int(np.argmax(state.pairs == plan.grid.centre))
+        centre = int(np.argmax(state.pairs == plan.grid.centre)) if len(state.pairs) else 0
         verdicts = decide(impostors, state.mates, rules, centre, size)
         failures.append(state.failure or ("the recognizer gave no score" if not verdicts and state.mates else ""))
         out["faces"][probe] = 0 if state.failure else len(state.pairs)

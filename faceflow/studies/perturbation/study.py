@@ -1,5 +1,7 @@
 """The perturbation study's stages."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from faceflow.datasets.tables import spreadsheet_csv
@@ -11,10 +13,15 @@ from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.faces.alignment import eye_distance
 from faceflow.matching.grid import lattice
+from faceflow.studies.estimate import Estimate
+from faceflow.studies.eyes import MARKED, SAME
+from faceflow.studies.perturbation import variations
 from faceflow.studies.perturbation.aggregation import aggregate
 from faceflow.studies.perturbation.cases import choose_cases, draw_cases
 from faceflow.studies.perturbation.matching import Search, match_all
 from faceflow.studies.perturbation.probe_table import probe_table
+from faceflow.studies.perturbation.projection import project
+from faceflow.studies.perturbation.timing import unit_seconds
 from faceflow.studies.statistics import check_settings, describe
 from faceflow.studies.study import Stages, Study
 from faceflow.studies.versions import code_version
@@ -32,13 +39,31 @@ class PerturbationStudy(Study):
             choice.label: Search.chosen(experiment, choice, self.recognizers[choice.label].create())
             for choice in experiment.recognizers
         }
-        pairs = int((self.roles == "probe").sum()) * int((self.roles == "gallery").sum())
+        if experiment.perturbation.tradeoff:
+            variations.held_out_roles(self)
+        pairs = self.counts()["probe"] * self.counts()["gallery"]
         kept = pairs * max(search.grid.pairs for search in self.searches.values()) * len(self.searches)
         if experiment.storage.every_perturbation and kept > MOST_KEPT_DISTANCES:
             raise InputError(
                 f"[storage] every_perturbation would keep {kept:,} distances for each source of eyes, and the limit is "
                 f"{MOST_KEPT_DISTANCES:,}. Turn it off, lower [perturbation] points, or use --sample."
             )
+
+    @property
+    def trains(self) -> bool:
+        unassigned = not self.manifest.table["role"].astype(bool).any()
+        return self.recognizers_train or (self.experiment.perturbation.tradeoff and unassigned)
+
+    def estimate(self) -> Estimate:
+        experiment = self.experiment
+        probe_eyes = len(experiment.eyes or range(1 + (MARKED in self.manifest.sources)))
+        choices = experiment.gallery_eyes or (MARKED if MARKED in self.manifest.sources else SAME,)
+        galleries = sum(probe_eyes if choice == SAME else 1 for choice in choices)
+        rows = [(self.recognizers[label].create(), search) for label, search in self.searches.items()]
+        once = project(self.counts(), probe_eyes * len(choices), galleries, rows, experiment.storage)
+        times = 1 + experiment.statistics.splits + 4 * experiment.perturbation.tradeoff
+        totals = {name: getattr(once, name) * times for name in ("faces", "comparisons", "tasks", "stored_bytes")}
+        return replace(once, **totals)
 
     def stages(self) -> Stages:
         return {
@@ -48,8 +73,16 @@ class PerturbationStudy(Study):
             "enrol": self.enrol,
             "match": self.match,
             "aggregate": self.aggregate,
+            **({"splits": self.repeat_splits} if self.experiment.statistics.splits else {}),
+            **({"tradeoff": self.trade_off} if self.experiment.perturbation.tradeoff else {}),
             "cases": self.draw_cases,
         }
+
+    def repeat_splits(self) -> None:
+        self.findings.summary["splits"] = variations.repeat_splits(self)
+
+    def trade_off(self) -> None:
+        self.findings.summary["tradeoff"] = variations.trade_off(self)
 
     def match(self) -> None:
         self._matched = match_all(self.split, self.searches)
@@ -68,6 +101,28 @@ class PerturbationStudy(Study):
             for label, search in self.searches.items()
         }
         findings.files["probes.csv"] = spreadsheet_csv(probe_table(dataset))
+
+    def extrapolate(self) -> None:
+        whole, split, results = self.whole_counts, self.split, self.findings.datasets["results"]
+        rows = [
+            row for row in self._matched if len(row.condition.probes.usable) and (row.gallery.failures == b"").any()
+        ]
+        calls = []
+        for row in rows:
+            first, eyes = row.condition.probes.usable[:1], row.condition.probes
+            locator = self.sources.locator(row.condition.probe_source) if row.recognizer == rows[0].recognizer else None
+            calls.append(
+                Call(unit_seconds, (row.plan, locator, self.images.shots(split.probes[first], eyes.points[first])))
+            )
+        work = 0.0
+        for position, unit in self.run.pool.map("estimate", calls):
+            row = rows[position]
+            faces = float(results["faces"].sel(recognizer=row.recognizer, eyes=row.condition.label).mean())
+            work += whole["probe"] * (unit["locate"] + faces * (unit["face"] + whole["gallery"] * unit["comparison"]))
+            work += (whole["probe"] + whole["gallery"]) * (2 * unit["decode"] + unit["face"])
+        fixed = sum(self.run.stages[name].seconds for name in ("read", "train", "aggregate", "cases"))
+        times = 1 + self.experiment.statistics.splits
+        self.findings.summary["sample"]["estimated_seconds"] = times * (fixed + work / self.run.pool.threads())
 
     def _eye_distance(self) -> float:
         """The probes' median, by which a window in pixels is shown."""

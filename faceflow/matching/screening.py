@@ -1,0 +1,114 @@
+"""Scan a large gallery in int8, and score exactly only the entries that could change a committee's verdict.
+
+For templates whose distance is minus their dot product. An entry is passed over only where its int8 distance is more
+than six SDs of the rounding error away from mattering, so ranks, votes and candidate lists are those of float32.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceflow.arrays import Array, Pixels
+from faceflow.jit import fast_kernel
+from faceflow.matching.committees import Rules, Tally
+from faceflow.matching.integer_product import IntegerProduct, quantise
+from faceflow.matching.scanning import NEAREST, Scan, scan
+
+LEAST_ENTRIES, LEAST_FACES = 4096, 100  # below either, float32 alone is as fast
+_SAFETY = 6
+_TILE = 256  # entries at a time: their products stay in cache
+
+
+@dataclass(frozen=True)
+class Rounded:
+    """Gallery templates as bytes about 128."""
+
+    values: Pixels
+    steps: Array
+    longest: float
+
+    @classmethod
+    def of(cls, templates: Array) -> "Rounded":
+        integers, steps = quantise(templates, axis=1)
+        return cls(integers.view(np.uint8) ^ np.uint8(128), steps, _longest(templates))
+
+    def select(self, which: Array) -> "Rounded":
+        return Rounded(self.values[which], self.steps[which], self.longest)
+
+
+def _longest(templates: Array) -> float:
+    return float(np.sqrt(np.einsum("nk,nk->n", templates, templates).max()))
+
+
+class Screen:
+    """One probe's perturbations, ready for any number of gallery blocks."""
+
+    def __init__(self, templates: Array, weights: Array, centre: int, rules: Rules) -> None:
+        self._templates, self._weights, self._centre, self._rules = templates, weights, centre, rules
+        integers, step = quantise(templates.reshape(1, -1), axis=1)
+        integers = integers.reshape(templates.shape)
+        self._step, self._longest = step[0], _longest(templates)
+        self._product = IntegerProduct(np.ascontiguousarray(integers.T))
+        self._offsets = 128 * integers.sum(1, np.int32)
+        self._linear = -np.stack([templates[centre], (weights @ templates).astype(np.float32)])
+
+    def scan(
+        self, templates: Array, rounded: Rounded, subjects: Array, so_far: Tally | None, mate: float
+    ) -> tuple[Scan, Array]:
+        """The scan, and its standings before any was made exact, which do not depend on the blocks' order.
+
+        `so_far` covers the mates and the earlier blocks. `mate` is the mates' `nearest` distance.
+        """
+        error = np.hypot(self._step * rounded.longest, rounded.steps.max() * self._longest) / np.sqrt(12)
+        margin = np.float32(_SAFETY * error)
+        limits, last_candidate = np.full(len(self._templates), np.inf, np.float32), np.inf
+        if so_far is not None:
+            limits = np.maximum(so_far.votes["distance"], so_far.closest["distance"][-1]) + margin
+            if len(listed := so_far.candidates[NEAREST]) == self._rules.candidates:
+                last_candidate = listed["distance"][-1]
+        nearest, wanted, sums = np.empty(len(templates), np.float32), np.empty(len(templates), bool), np.zeros(3)
+        scales = -self._step * rounded.steps
+        for start in range(0, len(templates), _TILE):
+            tile = slice(start, start + _TILE)
+            _sift(
+                self._product(rounded.values[tile]),
+                self._offsets,
+                scales[tile],
+                limits,
+                nearest[tile],
+                wanted[tile],
+                sums,
+            )
+        single, weighted = (templates @ vector for vector in self._linear)
+        rough = np.stack([single, nearest, weighted])
+        wanted |= (nearest <= last_candidate + margin) | (np.abs(nearest - mate) <= margin)
+        wanted[0] |= not wanted.any()
+        columns = np.flatnonzero(np.isin(subjects, subjects[wanted]))
+        exact = scan(self._templates @ -templates[columns].T, self._weights, self._centre, self._rules.k)
+        standings, pair = rough.copy(), np.zeros(len(templates), np.int32)
+        standings[NEAREST, columns], pair[columns] = exact.standings[NEAREST], exact.pair
+        columns = np.append(columns, -1)
+        votes, closest = columns[exact.vote_column], columns[exact.close_column]
+        return Scan(standings, pair, sums, votes, exact.vote_distance, closest, exact.close_distance), rough
+
+
+@fast_kernel
+def _sift(
+    products: Array, offsets: Array, scales: Array, limits: Array, nearest: Array, wanted: Array, sums: Array
+) -> None:
+    """`products` is (entry, perturbation). An entry is wanted if any of its distances is within that one's limit."""
+    for entry in range(len(products)):
+        row, scale = products[entry], scales[entry]
+        top, within = np.int32(-(2**31)), np.int32(0)
+        total, squares = np.float32(0), np.float32(0)
+        for pair in range(len(row)):
+            product = np.int32(row[pair] - offsets[pair])
+            distance = np.float32(product) * scale
+            top = max(top, product)
+            within = np.int32(within | np.int32(distance <= limits[pair]))
+            total += distance
+            squares += distance * distance
+        nearest[entry], wanted[entry] = np.float32(top) * scale, within != 0
+        sums[0] += len(row)
+        sums[1] += total
+        sums[2] += squares
