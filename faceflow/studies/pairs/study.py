@@ -85,7 +85,7 @@ class PairsStudy(Study):
             whole,
             comparisons=whole.faces // counts["probe"] * pairs,
             client_bytes=whole.client_bytes + 1000 * pairs + 4 * lines * line_bytes,
-            stored_bytes=whole.stored_bytes + lines * line_bytes,
+            stored_bytes=whole.stored_bytes + lines * line_bytes - 16 * whole.faces,  # no grid is stored
             remedy="Split the pair list, or use fewer recognizers or training images.",
         )
 
