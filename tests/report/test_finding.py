@@ -68,11 +68,12 @@ def test_recognizers_are_sorted_by_what_happened_to_them():
 
 
 def test_a_score_file_is_told_without_eyes():
-    summary = summary_of(random_results())
+    summary = summary_of(random_results(), settings={"scores": "similarities, negated to give distances"})
     assert f"first for {100 * summary['results'][0]['rank1']:.1f} % of probes" in finding(summary)[0]
     page = build.page_of(summary)
     assert "eyes" not in " ".join(page.finding)
     assert [figure.name for figure in page.figures] == ["cmc", "roc", "det"]
+    assert "negate each threshold" in next(s for s in page.sections if s.title == "Verification").content[0]
 
 
 def test_a_source_of_eyes_that_always_fails_is_not_called_a_result():

@@ -76,8 +76,8 @@ def _headline(rows: Rows, working: list[Row], eyes: str) -> str:
         told = [f"{verdicts[way]} for {listed(names[way])}" for way in verdicts if names[way]]
         return f"Perturbing the {eyes_in_words(eyes)} {'; it '.join(told)}."
     for name, step in steps.items():
-        told = step.told("rank 1", tested=False)
-        return f"With {name}, perturbing the {eyes_in_words(eyes)} {told}.{_recovery(rows, name, eyes, step)}"
+        change = step.told("rank 1", tested=False)
+        return f"With {name}, perturbing the {eyes_in_words(eyes)} {change}.{_recovery(rows, name, eyes, step)}"
     firsts: dict[str, Row] = {}
     for row in working:
         if row["eyes"] == eyes:

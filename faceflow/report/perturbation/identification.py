@@ -64,8 +64,8 @@ def _cmc_figures(rows: Rows) -> list[Figure]:
     curves = [curve for curve in rows.part("curves") if curve["cmc"]]
     if not curves:
         return []
-    scale = "log" if max(curve["ranks"][-1] for curve in curves) > 25 else "linear"
-    x = Axis("Rank", scale="log", limits=(1, None)) if scale == "log" else Axis("Rank", limits=(1, None), whole=True)
+    last = max(curve["ranks"][-1] for curve in curves)
+    x = Axis("Rank", scale="log" if last > 7 else "linear", limits=(1, None), whole=True)
 
     def panels(groups: dict[str, list[Series]]) -> list[Panel]:
         lowest = min((rate or 0 for lines in groups.values() for line in lines for rate in line.y), default=0)

@@ -14,8 +14,10 @@ FAILED = Column("Failed probes", "rate")
 
 
 def sections(rows: Rows) -> list[Section]:
+    negated = rows.summary.get("settings", {}).get("scores", "").startswith("similarities")
+    sign = "The file holds similarities, negated here to give distances. For its own scale, negate each threshold."
     return [
-        Section("Verification", [_error_table(rows), *_error_figures(rows)]),
+        Section("Verification", [sign * negated, _error_table(rows), *_error_figures(rows)]),
         Section("Thresholds", [_deployed(rows), _restored(rows), _operating_points(rows)]),
         Section("Open-set identification", [_open_set_table(rows), _open_set_figure(rows)]),
     ]
@@ -106,7 +108,9 @@ def _operating_points(rows: Rows) -> Table:
         if point["fnmr"] is not None
     ]
     caption = "A distance at or below the threshold is accepted. The false rejection rate (FRR) includes failures."
-    return rows.table("thresholds", "Thresholds for each FMR", columns, lines, caption, folded=len(lines) > 6)
+    return rows.table(
+        "thresholds", "Thresholds for each FMR", columns, lines, caption, more_keys=1, folded=len(lines) > 6
+    )
 
 
 def _deployed(rows: Rows) -> Table:
