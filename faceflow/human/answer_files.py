@@ -1,6 +1,5 @@
 """Answers that were collected elsewhere, as a table with a row for each pair that a participant saw."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
@@ -96,7 +95,7 @@ def _case_names(cases: Sequence[str]) -> dict[str, str]:
 
 def _milliseconds(cells: "pd.Series[str]", problems: Problems) -> "pd.Series[float]":
     """With a decimal point or comma. "1,234" and "1.234" are refused: they may be seconds, or have a separator."""
-    plain = cells.str.fullmatch(r"\d{1,9}(?:[.,]\d*)?", flags=re.ASCII) & ~cells.str.fullmatch(r"[1-9]\d?[.,]\d{3}")
+    plain = cells.str.fullmatch(r"[0-9]{1,9}(?:[.,][0-9]*)?(?:[eE]\+?0?[0-9])?") & ~cells.str.fullmatch(r"[1-9]\d?[.,]\d{3}")
     bad = ~plain & ~cells.str.lower().isin(MISSING)
     remedy = "Give milliseconds without a unit or a thousands separator, or leave the cell empty."
     problems.add(cells.index[bad], "response_ms is not a plain number", remedy, cells[bad])

@@ -10,8 +10,8 @@ twin both ways: its pictures then stand as often in a same-person pair as in a d
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from math import ceil, sqrt
+from itertools import islice
+from math import ceil
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from faceflow.arrays import Array
 
 Pair = tuple[int, int]
 Twin = tuple[Pair, Pair]
-PICTURES_A_SUBJECT = 8  # enough to choose from, unless subjects are few; the pairs among them grow as the square
+# A subject's pairs grow as the square of their pictures, so only so many are considered, or this multiple of the need.
+PAIRS_A_SUBJECT, CHOICE = 45, 8
 
 
 @dataclass(frozen=True)
@@ -78,12 +79,12 @@ def _same_person_pairs(faces: Faces, wanted: int, random: np.random.Generator, w
         if faces.subject[image] not in without:
             by_subject[faces.subject[image]].append(image)
     share = wanted / max(1, sum(len(images) > 1 for images in by_subject.values()))
-    most = max(PICTURES_A_SUBJECT, min(ceil(4 * share), ceil(16 * sqrt(share))))
-    pairs = [
-        pair
-        for images in by_subject.values()
-        for pair in combinations(sorted(images[:most], key=faces.kind.__getitem__), 2)
-    ]
+    pairs: list[list[int]] = []
+    for images in by_subject.values():
+        # Neighbours in the shuffled order come first, so that a few pairs cover many pictures.
+        neighbours = (pair for step in range(1, len(images)) for pair in zip(images, images[step:], strict=False))
+        most = max(PAIRS_A_SUBJECT, ceil(CHOICE * share))
+        pairs += (sorted(pair, key=faces.kind.__getitem__) for pair in islice(neighbours, most))
     return np.array(pairs, dtype=np.intp).reshape(-1, 2)
 
 
@@ -118,25 +119,25 @@ class _Supply:
         order = np.lexsort(
             (self._subject_uses[self._subject[self._pairs[:, 0]]], self._picture_uses[self._pairs].sum(axis=1))
         )
-        waiting: dict[tuple[int, ...], list[Pair]] = defaultdict(list)
+        waiting: dict[tuple[int, ...], dict[int, list[Pair]]] = defaultdict(lambda: defaultdict(list))
         found: dict[tuple[int, ...], list[Twin]] = defaultdict(list)
         for index in order.tolist():
             pair, kind = self._listed[index], self._kinds[index]
             if frozenset(pair) in self._taken or _overlaps(pair, found[kind]):
                 continue
-            partner = next((other for other in waiting[kind] if self._can_cross((other, pair))), None)
-            if partner is None:
-                waiting[kind].append(pair)
+            subject = self._subject[pair[0]]
+            twins = ((other, pair) for owner, pairs in waiting[kind].items() if owner != subject for other in pairs)
+            twin = next((twin for twin in twins if self._is_free(twin, found[kind])), None)
+            if twin is None:
+                waiting[kind][subject].append(pair)
                 continue
-            found[kind].append((partner, pair))
+            found[kind].append(twin)
             if len(found[kind]) == count:
                 return found[kind]
-            waiting[kind] = [other for other in waiting[kind] if not _overlaps(other, found[kind])]
         return None
 
-    def _can_cross(self, twin: Twin) -> bool:
-        two_people = self._subject[twin[0][0]] != self._subject[twin[1][0]]
-        return bool(two_people) and self._taken.isdisjoint(map(frozenset, _cross(twin)))
+    def _is_free(self, twin: Twin, beside: Iterable[Twin]) -> bool:
+        return not _overlaps(twin[0], beside) and self._taken.isdisjoint(map(frozenset, _cross(twin)))
 
 
 def _cross(twin: Twin) -> Twin:

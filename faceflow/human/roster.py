@@ -22,8 +22,8 @@ def read_roster(url: str, run: ComponentsRun) -> Roster:
     table, problems, subjects = read_table(url, ["participant", "subject"]), Problems(url), set(run.subjects)
     if table.empty:
         raise InputError(f"{url} lists no participant. Give each a row.")
-    unnamed = (table["participant"] == "") | ~table["participant"].map(str.isprintable).astype(bool)
-    problems.add(table.index[unnamed], "no name on one line for the participant", "Give one.")
+    unnamed = ~table["participant"].str.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{1,100}")
+    problems.add(table.index[unnamed], "no name for the participant", "Give one, on one line of up to 100 characters.")
     unknown = table["subject"][~table["subject"].isin(subjects | {""})]
     remedy = (
         "Spell it as the manifest does (a spreadsheet may have dropped leading zeros). "
