@@ -11,7 +11,9 @@ def full_summary():
 @pytest.fixture(scope="package")
 def full_report(full_summary, tmp_path_factory):
     """40 result rows and every optional part."""
-    return write_report(tmp_path_factory.mktemp("full"), full_summary, [full_summary | {"run": "earlier"}])
+    return write_report(
+        tmp_path_factory.mktemp("full"), full_summary, [full_summary | {"run": "earlier", "inputs": {}}]
+    )
 
 
 @pytest.fixture(scope="package")

@@ -86,16 +86,20 @@ def test_pdf_embeds_no_type_3_font(full_report):
 )
 def test_degenerate_runs_get_a_report(dataset, headline, tmp_path):
     summary = summary_of(dataset())
-    html = (write_report(tmp_path, summary, [summary | {"run": "earlier"}]) / "report.html").read_text("utf-8")
+    html = (write_report(tmp_path, summary, [summary | {"run": "earlier", "inputs": {}}]) / "report.html").read_text(
+        "utf-8"
+    )
     assert headline in html
     assert not any(word in html for word in (">None", " None", ">nan", " nan"))
 
 
-def test_only_the_trend_changes_between_unchanged_runs(full_summary):
+@pytest.mark.parametrize("changed_before", [False, True])
+def test_an_unchanged_rerun_has_nothing_new_to_draw(full_summary, changed_before):
+    history = [full_summary | {"run": "earlier", "inputs": {}}] * changed_before
     again = full_summary | {"run": "later", "started": "2028-01-01T00:00:00Z", "stages": []}
-    first, second = build.figures(full_summary, []), build.figures(again, [full_summary])
-    assert second[-1].name == "trend"
-    assert [json.dumps(figure.data, allow_nan=False) for figure in first] == [json.dumps(f.data) for f in second[:-1]]
+    first, second = build.figures(full_summary, history), build.figures(again, [*history, full_summary])
+    assert (second[-1].name == "trend") == changed_before
+    assert [json.dumps(figure.data, allow_nan=False) for figure in first] == [json.dumps(f.data) for f in second]
     assert pickle.loads(pickle.dumps(second)) == second
 
 

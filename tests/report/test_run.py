@@ -21,3 +21,10 @@ def test_names_and_faces_are_in_the_cases_alone(small_set, client, tmp_path):
     assert any(name in cases for name in images)
     assert "data:image/jpeg" in cases
     assert "Synthetic data" in results._repr_html_()
+
+
+def test_a_second_run_draws_nothing(small_set, client, tmp_path):
+    experiment = {"manifest": small_set, "eyes": "marked", "perturbation": {"points": 5}}
+    _, again = (evaluate(experiment, tmp_path, client) for _ in range(2))
+    assert {stage["name"]: stage["computed"] for stage in again.summary["stages"]}["report"] == 0
+    assert "Nothing changed over 2 runs" in Path(again.url, "report.html").read_text("utf-8")

@@ -1,12 +1,15 @@
 """Rates over the runs of a store."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section, Summary
 from faceflow.report.perturbation.rows import Rows, key_of
 from faceflow.report.tables import Column, Table
 from faceflow.report.wording import listed
+
+STATE = ("inputs", "settings", "versions", "results")
 
 
 def section(rows: Rows, history: Sequence[Summary]) -> Section:
@@ -22,8 +25,11 @@ def section(rows: Rows, history: Sequence[Summary]) -> Section:
     ]
     if not earlier or current.get("sample"):
         return Section("Trend", [])
-    runs = [*earlier, current]
-    numbers = list(range(1, len(runs) + 1))
+    # Unchanged reruns share a point, so that they have nothing new to draw.
+    repeats = [list(same) for _, same in groupby([*earlier, current], lambda run: [run.get(key) for key in STATE])]
+    runs, numbers = [same[-1] for same in repeats], list(range(1, len(repeats) + 1))
+    if len(runs) == 1:
+        return Section("Trend", [f"Nothing changed over {len(repeats[0]):,} runs in inputs, settings or results."])
     results = [{key_of(row): row for row in run["results"]} for run in runs]
     panels = []
     for recognizer in rows.recognizers:
@@ -34,11 +40,19 @@ def section(rows: Rows, history: Sequence[Summary]) -> Section:
                 if key[0] == recognizer and key[2] in rows.main_committees and set(values) != {None}:
                     lines.append(rows.by_eyes_and_committee(Series(numbers, values, kind="joined dots"), row))
             panels += [Panel(Axis("Run", whole=True), Axis(label, True), lines, recognizer)] if lines else []
-    caption = "The last point is this run. Each run is scored on its own probes; the table says what changed."
-    columns = [Column("Run", "count"), Column("ID"), Column("Started"), Column("Probes", "count"), Column("Changed")]
+    caption = "The last point is this run, and unchanged reruns share a point. Each run is scored on its own probes."
+    columns = [Column("Run", "count"), Column("Latest ID"), Column("Started"), Column("Reruns", "count")]
+    columns += [Column("Probes", "count"), Column("Changed")]
     log = [
-        [number, run.get("run"), str(run.get("started", ""))[:10], run["results"][0]["probes"], _changed(before, run)]
-        for number, before, run in zip(numbers, [None, *runs], runs, strict=False)
+        [
+            number,
+            run["run"],
+            run.get("started", "")[:10],
+            len(same) - 1,
+            run["results"][0]["probes"],
+            _changed(before, run),
+        ]
+        for number, same, before, run in zip(numbers, repeats, [None, *runs], runs, strict=False)
     ]
     table = Table("runs", "The runs", columns, log, "What differs from the run before.", folded=len(log) > 6)
     return Section("Trend", [Figure("trend", "Rates over this store's runs", panels, caption), table])
@@ -48,4 +62,4 @@ def _changed(before: Summary | None, run: Summary) -> str | None:
     if before is None:
         return None
     inputs = [name for name, value in run.get("inputs", {}).items() if before.get("inputs", {}).get(name) != value]
-    return listed([*inputs, *(key for key in ("settings", "versions") if before.get(key) != run.get(key))]) or "nothing"
+    return listed([*inputs, *(key for key in ("settings", "versions") if before.get(key) != run.get(key))]) or "results"
