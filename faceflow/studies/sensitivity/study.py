@@ -9,9 +9,11 @@ from faceflow.engine.pool import Call
 from faceflow.engine.run import Job
 from faceflow.errors import InputError
 from faceflow.faces.alignment import eye_distance
+from faceflow.studies.estimate import Estimate
 from faceflow.studies.eyes import DETECTED, MARKED, SAME
 from faceflow.studies.sensitivity import outputs
 from faceflow.studies.sensitivity.offsets import STEPS, ForcedErrors, affordable_stride
+from faceflow.studies.sensitivity.projection import BLOCK_SIZES, project
 from faceflow.studies.sensitivity.ranking import cut_examples, rank_probes
 from faceflow.studies.sensitivity.tolerance import measure
 from faceflow.studies.split import Condition, Split
@@ -72,6 +74,10 @@ class SensitivityStudy(Study):
     def stride_of(self, recognizer: str) -> int:
         return self.experiment.sensitivity.stride or affordable_stride(self.recognizers[recognizer].create().points)
 
+    def estimate(self) -> Estimate:
+        rows = [(model.create(), self.stride_of(label)) for label, model in self.recognizers.items()]
+        return project(self.counts(), rows, self.experiment)
+
     def match(self) -> None:
         split = self.split
         self._mated = np.isin(self.images.subjects[split.probes], self.images.subjects[split.gallery])
@@ -95,7 +101,9 @@ class SensitivityStudy(Study):
         distance, failures = np.full(rank.shape, np.nan, np.float32), condition.probes.failures
         if len(rows):
             method, block = fingerprint(model, gallery.index.key, step, stride), self.experiment.storage.probe_block
-            found = self.run.per_item("sensitivity", method, images.keys(rows, points), job, (block or 8, block or 128))
+            found = self.run.per_item(
+                "sensitivity", method, images.keys(rows, points), job, (block, block) if block else BLOCK_SIZES
+            )
             rank[scored], distance[scored] = found["rank"], found["mate_distance"]
             failures = failures.astype(np.result_type(failures, found["failures"]))
             failures[scored] = found["failures"]

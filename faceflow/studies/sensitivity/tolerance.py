@@ -75,6 +75,7 @@ def measure(
     for name, members in zip([*MAPS, *CURVES], [*errors.maps, *errors.curves], strict=True):
         inside = members[(members >= 0) & (sizes[members] <= reach)]
         limits[name] = largest_tolerated(np.vstack([rates, resampled])[:, inside], sizes[inside], tolerance)
+    limits["both"] = np.min([limits[name] for name in ("both", "shift_x", "shift_y")], axis=0)  # its own axes
     limits["any"] = np.min(list(limits.values()), axis=0)
 
     def tolerated(values: Array) -> Tolerated | None:
