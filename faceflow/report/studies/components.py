@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from faceflow.report.components import curves, finding, tables
 from faceflow.report.parts import Page, Section, Summary
+from faceflow.report.wording import listed
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
@@ -16,4 +17,6 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("Images", [tables.images(summary), tables.failures(summary)]),
         Section("Trend", [curves.trend(summary, history)]),
     ]
-    return Page("Facial components", finding.finding(summary), sections)
+    unused = [key for key in ("threshold", "breakdowns", "splits") if summary["settings"]["statistics"].get(key)]
+    notices = [f"This study makes no use of [statistics] {listed(unused)}."] if unused else []
+    return Page("Facial components", finding.finding(summary), sections, notices=notices)

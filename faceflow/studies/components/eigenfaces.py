@@ -90,7 +90,7 @@ class Eigenfaces(Scorer):
         arrays = {}
         for case, (block, cut) in enumerate(zip(self.models, cuts, strict=True)):
             model = block.read()
-            arrays[f"templates_{case}"] = _templates(model, project(model, cut), int(model["chosen"]), self.distance)
+            arrays[f"templates_{case}"] = templates(model, project(model, cut), int(model["chosen"]), self.distance)
             arrays[f"embedded_{case}"] = np.ones(len(cut), bool)
         return arrays
 
@@ -124,7 +124,7 @@ def project(model: Arrays, cuts: Array) -> Array:
     return np.asarray(np.nan_to_num(cuts - model["mean"]) @ model["basis"])
 
 
-def _templates(model: Arrays, coefficients: Array, count: int, distance: str) -> Array:
+def templates(model: Arrays, coefficients: Array, count: int, distance: str) -> Array:
     kept, variances = coefficients[:, :count], model["variances"][:count]
     if distance.startswith("mahalanobis"):
         kept = kept / np.sqrt(variances)
@@ -138,8 +138,8 @@ def _errors_by_count(model: Arrays, cuts: Array, subjects: Array, distance: str)
     coefficients, same = project(model, cuts), subjects[:, None] == subjects
     genuine, impostor, errors = np.triu(same, 1), np.triu(~same, 1), []
     for count in model["counts"]:
-        templates = _templates(model, coefficients, count, distance)
-        distances = PCA(distance).distances(templates, templates)
+        kept = templates(model, coefficients, count, distance)
+        distances = PCA(distance).distances(kept, kept)
         point = Scores(distances[genuine], distances[impostor]).equal_error()
         errors.append(point.error if point else np.nan)
     return np.array(errors)

@@ -36,8 +36,9 @@ def measure(
     if chosen and pairs.scores.measurable:
         fnmr = pairs.fnmr(float(last_accepted))
         assert fnmr is not None
-        exact = float(pairs.scores.fmr(last_accepted))
-        fmr = pairs.fmr(float(last_accepted)) or Estimate(exact, np.full_like(fnmr.draws, exact), 0 * fnmr.unseen)
+        fmr = pairs.fmr(float(last_accepted))  # None for binned impostors, which are not resampled
+        exact = np.full_like(fnmr.draws, pairs.scores.fmr(last_accepted))
+        fmr = fmr or Estimate(float(exact[0]), exact, exact * np.nan)
         errors = (fmr.value + fnmr.value) / 2, (fmr.draws + fnmr.draws) / 2
         estimates |= {"fmr": fmr, "fnmr": fnmr, "accuracy": Estimate(1 - errors[0], 1 - errors[1], fnmr.unseen)}
     return {
@@ -82,7 +83,8 @@ def result_row(measured: Arrays, bootstrap: Bootstrap, subjects: Array) -> dict[
     row: dict[str, Any] = {}
     for rate in RATES:
         estimate = _estimate(measured, rate)
-        row |= {rate: estimate.value if estimate else None, f"{rate}_interval": bootstrap.interval(estimate)}
+        row[rate] = estimate.value if estimate else None
+        row[f"{rate}_interval"] = bootstrap.interval(estimate) if estimate and estimate.unseen[0] >= 0 else None
     images, (genuine, impostor) = np.bincount(subjects), measured["pairs"].tolist()
     attempted = int((images * (images - 1)).sum()) // 2
     return row | {

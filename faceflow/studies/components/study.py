@@ -14,13 +14,15 @@ from faceflow.errors import ImageError, InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.faces import regions
 from faceflow.faces.aam import files
-from faceflow.studies.cases import failure_section
+from faceflow.studies.cases import CaseSection, failure_section
 from faceflow.studies.components import landmarks, pictures, scoring
 from faceflow.studies.components.aggregation import aggregate
 from faceflow.studies.components.blanking import Blanked
 from faceflow.studies.components.eigenfaces import Eigenfaces, Sample
 from faceflow.studies.components.faces import Faces, Layout, cut_regions, mean_shape
+from faceflow.studies.components.projection import project
 from faceflow.studies.components.protocol import MOST_HELD_OUT_IMAGES, check_test_set, divide, some_subjects
+from faceflow.studies.estimate import Estimate
 from faceflow.studies.eyes import DETECTED, MARKED
 from faceflow.studies.images import refuse_leaks
 from faceflow.studies.study import Stages, Study
@@ -51,6 +53,10 @@ class ComponentsStudy(Study):
     def trains(self) -> bool:
         """Even a fixed recognizer needs training subjects, to choose its threshold."""
         return True
+
+    def estimate(self) -> Estimate:
+        recognizers = [None if model.name == "pca" else model.create() for model in self.recognizers.values()]
+        return project(self.settings, self.protocol, recognizers, self.experiment.storage.gallery_block)
 
     def stages(self) -> Stages:
         return {
@@ -191,17 +197,18 @@ class ComponentsStudy(Study):
         blanked = {label: own.models[0] for label, own in self.scorers.items() if isinstance(own, Blanked)}
         jobs = [pictures.fits_job(self.images, *self._fits)] if self._fits else []
         jobs += [pictures.regions_job(self.images, test, self.layout, blanked)] if len(test.usable) else []
-        failed = self.faces.take(np.flatnonzero(self.faces.failures != b""))
-        table = self.manifest.table.iloc[failed.rows]
-        listing = zip(
-            table["image"],
-            table["row"].astype(str),
-            self.roles[failed.rows],
-            map(bytes.decode, failed.failures),
-            strict=True,
-        )
-        failures = failure_section(("Image", "Row", "Role", "Reason"), listing, len(table))
-        self.findings.cases = [*documents(self.run, "cases", jobs), failures]
+        self.findings.cases = [*documents(self.run, "cases", jobs), self._failures()]
+
+    def _failures(self) -> CaseSection:
+        """Those of every set, and the test images that a recognizer refused."""
+        faces = self.faces
+        unscored = np.isnan(self.findings.datasets["results"]["distance"].values.diagonal(0, 2, 3)).any(axis=1)
+        for label, refused in zip(self.scorers, unscored, strict=True):
+            faces = faces.failing(np.flatnonzero(refused) - len(refused), np.array(f"{label} refused it".encode()))
+        failed = faces.take(np.flatnonzero(faces.failures != b""))
+        table, reasons = self.manifest.table.iloc[failed.rows], map(bytes.decode, failed.failures)
+        listing = zip(table["image"], table["row"].astype(str), self.roles[failed.rows], reasons, strict=True)
+        return failure_section(("Image", "Row", "Role", "Reason"), listing, len(table))
 
 
 def _start(experiment: Experiment) -> str:
