@@ -79,6 +79,13 @@ def test_a_fit_to_anything_but_a_face_fails(model, unseen):
         assert AAM(model).fit(np.ascontiguousarray(picture), start).failed
 
 
+def test_an_unusual_face_passes_where_the_starts_agree(model, unseen):
+    image, _, eyes = unseen[0]
+    likeness = AAM(model).fit(image, eyes).likeness
+    assert not AAM(model | {"least_likeness": np.array([likeness + 0.06])}).fit(image, eyes).failed
+    assert AAM(model | {"least_likeness": np.array([likeness + 0.2])}).fit(image, eyes).failed
+
+
 def test_trains_on_a_lopsided_scheme_with_missing_points(known, unseen):
     portraits, marks = known
     points = [0, 1, 2, 4, 6, 13, 17, 21, 25, 29, 31, 39, 41, 43, 52]

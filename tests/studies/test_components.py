@@ -244,7 +244,7 @@ def test_pages_show_faces_only_among_the_cases(fitted):
         assert "Adding the eyebrows" in page.inner_text("body")
         assert not any(name in page.content() + json.dumps(fitted.summary) for name in names)
         page.goto(Path(fitted.url, "cases.html").as_uri())
-        assert page.locator("img").count() == 2 * 6 + 4 * 5
+        assert page.locator("img").count() == 2 * 5 + 4 * 5
         assert not page.errors
 
 

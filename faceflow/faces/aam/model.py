@@ -14,6 +14,7 @@ from faceflow.faces.alignment import as_complex, as_points
 FORMAT = 1
 JUDGING_STAGE = 2  # the stage whose appearance tells a fit from a failure
 DOUBT = 0.1  # a fit whose likeness passes by less than this starts again from each of RETRIES
+AGREEMENT = 0.09  # eye distances: if most retries end this near the best one, it may also fall short by DOUBT
 # Each eye's offset, in eye distances: neither moved, both together, and each alone.
 RETRIES = 0.25 * np.array(
     [(0, 0), *((way * a, way * b) for way in (1, 1j, -1, -1j) for a, b in ((1, 1), (1, 0), (0, 1)))]
@@ -65,7 +66,10 @@ class AAM:
             moved = portrait.EYES + RETRIES * portrait.EYE_DISTANCE
             shapes, scores = self.descend(pyramid, portrait.follow_eyes(self.mean, portrait.EYES, moved))
         best = int(scores.argmax())
-        return Fit(portrait.to_image(shapes[best], eyes), float(scores[best]), not scores[best] >= self.least_likeness)
+        # A beard or glasses lower the likeness of a right fit too, but then the starts end in one place.
+        agreed = np.median(np.abs(shapes - shapes[best]).mean(axis=1)) <= AGREEMENT * portrait.EYE_DISTANCE
+        passed = scores[best] >= self.least_likeness - DOUBT * agreed
+        return Fit(portrait.to_image(shapes[best], eyes), float(scores[best]), not passed)
 
     def descend(self, pyramid: Sequence[Pixels], shapes: Array) -> tuple[Array, Array]:
         """Where each of the starting `shapes` (n, points) in one portrait ends, and the likeness there."""

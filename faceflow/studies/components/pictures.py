@@ -20,7 +20,7 @@ from faceflow.studies.shots import Shots
 from faceflow.studies.versions import code_version
 
 VIEW = Crop(320, 380, template=((112, 140), (208, 140)), colour=True)
-IN_A_ROW, REGION_FACES = 6, 4
+IN_A_ROW, REGION_FACES = 5, 4
 
 
 @dataclass(frozen=True)

@@ -31,23 +31,28 @@ def measure(
     chosen = choosing.scores.equal_error()
     last_accepted = np.float32(chosen.threshold if chosen else np.nan)
     distance, subjects = _matrix(test[0], case), test[1]
-    pairs = _comparisons(distance, subjects, bootstrap_of(subjects, settings, seed), float(last_accepted))
-    estimates = {"eer": pairs.eer()}
-    if chosen and pairs.scores.measurable:
-        fnmr = pairs.fnmr(float(last_accepted))
-        assert fnmr is not None
-        fmr = pairs.fmr(float(last_accepted))  # None for binned impostors, which are not resampled
-        exact = np.full_like(fnmr.draws, pairs.scores.fmr(last_accepted))
-        fmr = fmr or Estimate(float(exact[0]), exact, exact * np.nan)
-        errors = (fmr.value + fnmr.value) / 2, (fmr.draws + fnmr.draws) / 2
-        estimates |= {"fmr": fmr, "fnmr": fnmr, "accuracy": Estimate(1 - errors[0], 1 - errors[1], fnmr.unseen)}
+    pairs, estimates = resampled(distance, subjects, bootstrap_of(subjects, settings, seed), float(last_accepted))
     return {
         "roc": np.array(pairs.scores.roc()),
         "threshold": np.nextafter(np.array(last_accepted), np.float32(np.inf))[None],  # accept below
         "held_out_eer": np.array(chosen.error if chosen else np.nan),
         "pairs": np.array([len(pairs.scores.genuine), pairs.scores.impostors]),
         "failed": np.isnan(distance).all(axis=1),
-    } | {name: np.array([np.full_like(e.draws, e.value), e.draws, e.unseen]) for name, e in estimates.items() if e}
+    } | {name: np.array([np.full_like(e.draws, e.value), e.draws, e.unseen]) for name, e in estimates.items()}
+
+
+def resampled(
+    distance: Array, subjects: Array, bootstrap: Bootstrap, last_accepted: float
+) -> tuple[Comparisons, dict[str, Estimate]]:
+    """All pairs of `distance` (images, images), and those of RATES that they give. `last_accepted` may be NaN."""
+    pairs = _comparisons(distance, subjects, bootstrap, last_accepted)
+    eer, fnmr = pairs.eer(), pairs.fnmr(last_accepted)
+    if eer is None or fnmr is None or np.isnan(last_accepted):
+        return pairs, {"eer": eer} if eer else {}
+    exact = np.full_like(fnmr.draws, pairs.scores.fmr(last_accepted))
+    fmr = pairs.fmr(last_accepted) or Estimate(float(exact[0]), exact, 0 * exact)  # binned impostors are not resampled
+    accuracy = Estimate(1 - (fmr.value + fnmr.value) / 2, 1 - (fmr.draws + fnmr.draws) / 2, fnmr.unseen)
+    return pairs, {"eer": eer, "accuracy": accuracy, "fmr": fmr, "fnmr": fnmr}
 
 
 def _matrix(tiles: Tiles, case: int) -> Array:
@@ -84,7 +89,7 @@ def result_row(measured: Arrays, bootstrap: Bootstrap, subjects: Array) -> dict[
     for rate in RATES:
         estimate = _estimate(measured, rate)
         row[rate] = estimate.value if estimate else None
-        row[f"{rate}_interval"] = bootstrap.interval(estimate) if estimate and estimate.unseen[0] >= 0 else None
+        row[f"{rate}_interval"] = bootstrap.interval(estimate) if estimate and estimate.unseen.any() else None
     images, (genuine, impostor) = np.bincount(subjects), measured["pairs"].tolist()
     attempted = int((images * (images - 1)).sum()) // 2
     return row | {
