@@ -20,7 +20,7 @@ def evaluate_scores(
     file: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
-    name: str = "scores",
+    name: str = "imported",
     threshold: float | None = None,
     mask: str | None = None,
     target: str | None = None,

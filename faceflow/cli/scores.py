@@ -10,7 +10,7 @@ _Beside = Annotated[str | None, typer.Option(metavar="FILE", help="BEE: if it is
 def scores(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A bob CSV score file, or a BEE matrix.")],
     out: Annotated[str, typer.Option(metavar="URL", help="A folder or s3:// URL.")],
-    name: Annotated[str, typer.Option(help="The system's name in the results.")] = "scores",
+    name: Annotated[str, typer.Option(help="The system's name in the results.")] = "imported",
     threshold: Annotated[float | None, typer.Option(help="The deployed threshold, on the file's scale.")] = None,
     mask: _Beside = None,
     target: _Beside = None,

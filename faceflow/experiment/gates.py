@@ -11,9 +11,9 @@ class Rule(Section):
     """One `[[gates.rules]]` table. It covers every result row that has the rate, unless it names some."""
 
     rate: str
-    at_least: float | None = Field(None, ge=0, le=1)
-    at_most: float | None = Field(None, ge=0, le=1)
-    max_drop: float | None = Field(None, ge=0, le=1)
+    at_least: float | None = Field(default=None, ge=0, le=1)
+    at_most: float | None = Field(default=None, ge=0, le=1)
+    max_drop: float | None = Field(default=None, ge=0, le=1)
     """How much worse than in the baseline run the rate may be, on the probes that both runs have."""
     recognizer: str | None = None
     eyes: str | None = None
@@ -28,7 +28,7 @@ class Rule(Section):
 
 
 class Gates(Section):
-    baseline: str | None = Field(None, pattern=r"^\w[\w-]*$")
+    baseline: str | None = Field(default=None, pattern=r"^\w[\w-]*$")
     """The ID of the pinned run in the same store. Pruning keeps it."""
     rules: tuple[Rule, ...] = ()
 

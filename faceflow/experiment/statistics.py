@@ -8,11 +8,11 @@ from faceflow.experiment.section import Section
 class Statistics(Section):
     threshold: float | dict[str, float] | None = None
     """The deployed threshold, or one for each recognizer by name. A distance at or below it is accepted."""
-    confidence: float = Field(0.95, ge=0.5, le=0.999)
-    resamples: int = Field(1000, ge=100, le=10_000)
+    confidence: float = Field(default=0.95, ge=0.5, le=0.999)
+    resamples: int = Field(default=1000, ge=100, le=10_000)
     breakdowns: tuple[str, ...] | None = None
     """The manifest columns to break results down by. By default, all that hold a few groups."""
-    splits: int = Field(0, ge=0, le=100)
+    splits: int = Field(default=0, ge=0, le=100)
     """How many further random splits of the subjects to evaluate."""
 
     def threshold_of(self, recognizer: str) -> float | None:

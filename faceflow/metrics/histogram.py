@@ -33,16 +33,17 @@ def condense(
     coarse = _in_order(*edges(keys), counts[keys])
     wanted = np.zeros(BINS, bool)
     wanted[_keys(coarse.low[_of_interest(coarse, genuine, fmr_targets, thresholds)])] = True
-    # NaN, the infinities and both zeros share their keys with values that order differently.
+    # The two zeros are equal but in two bins, and the infinities share theirs with NaN.
     wanted[_keys(np.array([0, -0.0, np.inf, -np.inf], np.float32))] = True
-    values, repeats = np.empty(0, np.float32), np.empty(0)
+    values: Array = np.empty(0, np.float32)
+    repeats: Array = np.empty(0)
     for chunk in _chunks(impostor()):
         found, times = np.unique(chunk[wanted.take(_keys(chunk))], return_counts=True)
         values, place = np.unique(np.concatenate([values, found]), return_inverse=True)
         repeats = np.bincount(place, np.concatenate([repeats, times]))
     keys = keys[~wanted[keys]]
-    rest, exact = (*edges(keys), counts[keys]), (values, values, repeats)
-    return _in_order(*map(np.concatenate, zip(rest, exact, strict=True)))
+    low, high = edges(keys)
+    return _in_order(np.append(low, values), np.append(high, values), np.append(counts[keys], repeats))
 
 
 def _chunks(blocks: Iterable[Array]) -> Iterator[Array]:
@@ -55,7 +56,7 @@ def _chunks(blocks: Iterable[Array]) -> Iterator[Array]:
 
 
 def _keys(distances: Array) -> Array:
-    return np.right_shift(distances.view(np.uint32), _LOW_BITS, dtype=np.intp)
+    return np.asarray(np.right_shift(distances.view(np.uint32), _LOW_BITS, dtype=np.intp))
 
 
 def _in_order(low: Array, high: Array, counts: Array) -> Bins:
@@ -71,4 +72,4 @@ def _of_interest(bins: Bins, genuine: Array, fmr_targets: Sequence[float], thres
     scores = Scores(genuine, bins)
     points = [scores.equal_error(), *(scores.at_fmr(target) for target in fmr_targets)]
     places = np.searchsorted(bins.low, [*thresholds, *(point.threshold for point in points if point)], "right")
-    return np.clip(places[:, None] + np.arange(-3, 3), 0, len(bins.low) - 1).ravel()
+    return np.unique(np.clip(places[:, None] + np.arange(-3, 3), 0, len(bins.low) - 1))

@@ -41,8 +41,11 @@ def export(dataset: xr.Dataset, format_name: str, path: str, only: Mapping[str, 
         raise InputError(f"There is no format {format_name!r}. {suggestion(format_name, SUFFIXES)}")
     probes, gallery, rows = _contents(dataset)
     rows = _chosen(rows, only or {})
-    filesystem, bare = open_filesystem(path)
-    is_folder = filesystem.isdir(bare)
+    try:
+        filesystem, bare = open_filesystem(path)
+        is_folder = filesystem.isdir(bare)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be written: {error}. Give another path.") from None
     if format_name == "csv":
         files = [_write(f"{path}/distances.csv" if is_folder else path, _table(probes, gallery, rows))]
         return Exported(files, _notes(dataset, rows))

@@ -61,3 +61,14 @@ def test_a_run_is_gated_exported_and_compared(small_set, client, tmp_path):
     (row,), (again,) = second.summary["results"], faceflow.open_results(tmp_path / "again").summary["results"]
     same = ("rank1", "rank1_interval", "eer", "eer_interval", "fnmr_at_fmr")
     assert [again[key] for key in same] == [row[key] for key in same]
+
+
+def test_a_components_run_is_compared_on_its_own_rates(small_set, client, tmp_path):
+    experiment = {"manifest": small_set, "study": "components", "components": {"landmarks": "marked"}}
+    run = faceflow.evaluate(experiment, tmp_path, client)
+    compared = json.loads(command("compare", tmp_path, tmp_path, "--json", "--rate", "accuracy", "--rate", "eer"))
+    rates = [[change["first"] for change in row["rates"]] for row in compared["rows"]]
+    assert rates == [[row["accuracy"], row["eer"]] for row in run.summary["components"]]
+    command("export", tmp_path, "--format", "bob", "--case", 2, "-o", tmp_path / "two.csv")
+    command("scores", tmp_path / "two.csv", "--out", tmp_path / "again")
+    assert faceflow.open_results(tmp_path / "again").summary["results"][0]["eer"] == rates[1][1]

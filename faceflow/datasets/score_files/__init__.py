@@ -31,8 +31,10 @@ def read_scores(url: str, *, mask: str | None = None, target: str | None = None,
                 raise InputError(f"{url} is not a BEE matrix, so it takes no --mask, --target or --query.")
             file.seek(0)
             scores = bee.read(url, mask, target, query) if is_bee else bob.read(url, file, filesystem.size(path))
-    except OSError as error:
-        raise InputError(f"{url} cannot be read: {error.strerror or 'no such file'}. Check the path.") from None
+    except FileNotFoundError:
+        raise InputError(f"{url} does not exist. Check the path.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{url} cannot be read: {error}. Check the path.") from None
     probes, entries = len(scores.probes.names), len(scores.gallery.names)
     if probes * entries > MAX_PAIRS:
         problem = f"has {probes:,} probes and {entries:,} gallery entries, and the limit is {MAX_PAIRS:,} pairs"

@@ -52,8 +52,8 @@ def read(url: str, file: IO[bytes], size: int) -> ScoreFile:
 
 def _tables(file: IO[bytes], size: int, problems: Problems) -> Iterator[pd.DataFrame]:
     """Blocks of text cells, indexed by their rows' numbers."""
-    header = file.readline(1 << 16).decode("utf-8-sig", "replace").strip()
-    if size < STREAMED_FROM or not set(COLUMNS) <= set(next(csv.reader(header.splitlines()), [])):
+    header = file.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:1]
+    if size < STREAMED_FROM or not set(COLUMNS) <= set(next(csv.reader(header), [])):
         yield from table_blocks(read_input(problems.url), problems, COLUMNS)
         return
     file.seek(0)
@@ -65,7 +65,7 @@ def _tables(file: IO[bytes], size: int, problems: Problems) -> Iterator[pd.DataF
                 if table.index.stop > MAX_ROWS:
                     raise InputError(f"{problems.url} has over {MAX_ROWS:,} rows, the limit. Use a BEE matrix.")
                 table = table[list(COLUMNS)].set_axis(table.index + 2)
-                yield table[table.to_numpy().astype(bool).any(axis=1)]
+                yield table.iloc[np.flatnonzero(table.to_numpy().astype(bool).any(axis=1))]
     except ValueError as error:
         raise InputError(f"{problems.url} is not plain CSV in UTF-8: {str(error).strip()}. Mend the file.") from None
 

@@ -12,7 +12,6 @@ from faceflow.arrays import Array
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
-from faceflow.metrics.comparisons import Comparisons
 from faceflow.studies.pairs.measurement import measure as measure_pairs
 from faceflow.studies.statistics.measurement import Measurement
 from faceflow.studies.statistics.rates import rates_of
@@ -110,19 +109,16 @@ def outcomes(dataset: xr.Dataset, settings: Statistics, wanted: Collection[str])
 
 
 def _of_regions(dataset: xr.Dataset, settings: Statistics, wanted: Collection[str]) -> dict[str, Outcome]:
+    from faceflow.studies.components.rates import resampled  # brings the image libraries with it
+
     names, subject = np.unique(dataset["subject"].values.tolist(), return_inverse=True)
     bootstrap = Bootstrap(len(names), resamples=settings.resamples, confidence=settings.confidence)
+    failures = bootstrap.rate(dataset["failed"].values.astype(bool), subject)
     found = {}
     for name, index in zip(labels(dataset), np.ndindex(dataset["threshold"].shape), strict=True):
         if name in wanted:
-            pairs = Comparisons.of_all_pairs(bootstrap, dataset["distance"][index].values, subject)
-            threshold = float(dataset["threshold"][index])
-            estimates = {
-                "eer": pairs.eer(),
-                "fmr": pairs.fmr(threshold),
-                "fnmr": pairs.fnmr(threshold),
-                "failure_rate": bootstrap.rate(dataset["failed"].values.astype(bool), subject),
-            }
-            known = {rate: estimate for rate, estimate in estimates.items() if estimate}
+            last_accepted = float(np.nextafter(dataset["threshold"].values[index], -np.inf))  # it accepts below
+            _, estimates = resampled(dataset["distance"].values[index], subject, bootstrap, last_accepted)
+            known = estimates | ({"failure_rate": failures} if failures else {})
             found[name] = Outcome({rate: estimate.value for rate, estimate in known.items()}, known, bootstrap)
     return found

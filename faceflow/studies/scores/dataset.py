@@ -14,7 +14,7 @@ from faceflow.metrics.identification import mate_ranks
 from faceflow.studies.statistics.rates import FMR_TARGETS
 from faceflow.studies.statistics.run import FACTORS
 
-STORAGE = Storage()
+STORAGE = Storage.model_validate({})
 EYES = "given"
 _SEARCH_COVERS = 0.9
 """Probes that met less of the gallery than this were not searched for: their ranks would flatter the system."""
