@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     from faceflow.api import evaluate
     from faceflow.experiment.file import load_experiment
     from faceflow.experiment.settings import Experiment
+    from faceflow.scores import evaluate_scores
     from faceflow.studies.results import Results, open_results
 
-__all__ = ["Experiment", "InputError", "Results", "evaluate", "load_experiment", "open_results"]
+__all__ = ["Experiment", "InputError", "Results", "evaluate", "evaluate_scores", "load_experiment", "open_results"]
 
 _HOMES = {
     "evaluate": "api",
+    "evaluate_scores": "scores",
     "Experiment": "experiment.settings",
     "load_experiment": "experiment.file",
     "Results": "studies.results",

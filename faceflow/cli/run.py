@@ -1,6 +1,6 @@
 """`faceflow run`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +20,14 @@ def run(
     sample: Annotated[int | None, typer.Option(metavar="N", help="Try N test subjects; estimate the whole.")] = None,
 ) -> None:
     """Run an experiment, and publish its report."""
+    if not experiment.lower().endswith(".toml"):
+        from faceflow.cli.scores import scores
+        from faceflow.datasets.score_files import is_score_file
+        from faceflow.locations import resolve
+
+        if is_score_file(resolve(experiment)):
+            return scores(experiment, out)
+
     from faceflow.experiment.file import load_experiment
 
     settings = load_experiment(experiment)
@@ -28,21 +36,20 @@ def run(
     from faceflow.orchestration.server import api_is_configured
 
     with progress_bars() as progress:
+        options: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "sample": sample}
+        options |= {"progress": progress, "announce": announce}
         if prefect or api_is_configured():
             from faceflow.orchestration.flow import run_with_prefect
 
-            results = run_with_prefect(
-                experiment, out, workers=workers, scheduler=scheduler, sample=sample, progress=progress
-            )
+            results = run_with_prefect(experiment, out, **options)
         else:
             from faceflow.api import evaluate
 
-            results = evaluate(
-                settings, out, workers=workers, scheduler=scheduler, sample=sample, progress=progress, announce=announce
-            )
+            results = evaluate(settings, out, **options)
     show_results(results)
     if not all(gate["passed"] for gate in results.summary.get("gates", ())):
         raise typer.Exit(BROKEN_GATE)
+    return None
 
 
 def register(app: typer.Typer) -> None:

@@ -88,4 +88,7 @@ class _Task:
         self._call = call
 
     def __call__(self, *inputs: Any) -> Any:
+        from faceflow.engine.readiness import refuse_if_unfit
+
+        refuse_if_unfit()  # a worker with other code must not store its values under this run's fingerprints
         return _invoke(self._call, *inputs)

@@ -68,5 +68,9 @@ def _resolve_paths(section: S, folder: str) -> S:
         if isinstance(value, Section):
             changes[name] = _resolve_paths(value, folder)
         elif isinstance(value, str) and name in getattr(section, "paths", ()):
+            if any(character < " " for character in value):
+                raise InputError(
+                    f"The path {value!r} has a backslash that TOML took as an escape. Use forward slashes."
+                )
             changes[name] = locations.resolve(value.replace("\\", "/"), folder)
     return section.model_copy(update=changes)

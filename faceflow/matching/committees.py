@@ -177,7 +177,7 @@ def _pair_of(entry: int, hits: Array) -> int:
 
 
 def _poll(ballots: Array, others: Array) -> tuple[Array, Array, Array, Array]:
-    """A hit for each subject in either list, its votes, its rank (the worst among equals), and each of `others`' subject."""
+    """A hit for each subject, its votes, its rank (the worst among equals), and the subject of each of `others`."""
     hits = np.concatenate([ballots, others], dtype=HIT)
     _, first, owner = np.unique(hits["subject"], return_index=True, return_inverse=True)
     runners, votes = hits[first], np.bincount(owner[: len(ballots)], minlength=len(first))

@@ -11,7 +11,7 @@ from faceflow.engine.fingerprints import fingerprint, source_digest, subject_tag
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.engine.store import FORMAT, Store
-from faceflow.experiment.settings import Experiment
+from faceflow.experiment.settings import COMMITTEES, Experiment
 from faceflow.studies.results import Results, dataset_files, history
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class Publication:
             from faceflow.studies import gates
 
             names = {"recognizer": [choice.label for choice in self._experiment.recognizers]}
+            names["committee"] = list(self._experiment.committees or COMMITTEES)
             gates.validate(self._experiment.gates, store.url, names)
 
     def stages(self, run: Run, findings: "Findings") -> "Stages":

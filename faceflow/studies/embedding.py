@@ -6,10 +6,19 @@ import numpy as np
 
 from faceflow.arrays import Array
 from faceflow.errors import ImageError, InputError
-from faceflow.faces.alignment import Face
+from faceflow.faces.alignment import Face, eye_distance
+from faceflow.matching.grid import Grid
 from faceflow.recognizers.base import Recognizer
+from faceflow.studies.shots import Shots
 
 _GROUP_BYTES = 2**25  # of decoded images that wait for a full batch
+
+
+def grid_faces(grid: Grid, recognizer: Recognizer, probes: Shots) -> Iterator[tuple[Face, Array]]:
+    """Each probe's face, and the eye offsets of the whole grid."""
+    for image, points in zip(probes.images(recognizer.crop.colour), probes.points, strict=True):
+        between = float(eye_distance(points))
+        yield Face(image, points, recognizer.crop, grid.reach(between)), grid.offsets(between)
 
 
 def embed_each(recognizer: Recognizer, faces: Iterable[tuple[Face, Array]]) -> Iterator[Array | ImageError]:

@@ -118,12 +118,16 @@ class Enrolled:
             if len((pane := self._pane(*span)).entries):
                 yield pane
 
+    def holding(self, positions: Array) -> Iterator[Pane]:
+        """Only the stored blocks that have one of these positions."""
+        for block in np.unique(np.searchsorted(self._starts, positions, "right") - 1).tolist():
+            yield self._read(block, block + 1)
+
     def between(self, start: int, stop: int) -> Pane | None:
         """The entries at those positions, which are one subject's."""
         if start == stop:
             return None
-        block = int(np.searchsorted(self._starts, start, "right")) - 1
-        pane = self._pane(*self._spans[0]) if len(self._spans) == 1 else self._read(block, block + 1)
+        (pane,) = [self._pane(*self._spans[0])] if len(self._spans) == 1 else self.holding(np.array([start]))
         inside = np.flatnonzero((pane.entries >= start) & (pane.entries < stop))
         return pane.select(inside) if len(inside) else None
 

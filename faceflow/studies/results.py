@@ -80,7 +80,7 @@ class Results:
         return {name.removeprefix(folder + prefix): content for name, content in found.items()}
 
     def __repr__(self) -> str:
-        plain = self.table.select_dtypes(exclude="object").iloc[:, :10]
+        plain = self.table.loc[:, ~self.table.map(lambda cell: isinstance(cell, list | dict)).any()].iloc[:, :10]
         return f"Results of {self.url}\n{plain.to_string(index=False)}"
 
     def _repr_html_(self) -> str:

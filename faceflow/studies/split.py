@@ -84,6 +84,12 @@ class Split:
                     enrolled[id(eyes)] = enrol(self.run, model, self.images, self.gallery, eyes, block)
                 self.galleries[label, condition.label] = enrolled[id(eyes)]
 
+    def training_failures(self) -> dict[str, str]:
+        """Why each training image that was left out was, by its name."""
+        failed = np.flatnonzero(self.training_eyes.failures != b"")
+        names = self.images.manifest.table["image"].iloc[self.training[failed]]
+        return dict(zip(names, (reason.decode() for reason in self.training_eyes.failures[failed]), strict=True))
+
     def description(self) -> dict[str, dict[str, int] | dict[str, str]]:
         """The `counts` and `inputs` of a summary."""
         rows = {"train": self.training, "gallery": self.gallery, "probe": self.probes}

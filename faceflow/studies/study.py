@@ -15,7 +15,7 @@ from faceflow.engine.run import Run
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.studies.estimate import Estimate
-from faceflow.studies.eyes import EyeSources
+from faceflow.studies.eyes import MARKED, SAME, EyeSources
 from faceflow.studies.images import list_files, read_images, refuse_leaks
 from faceflow.studies.models import Model
 from faceflow.studies.split import Split
@@ -120,6 +120,13 @@ class Study(ABC):
         self.sources = EyeSources(self.experiment, self.manifest)
         self.whole_counts = whole
 
+    def eye_conditions(self) -> tuple[int, int]:
+        """How many result rows each committee will have, and how many galleries they will need."""
+        has_marks = MARKED in self.manifest.sources
+        probe_eyes = len(self.experiment.eyes or ()) or 1 + has_marks
+        choices = self.experiment.gallery_eyes or (MARKED if has_marks else SAME,)
+        return probe_eyes * len(choices), sum(probe_eyes if choice == SAME else 1 for choice in choices)
+
     def counts(self) -> dict[str, int]:
         return {role: int((self.roles == role).sum()) for role in ("train", "gallery", "probe")}
 
@@ -152,6 +159,7 @@ class Study(ABC):
 
     def locate(self) -> None:
         self.split.locate()
+        self.findings.summary["counts"]["train_failed"] = len(self.split.training_failures())
 
     def train(self) -> None:
         self.split.train()

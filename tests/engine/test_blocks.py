@@ -22,7 +22,7 @@ def test_a_new_item_disturbs_one_block_wherever_its_row_is(count):
 def test_items_that_belong_together_share_a_block():
     names = [str(number) for number in range(600)]
     blocks = blocks_of(names, together=item_keys([str(int(name) // 20) for name in names]))
-    assert sorted(map(len, blocks)) == [20] * 30
+    assert sum(len({int(name) // 20 for name in block}) for block in blocks) == 30 < 2 * len(blocks)
 
 
 @pytest.fixture

@@ -37,6 +37,12 @@ def test_a_mistake_is_named(tmp_path, text, message):
     assert "lab.toml" in str(refusal.value)
 
 
+def test_a_windows_path_is_read_or_refused(tmp_path):
+    assert load(tmp_path, r"pairs = 'lists\fold.txt'").pairs == str(tmp_path / "lists" / "fold.txt")
+    with pytest.raises(InputError, match="forward slashes"):
+        load(tmp_path, r'pairs = "lists\fold.txt"')
+
+
 def test_a_recognizer_overrides_the_grid(tmp_path):
     tables = '[{name = "pca", search = "adaptive"}, {name = "lda", perturbation = {window_pixels = 9}}]'
     experiment = load(tmp_path, f"recognizers = {tables}\n[perturbation]\npoints = 13\nwindow = 0.1")

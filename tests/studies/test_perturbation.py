@@ -89,7 +89,7 @@ def test_the_published_run_holds_what_python_got(plain):
 
 
 def test_a_second_run_computes_nothing(plain, small_set, store, client):
-    again = evaluate(settings(small_set), store, client)
+    _, again = (evaluate(settings(small_set), store, client) for _ in range(2))
     assert computed(again, *(stage["name"] for stage in again.summary["stages"])) == 0
     assert again.summary["results"] == plain.summary["results"]
 
@@ -132,12 +132,12 @@ def test_changing_one_probe_recomputes_one_block(own_set, tmp_path, client):
     assert moved["probe"][moved].values.tolist() == [changed]
 
 
-def test_a_bad_image_fails_alone_and_counts_as_a_miss(plain, own_set, tmp_path, client):
+def test_a_bad_image_fails_alone_and_counts_as_a_miss(own_set, tmp_path, client):
     manifest, table = own_set
     table = table.drop(columns="landmarks")
     rows = table.index[table["role"] == "probe"][:4]
     table.loc[rows[0], ["eye2_x", "eye2_y"]] = table.loc[rows[0], ["eye1_x", "eye1_y"]].to_numpy()
-    table.loc[rows[1], "eye2_x"] = 5000
+    table.loc[[0, rows[1]], "eye2_x"] = 5000
     (manifest.parent / table["image"][rows[2]]).write_bytes(b"no picture")
     cv2.imwrite(str(manifest.parent / table["image"][rows[3]]), np.full((240, 180), 90, np.uint8))
     table.to_csv(manifest, index=False)
@@ -149,8 +149,9 @@ def test_a_bad_image_fails_alone_and_counts_as_a_miss(plain, own_set, tmp_path, 
     row = results.table.iloc[0]
     assert (row["probes"], row["failed"]) == (24, 3)
     assert row["rank1"] == (results.arrays["rank"][0, 0, 0] == 1).sum() / 24
-    np.testing.assert_allclose(distances(results, "nearest")[4:], distances(plain, "nearest")[4:], atol=0.02)
-    assert names[2] in Path(results.url, "cases.html").read_text(encoding="utf-8")
+    assert distances(results, "nearest").isnull().any("gallery").values.tolist() == [True] * 3 + [False] * 21
+    listed = Path(results.url, "cases.html").read_text(encoding="utf-8")
+    assert names[2] in listed and table["image"][0] in listed and results.summary["counts"]["train_failed"] == 1
 
 
 def test_a_run_in_which_every_probe_or_entry_fails_still_reports(own_set, tmp_path, client):

@@ -1,42 +1,27 @@
 """A worker's part: embed a block of probes once, and score each against its listed partners alone."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from faceflow.arrays import Array, Arrays
 from faceflow.engine.store import Block
 from faceflow.errors import ImageError
-from faceflow.faces.alignment import Face, eye_distance
+from faceflow.faces.alignment import Face
 from faceflow.matching.grid import Grid
 from faceflow.matching.scanning import DISTANCE_COMMITTEES, scan
 from faceflow.studies.cases import CaseRow, picture
-from faceflow.studies.embedding import embed_each
-from faceflow.studies.enrolment import Enrolled, Pane
+from faceflow.studies.embedding import embed_each, grid_faces
+from faceflow.studies.enrolment import Enrolled
 from faceflow.studies.models import Model
 from faceflow.studies.shots import Shots, as_reasons
-
-
-class _Partners(Enrolled):
-    def holding(self, positions: Array) -> Iterator[Pane]:
-        """Only the stored blocks that have one of these positions."""
-        for block in np.unique(np.searchsorted(self._starts, positions, "right") - 1).tolist():
-            yield self._read(block, block + 1)
 
 
 def score_pairs(model: Model, gallery: Block, grid: Grid, probes: Shots, pairs: Array) -> Arrays:
     """`pairs` is (n, 2): a place among `probes`, and the position of an enrolled entry."""
     recognizer, weights = model.open(), grid.weights()
-
-    def faces() -> Iterator[tuple[Face, Array]]:
-        for image, points in zip(probes.images(recognizer.crop.colour), probes.points, strict=True):
-            between = float(eye_distance(points))
-            yield Face(image, points, recognizer.crop, grid.reach(between)), grid.offsets(between)
-
-    embedded = list(embed_each(recognizer, faces()))
+    embedded = list(embed_each(recognizer, grid_faces(grid, recognizer, probes)))
     failures = as_reasons([str(error) if isinstance(error, ImageError) else "" for error in embedded])
     distance = np.full((len(pairs), len(DISTANCE_COMMITTEES)), np.nan, np.float32)
-    for pane in _Partners(gallery).holding(pairs[:, 1]):
+    for pane in Enrolled.open(gallery).holding(pairs[:, 1]):
         here = np.flatnonzero(np.isin(pairs[:, 1], pane.entries))
         for probe in np.unique(pairs[here, 0]).tolist():
             if not isinstance(templates := embedded[probe], ImageError):

@@ -14,7 +14,6 @@ from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.matching.scanning import DISTANCE_COMMITTEES
 from faceflow.studies.estimate import Estimate
-from faceflow.studies.eyes import MARKED
 from faceflow.studies.pairs.cases import case_sections
 from faceflow.studies.pairs.dataset import as_dataset, pair_table
 from faceflow.studies.pairs.matching import match_pairs
@@ -74,11 +73,10 @@ class PairsStudy(Study):
     def estimate(self) -> Estimate:
         """As a search that keeps no matrix, but with only the listed comparisons."""
         experiment, counts, pairs = self.experiment, self.counts(), len(self.pairs.same)
-        sources = len(experiment.eyes or ()) or 1 + (MARKED in self.manifest.sources)
-        conditions = sources * len(experiment.gallery_eyes or (None,))
+        conditions, galleries = self.eye_conditions()
         rows = [(self.recognizers[label].create(), search) for label, search in self.searches.items()]
         storage = experiment.storage.model_copy(update={"matrix_pairs": 0, "candidates": 1})
-        whole = project(counts, conditions, conditions, rows, storage)
+        whole = project(counts, conditions, galleries, rows, storage)
         lines = pairs * conditions * sum(len(search.committees) for _, search in rows)
         line_bytes = 80 + 2 * int(self.manifest.table["image"].str.len().max())  # of pairs.csv
         return replace(

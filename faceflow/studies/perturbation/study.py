@@ -14,7 +14,6 @@ from faceflow.experiment.settings import Experiment
 from faceflow.faces.alignment import eye_distance
 from faceflow.matching.grid import lattice
 from faceflow.studies.estimate import Estimate
-from faceflow.studies.eyes import MARKED, SAME
 from faceflow.studies.perturbation import variations
 from faceflow.studies.perturbation.aggregation import aggregate
 from faceflow.studies.perturbation.cases import choose_cases, draw_cases
@@ -56,11 +55,8 @@ class PerturbationStudy(Study):
 
     def estimate(self) -> Estimate:
         experiment = self.experiment
-        probe_eyes = len(experiment.eyes or range(1 + (MARKED in self.manifest.sources)))
-        choices = experiment.gallery_eyes or (MARKED if MARKED in self.manifest.sources else SAME,)
-        galleries = sum(probe_eyes if choice == SAME else 1 for choice in choices)
         rows = [(self.recognizers[label].create(), search) for label, search in self.searches.items()]
-        once = project(self.counts(), probe_eyes * len(choices), galleries, rows, experiment.storage)
+        once = project(self.counts(), *self.eye_conditions(), rows, experiment.storage)
         times = 1 + experiment.statistics.splits + 4 * experiment.perturbation.tradeoff
         totals = {name: getattr(once, name) * times for name in ("faces", "comparisons", "tasks", "stored_bytes")}
         return replace(once, **totals)
@@ -137,6 +133,7 @@ class PerturbationStudy(Study):
             dict(zip(table["image"].to_numpy(object), images.urls, strict=True)),
             {label: model.create().crop for label, model in self.recognizers.items()},
             {label: lattice(grid["points"]) * grid["window"] / 2 for label, grid in grids.items()},
+            self.split.training_failures(),
         )
         drawings = []
         for plan in plans:

@@ -1,0 +1,1 @@
+"""faceflow beside its peers. Each module's `measure(data, scratch)` returns its figures."""

@@ -1,0 +1,82 @@
+"""Time and memory at ten times the size, beside what `faceflow check` projects; and the cost of a task."""
+
+import shutil
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from benchmarks import sets
+from benchmarks.running import experiment, figure, run
+from faceflow import load_experiment
+from faceflow.studies.catalogue import study_for
+
+SPARSE = 'eyes = "marked"\n[perturbation]\npoints = 5\nwindow = 0.06'
+SMALL = f'recognizers = [{{name = "small_faces:SmallPCA", components = 128}}]\n{SPARSE}'
+_HEADER = b"P5 28 32 255\n"
+
+
+def _images(folder, role, subjects):
+    """Smooth random patterns of 28 x 32 pixels: one for each subject, with fresh noise in each image."""
+    names, noise = [], np.random.default_rng(len(role))
+    for number, subject in enumerate(subjects):
+        if number % 5000 == 0:
+            (part := folder / f"{role}{number // 5000}").mkdir(parents=True)
+        pattern = np.random.default_rng(subject).normal(128, 40, (16, 14)) + noise.normal(0, 25, (16, 14))
+        (part / f"{number}.pgm").write_bytes(
+            _HEADER + cv2.resize(pattern.clip(0, 255).astype("u1"), (28, 32)).tobytes()
+        )
+        names.append(f"{part.name}/{number}.pgm")
+    eyes = dict(zip(sets.EYES, (9, 11, 19, 11), strict=True))
+    return pd.DataFrame({"image": names, "subject": subjects, "role": role, **eyes})
+
+
+def _measured(work, tables, text, scratch):
+    path, out = experiment(sets.saved(pd.concat(tables), scratch / "set.csv"), "set", text), scratch / "out"
+    projected = study_for(load_experiment(path)).estimate()
+    result = run(path, out, "--workers", 2)
+    stored = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
+    shutil.rmtree(out)
+    stages = ", ".join(f"{name} {result.stage(name)['seconds']:.0f}" for name in ("read", "train", "enrol", "match"))
+    yield figure(f"{work}: time ({stages})", "s", result.seconds)
+    yield figure(f"{work}: a worker", "MB", result.worker_mb, "projected", projected.worker_peak / 2**20, "under 2 GB")
+    yield figure(
+        f"{work}: the client", "MB", result.client_mb, "projected", projected.client_peak / 2**20, "under 2 GB"
+    )
+    yield figure(f"{work}: stored", "MB", stored / 2**20, "projected", projected.stored_bytes / 2**20)
+
+
+def _task_cost():
+    """The scheduler runs in the client's process, so this process's CPU time covers both."""
+    from faceflow.engine.cluster import connect
+    from faceflow.engine.pool import Call, Pool
+    from faceflow.experiment.cluster import Cluster
+
+    with Pool(lambda: connect(Cluster(), workers=2)) as pool:
+        list(pool.map("warm", [Call(len, ("",))] * 10))
+        started = time.process_time()
+        count = len(list(pool.map("empty", (Call(len, ([f"s3://bucket/{n}.jpg"] * 32,)) for n in range(3000)))))
+        return figure(
+            "A task's cost to the scheduler and the client", "CPU ms", (time.process_time() - started) / count * 1e3
+        )
+
+
+def measure(data, scratch):
+    yield _task_cost()
+    shutil.copy(Path(__file__).with_name("small_faces.py"), scratch)
+    training = _images(scratch, "train", 2_000_000 + np.arange(20_000) // 4)
+    gallery, probes = (
+        _images(scratch, "gallery", np.arange(1_000_000)),
+        _images(scratch, "probe", np.arange(20_000) % 1000),
+    )
+    for entries in (100_000, 1_000_000):
+        yield from _measured(
+            f"20 probes, {entries:,} entries", [training[:600], gallery[:entries], probes[:20]], SMALL, scratch
+        )
+    for count in (2_000, 20_000):
+        yield from _measured(
+            f"{count:,} probes, 1,000 entries", [training[:600], gallery[:1000], probes[:count]], SPARSE, scratch
+        )
+    yield from _measured("20,000 training images", [training, gallery[:200], probes[:200]], SPARSE, scratch)
