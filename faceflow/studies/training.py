@@ -44,8 +44,8 @@ def training_job(model: Model, images: Images, rows: Array, eyes: Eyes) -> Job:
         counts = images.landmark_counts[rows]
         if not counts[usable].any():
             raise InputError(
-                f"The recognizer {model.name!r} trains on landmarks, and no training image in {images.manifest.url} has "
-                "any. Add a landmarks column."
+                f"The recognizer {model.name!r} trains on landmarks, and no training image in {images.manifest.url} "
+                "has any. Add a landmarks column."
             )
         count = np.bincount(counts[usable][counts[usable] > 0]).argmax()
         usable, landmarks = usable[counts[usable] == count], images.landmarks[rows, :count]

@@ -47,8 +47,8 @@ def held_out_roles(study: "PerturbationStudy") -> Array:
         return fresh_roles(study, untested, study.experiment.seed + 1, study.recognizers_train)
     except InputError as error:
         raise InputError(
-            "[perturbation] tradeoff chooses a setting on subjects that are not tested, and there are too few. Give the "
-            "role train to some more subjects with two or more images each."
+            "[perturbation] tradeoff chooses a setting on subjects that are not tested, and there are too few. "
+            "Give the role train to some more subjects with two or more images each."
         ) from error
 
 
