@@ -85,6 +85,8 @@ def serve(
 
 def _announce(study: "Study", address: str) -> None:
     settings, participants = study.settings, study.participants
+    if repeated := study.repeated_pictures:
+        print(f"Note: the run is small for this many pairs, so {repeated} pictures stand in more than one.")
     print(
         f"Run {study.run.id}, cases {', '.join(settings.cases)}: {settings.pairs} pairs a case after "
         f"{settings.practice} for practice, {settings.seconds:g} s each, seed {settings.seed}.\n"
@@ -94,6 +96,8 @@ def _announce(study: "Study", address: str) -> None:
     width = max((len(participant.name) for participant in participants), default=0)
     for participant in participants:
         print(f"  {participant.name:<{width}}  {address}/p/{study.token(participant)}")
+    if not any(participant.subjects for participant in participants):
+        print("These links may show any test subject. Anyone who is one of them needs a link from --roster.")
     print(f"Serving on {address}. Ctrl-C stops; the same command carries on.", flush=True)
 
 

@@ -82,8 +82,8 @@ def _image_names(images: Sequence[str]) -> dict[str, int]:
     files = [PureWindowsPath(image).name for image in images]  # splits at either slash
     counts = Counter(files)
     names = {file: number for number, file in enumerate(files) if counts[file] == 1}
-    for spell in (lambda name: f"'{name}", lambda name: name.replace("/", "\\"), lambda name: name):
-        names |= {spell(image): number for number, image in enumerate(images)}  # type: ignore[no-untyped-call]
+    for spellings in ([f"'{image}" for image in images], [image.replace("/", "\\") for image in images], images):
+        names |= {spelling: number for number, spelling in enumerate(spellings)}
     return names
 
 
@@ -95,7 +95,9 @@ def _case_names(cases: Sequence[str]) -> dict[str, str]:
 
 def _milliseconds(cells: "pd.Series[str]", problems: Problems) -> "pd.Series[float]":
     """With a decimal point or comma. "1,234" and "1.234" are refused: they may be seconds, or have a separator."""
-    plain = cells.str.fullmatch(r"[0-9]{1,9}(?:[.,][0-9]*)?(?:[eE]\+?0?[0-9])?") & ~cells.str.fullmatch(r"[1-9]\d?[.,]\d{3}")
+    plain = cells.str.fullmatch(r"[0-9]{1,9}(?:[.,][0-9]*)?(?:[eE]\+?0?[0-9])?") & ~cells.str.fullmatch(
+        r"[1-9]\d?[.,]\d{3}"
+    )
     bad = ~plain & ~cells.str.lower().isin(MISSING)
     remedy = "Give milliseconds without a unit or a thousands separator, or leave the cell empty."
     problems.add(cells.index[bad], "response_ms is not a plain number", remedy, cells[bad])

@@ -32,9 +32,10 @@ COLUMNS = {
 
 
 def served_answers(study: Study | None) -> pd.DataFrame:
+    if study is None:
+        return as_answers(pd.DataFrame())
     rows = []
-    for participant in study.participants if study else []:
-        assert study
+    for participant in study.participants:
         seen = Session(study, participant).history()
         counts = Counter(row["case"] for row in seen if not row["practice"])
         finished = {case for case, count in counts.items() if count == study.settings.pairs}

@@ -12,6 +12,8 @@ from faceflow.human.run import ComponentsRun
 from faceflow.human.schedule import PAIRS_A_UNIT, scored_units, units_needed
 from faceflow.human.settings import Settings, checked_settings
 
+ATTEMPTS = 5  # the search is greedy, so a set with just enough pictures can fail by chance
+
 
 def given_options(run: ComponentsRun, options: dict[str, Any]) -> dict[str, Any]:
     """The options that were given, with the lists `cases` and `match` checked and put in the run's order."""
@@ -42,17 +44,24 @@ def random_stream(run: ComponentsRun, settings: Settings, stream: int) -> np.ran
 
 
 def draw_pool(run: ComponentsRun, settings: Settings) -> list[Unit]:
-    try:
-        return draw_units(run.faces(settings.match), units_needed(settings), random_stream(run, settings, 0))
-    except TooFewPairsError as error:
-        scored = (error.units - units_needed(settings) + scored_units(settings)) * PAIRS_A_UNIT
-        most = max(0, scored // len(settings.cases) // 2 * 2)
-        remedies = [f"use --pairs {most}"] if most else ["lower --practice"] * (error.units > 0 < settings.practice)
-        remedies += ["name fewer columns with --match"] * bool(settings.match)
-        remedies += ["run the components study on more test subjects, each with two pictures or more"]
-        matched = f" matched on {', '.join(settings.match)}" if settings.match else ""
-        raise InputError(
-            f"{run.url} has pictures for {error.units * PAIRS_A_UNIT} pairs{matched}, and {settings.pairs} pairs a "
-            f"case with {settings.practice} for practice take {units_needed(settings) * PAIRS_A_UNIT}. "
-            f"To go on, {', or '.join(remedies)}."
-        ) from None
+    faces, random, found = run.faces(settings.match), random_stream(run, settings, 0), []
+    for _ in range(ATTEMPTS):
+        try:
+            return draw_units(faces, units_needed(settings), random)
+        except TooFewPairsError as error:
+            found.append(error.units)
+    raise _too_few_pairs(run, settings, min(found))  # the least, so that the advice holds for another seed
+
+
+def _too_few_pairs(run: ComponentsRun, settings: Settings, units: int) -> InputError:
+    scored = (units - units_needed(settings) + scored_units(settings)) * PAIRS_A_UNIT
+    most = max(0, scored // len(settings.cases) // 2 * 2)
+    remedies = [f"use --pairs {most}"] if most else ["lower --practice"] * bool(units and settings.practice)
+    remedies += ["name fewer columns with --match"] * bool(settings.match)
+    remedies += ["run the components study on more test subjects, each with two pictures or more"]
+    matched = f" matched on {', '.join(settings.match)}" if settings.match else ""
+    return InputError(
+        f"{run.url} has pictures for {units * PAIRS_A_UNIT} pairs{matched}, and {settings.pairs} pairs a case "
+        f"with {settings.practice} for practice take {units_needed(settings) * PAIRS_A_UNIT}. "
+        f"To go on, {', or '.join(remedies)}."
+    )

@@ -37,7 +37,7 @@ class Records:
         except OSError:  # servers differ in the error for a lost race; a retried request can also lose to itself
             if not self.has(name):
                 raise
-            return self.read(name) == json.loads(content)
+            return bool(self.read(name) == json.loads(content))
         return True
 
     def has(self, name: str) -> bool:

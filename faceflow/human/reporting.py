@@ -49,7 +49,7 @@ def write_report(run: ComponentsRun, name: str, files: Sequence[str] = (), out: 
     if study:
         summary["counts"] |= {"invited": study.invited, "withdrawn": study.invited - len(study.participants)}
     page = build.page_of(summary)
-    written = build.files(page) | {"summary.json": json.dumps(summary, allow_nan=False, indent=1).encode()}
+    written = {"summary.json": json.dumps(summary, allow_nan=False, indent=1).encode()} | build.files(page)
     try:
         for stale in ("figures", "tables"):  # of answers that have since been withdrawn
             Records(folder).delete(stale, prefix="human-")

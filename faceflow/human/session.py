@@ -19,7 +19,7 @@ class Response(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     answer: Literal["same", "different", "timeout", "interrupted"]
-    response_ms: float | None = Field(None, ge=0)
+    response_ms: float | None = Field(default=None, ge=0)
     """From the frame in which both faces were painted."""
     input: Literal["key", "touch", "pen", "mouse"] | None = None
 

@@ -29,7 +29,7 @@ def t_test(differences: Array) -> TTest:
     if count < 2 or np.ptp(values) < 1e-12:
         return test
     t = float(values.mean() / _standard_error(values))
-    return test | {"t": t, "df": count - 1, "p": float(2 * special.stdtr(count - 1, -abs(t)))}  # type: ignore[return-value]
+    return test | {"t": t, "df": count - 1, "p": float(2 * special.stdtr(count - 1, -abs(t)))}
 
 
 def t_interval(values: Array) -> list[float] | None:

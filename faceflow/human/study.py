@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import secrets
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any
 
 from faceflow.errors import InputError, suggestion
 from faceflow.human import design
-from faceflow.human.pairs import TooFewPairsError, Unit
+from faceflow.human.pairs import TooFewPairsError, Twin, Unit
 from faceflow.human.records import Record, Records
 from faceflow.human.run import ComponentsRun
 from faceflow.human.schedule import Trial, schedule, without_subjects
@@ -42,7 +43,7 @@ class Study:
         if stored["stimuli"] != run.fingerprint:
             raise InputError(f"The stimuli in {run.url} have changed since {records.url} began. Restore the run.")
         self.run, self.records, self.settings = run, records, Settings(**stored["settings"])
-        self._pool = [Unit(*(tuple(map(tuple, twin)) for twin in unit)) for unit in stored["pool"]]  # type: ignore[arg-type]
+        self._pool = [Unit(_twin(same), _twin(crossed)) for same, crossed in stored["pool"]]
         self._image_numbers = {name: number for number, name in enumerate(run.images)}
         self._invited: list[Participant] = []
         self._by_token: dict[bytes, Participant] = {}
@@ -82,6 +83,11 @@ class Study:
     @property
     def invited(self) -> int:
         return len(self._invited)
+
+    @property
+    def repeated_pictures(self) -> int:
+        uses = Counter(picture for unit in self._pool for picture in unit.pictures)
+        return sum(count > 1 for count in uses.values())
 
     def invite(self, roster: Mapping[str, frozenset[str]]) -> None:
         """Fix the trials of each new participant. `roster` gives the subjects that each must not see."""
@@ -153,6 +159,11 @@ class Study:
                 Trial(case, numbers[left], numbers[right], *rest) for case, left, right, *rest in record["trials"]
             ]
             self._invited.append(Participant(record["number"], record["name"], frozenset(record["subjects"]), trials))
+
+
+def _twin(stored: list[list[int]]) -> Twin:
+    (a1, a2), (b1, b2) = stored
+    return (a1, a2), (b1, b2)
 
 
 def _withdrawal(participant: Participant) -> str:

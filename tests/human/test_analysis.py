@@ -17,6 +17,7 @@ from faceflow.human.roster import numbered_roster
 from faceflow.human.run import find_run
 from faceflow.human.session import Response, Session
 from faceflow.human.study import Study
+from faceflow.report.studies.human import page
 from tests.human.made_up_run import faceflow, truth, write_run
 
 HEADER = "participant,case,image1,image2,answer\n"
@@ -71,6 +72,23 @@ def test_the_tables_agree_with_a_hand_worked_example(run, tmp_path):
     # z(5.5/6) = 1.3830, z(4.5/6) = 0.6745, z(3.5/6) = 0.2104.
     assert result["people"][0]["d_prime"] == pytest.approx(1.3830 - (1.3830 + 0.6745 + 0.2104) / 3, abs=1e-4)
     assert (result["people"][0]["hit_rate"], result["people"][0]["false_alarm_rate"]) == (1, 0.8)
+
+
+def test_the_finding_claims_only_what_the_tests_and_intervals_support(run, tmp_path):
+    summary = analyse(read_answers([worked_example(tmp_path / "a.csv")], run), run)
+    summary |= {"source": "files", "settings": {}, "stimulus": {}}
+    assert page(summary).finding[1:] == [
+        "No two cases differ significantly after Holm's correction.",
+        "Against pca on the same pairs, people showed no clear difference in case 1, case 2 and case 3.",
+    ]
+    summary["between_cases"][0] |= {"p_holm": 0.01}
+    summary["between_cases"][2] |= {"p_holm": 0.01, "difference": -0.1}
+    summary["against_computer"][0] |= {"p_holm": 0.01, "interval": [-0.3, -0.1]}
+    summary["against_computer"][1] |= {"p_holm": 0.01, "difference": 0.1, "interval": [-0.1, 0.3]}
+    _, between, against = page(summary).finding
+    assert between.endswith("favour case 2 over case 1 and case 2 over case 3.")
+    assert "did worse in case 1; they showed no clear difference in case 2 and case 3" in against
+    assert "The t-test alone finds one in case 2," in against
 
 
 @pytest.mark.parametrize("count", [2, 5, 20, 300])

@@ -57,8 +57,8 @@ def test_a_whole_participant_with_a_timeout_a_reload_and_a_server_restart(store,
             person = Person(page, first.links["P01"])
             page.get_by_role("button", name="I agree").click()
             person.go_on("What to do")
+            page.route("**/0/show", lambda route: (page.keyboard.press("j"), route.continue_()))  # too early: ignored
             person.go_on("Practice")
-            page.keyboard.press("j")  # before the faces: ignored
             person.answer()
             person.answer()
             timed = person.last_look()

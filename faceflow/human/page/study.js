@@ -23,7 +23,7 @@ async function request(path, body, { repeat = true } = {}) {
     let status = 0;
     let result;
     try {
-      const reply = await fetch(`${link}/${path}`, { ...(body && post), signal: AbortSignal.timeout(REQUEST_MS) });
+      const reply = await fetch(`${link}/${path}`, { ...(body && post), signal: AbortSignal.timeout?.(REQUEST_MS) });
       result = reply.ok && (await reply.json());
       status = reply.status;
     } catch {
@@ -37,17 +37,17 @@ async function request(path, body, { repeat = true } = {}) {
   }
 }
 
-// A response that the server has not acknowledged outlives a reload. Storage may be switched off.
+// A response that the server has not acknowledged outlives a reload or a closed tab. Storage may be switched off.
 function remember(response) {
   try {
-    if (response) sessionStorage.setItem(link, JSON.stringify(response));
-    else sessionStorage.removeItem(link);
+    if (response) localStorage.setItem(link, JSON.stringify(response));
+    else localStorage.removeItem(link);
   } catch {}
 }
 
 function remembered() {
   try {
-    return JSON.parse(sessionStorage.getItem(link));
+    return JSON.parse(localStorage.getItem(link));
   } catch {
     return null;
   }

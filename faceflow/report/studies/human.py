@@ -113,13 +113,17 @@ def _between_cases(tests: Sequence[Summary]) -> str:
 def _against_computer(tests: Sequence[Summary], recognizer: str, judges: str) -> str:
     """A difference counts only where the bootstrap, which allows for the choice of pairs, agrees with the t-test."""
     verdicts: dict[str, list[str]] = {}
+    doubtful = []
     for test in tests:
         low, high = test["interval"] or (0, 0)
         clear = (low > 0 or high < 0) and (test["p"] is None or _significant(test))
         verdict = ("did better" if test["difference"] > 0 else "did worse") if clear else "showed no clear difference"
         verdicts.setdefault(verdict, []).append(_in_words(test["case"]))
+        if _significant(test) and not clear:
+            doubtful.append(_in_words(test["case"]))
     clauses = "; they ".join(f"{verdict} in {listed(cases)}" for verdict, cases in verdicts.items())
-    return f"Against {recognizer} on the same pairs, {judges.lower()} {clauses}."
+    doubt = f" The t-test alone finds one in {listed(doubtful)}, but the choice of pairs could explain it."
+    return f"Against {recognizer} on the same pairs, {judges.lower()} {clauses}.{doubt if doubtful else ''}"
 
 
 def _significant(test: Summary) -> bool:
@@ -141,7 +145,7 @@ def _rows_by_judge(summary: Summary, judges: str) -> list[tuple[str, list[Summar
 def _accuracy_table(summary: Summary, judges: str) -> Table:
     names, rows = zip(*_rows_by_judge(summary, judges), strict=True)
     columns = [Column("Case"), *(Column(name, "rate") for name in names), Column("SD", "rate")]
-    columns += [Column("Participants", "count"), Column("Pairs", "count"), Column("Paper's people", "rate")]
+    columns += [Column("n", "count"), Column("Pairs", "count"), Column("Paper's people", "rate")]
     body: list[list[Cell]] = [
         [
             _case(people["case"], parts=True),
@@ -152,7 +156,8 @@ def _accuracy_table(summary: Summary, judges: str) -> Table:
         for people, *others in zip(*rows, strict=True)
     ]
     caption = (
-        "The mean of the participants' accuracies, and its SD between them. No answer counts as wrong. The computer is "
+        "The mean of the participants' accuracies, and its SD over the n participants. "
+        "A missing answer counts as wrong. The computer is "
         "judged on the very pairs that each participant saw, at the threshold chosen in training. The 95 % intervals "
         "resample participants and pairs. The last column is what Nam, Kang and Park report for their own faces."
     )
@@ -203,7 +208,8 @@ def _table_2(summary: Summary, judges: str) -> Table:
     rows = [[_case(test["first"]), _case(test["second"]), *_test_cells(test)] for test in summary["between_cases"]]
     caption = (
         "Two-sided paired t-tests, raw and with Holm's correction over this table (bold: below 0.05). The difference "
-        "is the second case less the first; its 95 % interval resamples participants and pairs, and is not corrected. "
+        "is the second case less the first; its 95 % interval resamples participants and pairs, which errs on the "
+        "wide side. "
         "There is no t where all participants show the same difference."
     )
     columns = [Column("Case"), Column("Against"), *_TEST_COLUMNS]
