@@ -20,7 +20,8 @@ _BULK_BYTES = 2**20
 
 def encode(arrays: Arrays) -> dict[str, bytes]:
     """The first array, and any over a megabyte, become zarr arrays of one checksummed chunk."""
-    files, small = {}, {}
+    files: dict[str, bytes] = {}
+    small: Arrays = {}
     for position, (name, array) in enumerate(arrays.items()):
         if array.dtype.kind in "biuf" and array.ndim and array.size and (position == 0 or array.nbytes > _BULK_BYTES):
             memory = MemoryStore(buffers := {})  # type: ignore[var-annotated]

@@ -53,7 +53,7 @@ def _validate(values: dict[str, Any], origin: str) -> Experiment:
     try:
         return Experiment.model_validate(values)
     except ValidationError as error:
-        problems = []
+        problems: list[str] = []
         for problem in error.errors():
             key = ".".join(part for part in problem["loc"] if isinstance(part, str))
             message = problem["msg"].removeprefix("Value error, ")

@@ -54,7 +54,7 @@ class Experiment(Section):
 
     manifest: str
     study: Literal["perturbation", "components", "sensitivity"] = "perturbation"
-    recognizers: Annotated[tuple[Choice, ...], _one_or_more] = Field(("pca",), min_length=1, validate_default=True)  # type: ignore[assignment]
+    recognizers: Annotated[tuple[Choice, ...], _one_or_more] = Field(("pca",), min_length=1, validate_default=True)
     eyes: Annotated[tuple[str, ...], _one_or_more, Field(min_length=1)] | None = None
     gallery_eyes: Annotated[tuple[str, ...], _one_or_more, Field(min_length=1)] | None = None
     locators: Annotated[tuple[Choice, ...], _one_or_more] = ()

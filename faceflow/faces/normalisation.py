@@ -122,7 +122,7 @@ def _equalise_rows(pixels: Pixels, moments: Array) -> None:
                 partial[part, row[np.uint64(i + part * quarter)]] += np.uint32(1)
         for i in range(4 * quarter, total):
             partial[0, row[i]] += np.uint32(1)
-        darkest = below = first = second = 0
+        darkest = below = first = second = np.int64(0)
         scale = np.float32(0)
         for level in range(256):
             count = np.int64(partial[0, level] + partial[1, level] + partial[2, level] + partial[3, level])

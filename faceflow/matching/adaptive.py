@@ -188,7 +188,7 @@ def _least_expected(rivals: Array, factor: Array, pairs: Array) -> Array:
 def _choose(places: Array, factor: Array, variance: Array, pairs: Array, count: int, room: Array) -> int:
     for _ in range(min(_ROUND, MOST_FACES - count)):
         chance = np.where(variance > 1e-6, room / np.sqrt(np.maximum(variance, np.float32(1e-6))), -np.inf)
-        pair = np.argmax(chance)
+        pair = int(np.argmax(chance))
         if chance[pair] < -_UNLIKELY:
             break
         _condition(places, factor, variance, pairs, count, pair)

@@ -37,7 +37,7 @@ class Gallery:
     def mates(self, subjects: Array) -> Array:
         """(n, 2) the range of positions that each subject has."""
         keys = item_keys(subjects)
-        return np.stack([np.searchsorted(self.subject_keys, keys, side) for side in ("left", "right")], 1)  # type: ignore[call-overload]
+        return np.stack([self.subject_keys.searchsorted(keys), self.subject_keys.searchsorted(keys, "right")], 1)
 
 
 def enrol(run: Run, model: Model, images: Images, rows: Array, eyes: Eyes, block: int | None = None) -> Gallery:
@@ -137,4 +137,4 @@ class Enrolled:
             stored = Block(self._index.store, "enrol", key.decode()).read()
             if len(kept := np.flatnonzero(stored["failures"] == b"")):
                 parts.append((stored["templates"], start + kept, start + stored["subjects"][kept]))
-        return Pane(*(np.concatenate(arrays) for arrays in zip(*parts or [[np.zeros(0, int)] * 3], strict=True)))
+        return Pane(*(np.concatenate(arrays) for arrays in zip(*parts or [(np.zeros(0, int),) * 3], strict=True)))

@@ -34,7 +34,7 @@ def aggregate(split: Split, matched: list[Matched], marks: Array) -> xr.Dataset:
 class _Gathering:
     def __init__(self, split: Split, matched: list[Matched]) -> None:
         self._split = split
-        self._labels = {
+        self._labels: dict[str, list[str]] = {
             "recognizer": list(dict.fromkeys(row.recognizer for row in matched)),
             "eyes": [condition.label for condition in split.conditions],
             "committee": [name for name in COMMITTEES if any(name in row.plan.committees for row in matched)],
@@ -134,11 +134,11 @@ def _text(values: Any) -> Array:
 
 def _same_subject_pairs(split: Split) -> Array:
     """Sorted codes: probe * entries + entry."""
-    sides = [
+    probes, entries = (
         pd.DataFrame({"subject": split.images.subjects[rows], name: np.arange(len(rows))})
         for name, rows in (("probe", split.probes), ("entry", split.gallery))
-    ]
-    pairs = pd.merge(*sides, on="subject")  # type: ignore[call-overload]
+    )
+    pairs = probes.merge(entries, on="subject")
     return np.sort(pairs["probe"].to_numpy() * len(split.gallery) + pairs["entry"].to_numpy())
 
 
