@@ -1,6 +1,5 @@
 """A study as it is stored: its settings, its pool of pairs, and its participants with their links and trials."""
 
-import base64
 import hashlib
 import hmac
 import secrets
@@ -120,7 +119,7 @@ class Study:
 
     def token(self, participant: Participant) -> str:
         code = hmac.digest(self._key, str(participant.number).encode(), "sha256")
-        return base64.urlsafe_b64encode(code[:TOKEN_BYTES]).decode()
+        return code[:TOKEN_BYTES].hex()  # mail and chat programs cut a final '-' or '_' off a link
 
     def holder_of(self, token: str) -> Participant | None:
         if len(self._by_token) < self.invited:
