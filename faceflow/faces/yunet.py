@@ -12,6 +12,7 @@ from faceflow.faces.reduction import Reduced
 
 CANVAS = 640  # every search has this one input size, so a model exported with it fixed works too
 LONGEST_SIDES = (320, 640)  # searched in turn: the first suits a portrait, the second a distant face
+_ERRORS_ONLY = 2
 
 
 class YuNet(Locator):
@@ -28,6 +29,7 @@ class YuNet(Locator):
 
     def load(self, model: Arrays) -> None:
         self._lock = threading.Lock()
+        level = cv2.utils.logging.setLogLevel(_ERRORS_ONLY)  # OpenCV 5 warns about its own default target
         try:
             no_config, size = np.empty(0, np.uint8), (CANVAS, CANVAS)
             self._detector = cv2.FaceDetectorYN.create("onnx", model["model"], no_config, size, self.confidence)
@@ -37,6 +39,8 @@ class YuNet(Locator):
                 f"OpenCV cannot run {self.model} as a YuNet model. Give the whole ONNX file (not a Git LFS pointer) "
                 "of face_detection_yunet_2023mar or a later release."
             ) from error
+        finally:
+            cv2.utils.logging.setLogLevel(level)
 
     def locate(self, image: Pixels) -> Location | None:
         for side in LONGEST_SIDES:
@@ -52,7 +56,7 @@ class YuNet(Locator):
     def _detect(self, image: Pixels) -> Array:
         """(faces, 15): the box, five points in faceflow's order, and the score."""
         canvas = np.zeros((CANVAS, CANVAS, 3), np.uint8)
-        canvas[: image.shape[0], : image.shape[1]] = image
+        canvas[: image.shape[0], : image.shape[1]] = image[..., ::-1]  # YuNet takes BGR
         with self._lock:
             faces: Array | None = self._detector.detect(canvas)[1]
         return np.empty((0, 15)) if faces is None else faces

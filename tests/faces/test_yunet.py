@@ -1,10 +1,11 @@
 """YuNet's weights are not at hand, so these tests build a model with its inputs and outputs that finds red squares."""
 
+import cv2
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from faceflow import plugins
+from faceflow import evaluate, plugins
 from faceflow.errors import InputError
 from faceflow.faces.yunet import YuNet
 
@@ -52,7 +53,7 @@ def loaded(content):
 @pytest.mark.parametrize(("longest", "enlarged"), [(200, 1), (320, 1), (1280, 4), (960, 3)])
 def test_five_points_come_back_in_the_original_pixels(longest, enlarged):
     image = np.zeros((longest * 3 // 4, longest, 3), np.uint8)
-    image[64 * enlarged : 96 * enlarged, 128 * enlarged : 160 * enlarged, 2] = 255
+    image[64 * enlarged : 96 * enlarged, 128 * enlarged : 160 * enlarged, 0] = 255
     found = loaded(red_square_model()).locate(image)
     assert found.faces == 1
     np.testing.assert_allclose(found.points, ((128, 64) + 32 * FIVE_POINTS + 0.5) * enlarged - 0.5, atol=1e-3)
@@ -60,8 +61,8 @@ def test_five_points_come_back_in_the_original_pixels(longest, enlarged):
 
 def test_the_largest_face_wins_and_all_are_counted():
     image = np.zeros((320, 320, 3), np.uint8)
-    image[32:64, 32:64] = image[256:288, 32:64] = (0, 0, 255)
-    image[128:160, 192:224] = (10, 200, 255)
+    image[32:64, 32:64] = image[256:288, 32:64] = (255, 0, 0)
+    image[128:160, 192:224] = (255, 200, 10)
     found = loaded(red_square_model()).locate(image)
     assert found.faces == 3
     np.testing.assert_allclose(found.points[2], (208, 144), atol=1e-3)
@@ -69,12 +70,12 @@ def test_the_largest_face_wins_and_all_are_counted():
 
 def test_a_face_too_small_for_the_first_search_is_found_by_the_second():
     image = np.zeros((640, 640, 3), np.uint8)
-    image[96:128, 96:128, 2] = 255
+    image[96:128, 96:128, 0] = 255
     np.testing.assert_allclose(loaded(red_square_model()).locate(image).points[2], (112, 112), atol=1e-3)
 
 
 def test_the_model_sees_bgr_and_no_face_gives_none():
-    blue = np.full((500, 400, 3), (255, 0, 0), np.uint8)
+    blue = np.full((500, 400, 3), (0, 0, 255), np.uint8)
     assert loaded(red_square_model()).locate(blue) is None
 
 
@@ -92,3 +93,33 @@ def test_a_file_that_is_no_yunet_model_is_named(content):
 def test_confidence_is_checked(confidence):
     with pytest.raises(ValueError, match="between 0 and 1"):
         YuNet("squares.onnx", confidence)
+
+
+def test_a_run_uses_the_model_file_and_notices_when_it_is_replaced(client, tmp_path):
+    lines = ["image,subject"]
+    for number in range(4):
+        image = np.random.default_rng(number).integers(0, 100, (200, 200, 3), np.uint8)
+        image[64:96, 96:128] = (0, 0, 255)
+        cv2.imwrite(str(tmp_path / f"{number}.png"), image)
+        lines.append(f"{number}.png,{number // 2}")
+    (tmp_path / "faces.csv").write_text("\n".join(lines))
+    (tmp_path / "squares.onnx").write_bytes(red_square_model())
+    (tmp_path / "yunet_test_plugin.py").write_text(
+        "from faceflow.recognizers.base import Recognizer\n"
+        "class Column(Recognizer):\n"
+        "    def embed(self, crops): return crops[:, :, 65] / 255\n"
+    )
+    experiment = {
+        "folder": tmp_path,
+        "manifest": "faces.csv",
+        "recognizers": "yunet_test_plugin:Column",
+        "eyes": "yunet",
+        "locators": {"name": "yunet", "model": "squares.onnx"},
+        "committees": "single",
+        "perturbation": {"points": 1},
+    }
+    points = evaluate(experiment, tmp_path / "out", client).arrays["probe_points"]
+    np.testing.assert_allclose(points[0], [[(104, 72), (120, 72)]] * 2, atol=1e-3)
+    (tmp_path / "squares.onnx").write_bytes(b"not a model")
+    with pytest.raises(InputError, match="as a YuNet model"):
+        evaluate(experiment, tmp_path / "out", client)

@@ -103,10 +103,10 @@ def _paint_eyes(canvas: Canvas, who: Identity, when: Sitting, face: Anatomy) -> 
         lashes = replace(eye, half_width=eye.half_width + 0.02, above=eye.above + 0.03, below=eye.below + 0.008)
         canvas.paint(lashes, who.skin * 0.16, 0.9, blur=0.015)
         canvas.paint(eye, 0.42 + 0.35 * who.skin.mean())
-        x = eye.x + when.gaze
-        canvas.paint(oval(x, -0.005, 0.098, 0.098), who.iris, within=eye)
-        canvas.paint(oval(x, -0.005, 0.042, 0.042), 0.03, within=eye)
-        canvas.paint(oval(x + 0.06 * when.light[0], -0.03, 0.016, 0.016), 1.0, 0.7)
+        pupil = eye.x + when.gaze
+        canvas.paint(oval(pupil, -0.005, 0.098, 0.098), who.iris, within=eye)
+        canvas.paint(oval(pupil, -0.005, 0.042, 0.042), 0.03, within=eye)
+        canvas.paint(oval(pupil + 0.06 * when.light[0], -0.03, 0.016, 0.016), 1.0, 0.7)
     if who.glasses:
         x, y = np.abs(canvas.x), canvas.y[:, None]
         rim = np.sqrt(np.sqrt(((x - 0.53) / 0.41) ** 4 + np.square(np.square((y - 0.05) / 0.27))))

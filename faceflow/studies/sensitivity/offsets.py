@@ -20,7 +20,7 @@ def affordable_stride(points: int) -> int:
 
 def scale_of(error: Array) -> Array:
     """The ratio of eye distances where each eye moves outwards by `error` eye distances."""
-    return 1 + 2 * error
+    return np.asarray(1 + 2 * error)
 
 
 def angle_of(error: Array) -> Array:

@@ -98,10 +98,10 @@ def shown_errors(step: float) -> Array:
 
 
 def example_section(recognizer: str, image: str, crops: Pixels, step: float) -> CaseSection:
-    """`crops` are grey or BGR, at `shown_errors`."""
+    """`crops` are grey or RGB, at `shown_errors`."""
     titles = ("Both eyes right", "Both eyes down", "Eyes apart", "Eyes turned clockwise", "The image's left eye down")
     labels = [f"{100 * step * steps:+.3g} %" if steps else "no error" for steps in STEPS[_SHOWN_STEPS]]
-    pictures = iter(crops[..., ::-1] if crops.ndim == 4 else crops)
+    pictures = iter(crops)
     return CaseSection(
         title=f"What {recognizer} is shown",
         caption=f"The probe {image} at some of the forced errors, which are in percent of the eye distance.",
