@@ -64,6 +64,9 @@ def measure(data, scratch):
         restarted = time.perf_counter()
         found = [index.search(templates, 1)[1][:, 0] for templates in probes]
         ended = time.perf_counter()
+        for start in range(0, ENTRIES, PANE):
+            (probes[0] @ gallery[start : start + PANE].T).argmax(1)
+        plain = time.perf_counter() - ended
     votes = [
         np.where(p.mates.votes["distance"] < p.impostors.votes["distance"], mate, p.impostors.votes["entry"])
         for p, mate in zip(share.probes, mates, strict=True)
@@ -71,4 +74,5 @@ def measure(data, scratch):
     millions = PROBES * grid.pairs * ENTRIES / 1e6
     rates = millions / (middle - started), "faiss flat index", millions / (ended - restarted)
     yield figure("The whole grid against 100,000 templates, one core", "million comparisons/s", *rates, "2.5 x")
+    yield figure("The same", "million comparisons/s", rates[0], "numpy's float32 BLAS", millions / PROBES / plain)
     yield figure("Perturbations whose best match is faiss's", "%", 100 * np.mean(np.equal(votes, found)), target="all")

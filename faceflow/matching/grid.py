@@ -51,7 +51,7 @@ def steps(points: int) -> int:
 def lattice(points: int) -> Array:
     """(points, xy) within -1..1: a square lattice and the centres of its cells, which together make a chequerboard."""
     span = range(-steps(points), steps(points) + 1)
-    return np.array([(x, y) for y in span for x in span if (x + y) % 2 == 0], float) / float(max(steps(points), 1))
+    return np.asarray(np.array([(x, y) for y in span for x in span if (x + y) % 2 == 0]) / max(steps(points), 1))
 
 
 @cache

@@ -113,6 +113,29 @@ def test_beyond_the_matrix_ranks_stay_exact_and_rates_bounded(plain, small_set, 
     np.testing.assert_allclose(large.table["eer"], plain.table["eer"], atol=0.03)
 
 
+def test_a_gallery_split_across_tasks_and_screened_gives_the_same(small_set, store, tmp_path, client, monkeypatch):
+    """The limits are lowered to the size of this set, so the work must run in this process."""
+    experiment = settings(small_set, perturbation={"points": 13}, storage={"matrix_pairs": 0, "candidates": 3})
+    expected, shares = evaluate(experiment, store, client), []
+
+    def run_here(_, name, calls):
+        for position, call in enumerate(calls):
+            shares.append(len(call.inputs) * (name == "match"))
+            yield position, call.run_here()
+
+    monkeypatch.setattr("faceflow.engine.pool.Pool.map", run_here)
+    monkeypatch.setattr("faceflow.engine.pool.Pool.threads", lambda _: 100)
+    monkeypatch.setattr("faceflow.studies.enrolment.PANE", 2)
+    monkeypatch.setattr("faceflow.studies.perturbation.matching._LEAST_SHARE", 4)
+    monkeypatch.setattr("faceflow.studies.perturbation.tallying.LEAST_ENTRIES", 4)
+    experiment["storage"]["gallery_block"] = 2
+    split = evaluate(experiment, tmp_path)
+    assert max(shares) == 3
+    for name in ("rank", "candidate_entry", "candidate_distance", "genuine", "winning_points"):
+        xr.testing.assert_allclose(split.arrays[name], expected.arrays[name], atol=1e-6)
+    xr.testing.assert_equal(*(run.arrays["impostor_count"].sum("bin") for run in (split, expected)))
+
+
 def test_every_perturbation_can_be_kept(small_set, store, client):
     results = evaluate(settings(small_set, storage={"every_perturbation": True}), store, client)
     every = results.arrays["perturbation_distance"][0, 0]

@@ -78,8 +78,9 @@ class _Gathering:
         out = {name: array[at] for name, (_, array) in self.variables.items()}
         committees = {name: self._labels["committee"].index(name) for name in row.plan.committees}
         scoring = {committees[name]: kind for kind, name in enumerate(DISTANCE_COMMITTEES) if name in committees}
+        places = np.array([*committees.values()])
         order = np.append(row.gallery.order, -1)  # so that position -1, no entry, stays -1
-        out["ran"][list(committees.values())] = True
+        out["ran"][places] = True
         out["probe_failure"][:], out["gallery_failure"][:] = map(
             self._codes, (row.condition.probes.failures, row.gallery.failures)
         )
@@ -89,12 +90,10 @@ class _Gathering:
                 block[name] = order[block[name]]
             for name in _PER_PROBE:
                 within = [np.arange(size) for size in block[name].shape[2:]]
-                out[name][np.ix_(list(committees.values()), probes, *within)] = block[name].swapaxes(0, 1)
+                out[name][np.ix_(places, probes, *within)] = block[name].swapaxes(0, 1)
             out["faces"][probes], out["probe_failure"][probes] = block["faces"], self._codes(block["failures"])
             if "distance" in block:
-                out["distance"][np.ix_(list(committees.values()), probes, order[:-1])] = block["distance"].swapaxes(
-                    0, 1
-                )
+                out["distance"][np.ix_(places, probes, order[:-1])] = block["distance"].swapaxes(0, 1)
             else:
                 counts[:, block["bins"]] += block["impostor_counts"]
             if "every" in block:
