@@ -8,16 +8,23 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from faceflow.engine.publishing import SUMMARY
 from faceflow.errors import InputError, suggestion
 from faceflow.experiment.gates import Gates, Rule
+from faceflow.experiment.settings import Experiment
 from faceflow.experiment.statistics import Statistics
 from faceflow.locations import read_bytes
 from faceflow.studies.comparison.outcomes import NOUNS, ROW_FACTORS, Outcome, label, on_common, outcomes, tested
-from faceflow.studies.statistics.rates import WITHOUT_DISTANCES, known_rate, rates_of, worsening
+from faceflow.studies.statistics.rates import DEPLOYED, RATES, WITHOUT_DISTANCES, known_rate, rates_of, worsening
 from faceflow.studies.statistics.run import RANKING_COMMITTEES
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _ROUNDING = 1e-12  # 0.87 - 0.85 is a little over 0.02
+_STUDY_RATES = {
+    "perturbation": [rate for rate in RATES if rate != "accuracy"],
+    "components": ["eer", "accuracy", "failure_rate", *DEPLOYED],
+    "sensitivity": ["rank1", "failure_rate"],
+    "pairs": ["eer", "accuracy", "failure_rate", "fmr", *(rate for rate in RATES if rate.startswith("fnmr"))],
+}
 
 
 class Verdict(TypedDict):
@@ -28,6 +35,43 @@ class Verdict(TypedDict):
     kind: str  # "at_least", "at_most" or "max_drop"
     limit: float
     value: float | None  # the rate or, for "max_drop", how much worse it has become
+
+
+def check_rules(experiment: Experiment) -> None:
+    """Refuse a rule that no run of this experiment could pass: one for a rate or a row that it does not have."""
+    study = "pairs" if experiment.pairs else experiment.study
+    rows = _row_names(experiment, study)
+    for place, rule in enumerate(experiment.gates.rules, 1):
+        where = f"[gates] rule {place}"
+        rate, rates = known_rate(rule.rate, where), _STUDY_RATES[study]
+        for factor, name in _selection(rule).items():
+            if factor not in rows:
+                raise InputError(f"{where}: the {study} study's results have no {factor}. Remove that key.")
+            if name not in rows[factor]:
+                raise InputError(f"{where}: the results have no {factor} {name!r}. {suggestion(name, rows[factor])}")
+        if rate not in rates:
+            raise InputError(f"{where}: the {study} study has no {rate}. It has {', '.join(rates)}.")
+        if rule.committee in RANKING_COMMITTEES and rate not in WITHOUT_DISTANCES:
+            raise InputError(f"{where}: {rule.committee} only ranks, so it has no {rate}. Name another committee.")
+        if rule.max_drop is not None and study == "sensitivity":
+            raise InputError(f"{where}: sensitivity runs cannot be paired for max_drop. Use at_least or at_most.")
+        if rate in DEPLOYED and study != "components":
+            for name in [rule.recognizer] if rule.recognizer else rows["recognizer"]:
+                if experiment.statistics.threshold_of(name) is None:
+                    raise InputError(f"{where}: {rate} needs {name}'s deployed threshold. Set [statistics] threshold.")
+
+
+def _row_names(experiment: Experiment, study: str) -> dict[str, list[str]]:
+    """For each factor of the study's result rows, the names that it can take."""
+    names = {"recognizer": [choice.label for choice in experiment.recognizers]}
+    if study == "components":
+        return names | {"case": [*map(str, experiment.components.cases), *experiment.components.regions]}
+    eyes, galleries = list(experiment.eyes or ("marked", "detected")), experiment.gallery_eyes or ()
+    eyes += [f"{name}, gallery {name if other == 'same' else other}" for name in eyes for other in galleries[1:]]
+    committees: set[str] = {name for choice in experiment.recognizers for name in experiment.committees_of(choice)}
+    if study == "pairs":
+        committees -= set(RANKING_COMMITTEES)
+    return names | {"eyes": eyes, "committee": ["single"] if study == "sensitivity" else sorted(committees)}
 
 
 def validate(gates: Gates, store_url: str, names: Mapping[str, Collection[str]] | None = None) -> None:

@@ -5,8 +5,9 @@ from faceflow.engine.publishing import publish
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
 from faceflow.experiment.gates import Gates
+from faceflow.experiment.settings import Experiment
 from faceflow.experiment.statistics import Statistics
-from faceflow.studies.gates import judge, validate
+from faceflow.studies.gates import check_rules, judge, validate
 from faceflow.studies.results import dataset_files
 from faceflow.studies.statistics import describe
 from tests.studies.made_up_results import random_results, with_misses
@@ -83,3 +84,48 @@ def test_mistakes_are_refused_before_any_work(store):
     for wrong in ({"rate": "rank1"}, rule | {"at_least": 85}, rule | {"max_drop": 0.1}):
         with pytest.raises(pydantic.ValidationError):
             Gates(rules=[wrong])
+
+
+def checked(rule, **settings):
+    gates = {"baseline": "pinned", "rules": [{"rate": "eer", "at_most": 0.1} | rule]}
+    check_rules(Experiment(manifest="faces.csv", gates=gates, **settings))
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings", "message"),
+    [
+        ({"rate": "rank_1"}, {}, "rule 1: .* Did you mean 'rank1'"),
+        ({"recognizer": "pcb"}, {}, "Did you mean 'pca'"),
+        ({"eyes": "detcted"}, {}, "Did you mean 'detected'"),
+        ({"eyes": "detected"}, {"eyes": ["marked"]}, "no eyes 'detected'"),
+        ({"committee": "weighted"}, {"perturbation": {"search": "adaptive"}}, "no committee 'weighted'"),
+        ({"committee": "vote"}, {}, "vote only ranks"),
+        ({"case": 2}, {}, "perturbation study's results have no case"),
+        ({"case": "eys"}, {"study": "components", "components": {"regions": {"eyes": ["eye1"]}}}, "mean 'eyes'"),
+        ({"eyes": "marked"}, {"study": "components"}, "components study's results have no eyes"),
+        ({"rate": "accuracy"}, {}, "perturbation study has no accuracy"),
+        ({"rate": "rank1"}, {"pairs": "pairs.txt"}, "pairs study has no rank1"),
+        ({"rate": "rank1", "max_drop": 0.1}, {"study": "sensitivity"}, "cannot be paired"),
+        ({"rate": "fmr"}, {"recognizers": ["pca", "lda"], "statistics": {"threshold": {"pca": 0}}}, "lda's deployed"),
+    ],
+)
+def test_a_rule_that_could_never_pass_is_refused(rule, settings, message):
+    with pytest.raises(InputError, match=message):
+        checked(rule, **settings)
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [
+        ({"eyes": "detected, gallery detected"}, {"gallery_eyes": ["marked", "same"]}),
+        ({"rate": "fmr", "case": 2}, {"study": "components"}),
+        ({"rate": "fnmr@1e-2", "committee": "weighted"}, {"pairs": "pairs.txt"}),
+        ({"rate": "rank1", "committee": "single"}, {"study": "sensitivity", "committees": ["nearest"]}),
+        (
+            {"rate": "frr", "recognizer": "pca"},
+            {"recognizers": ["pca", "lda"], "statistics": {"threshold": {"pca": 0}}},
+        ),
+    ],
+)
+def test_a_rule_for_a_row_that_the_run_will_have_is_accepted(rule, settings):
+    assert checked(rule, **settings) is None
