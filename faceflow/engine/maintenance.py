@@ -14,6 +14,7 @@ from faceflow.engine.store import RECORD, Store
 from faceflow.errors import InputError
 
 _BLOCKS_BETWEEN_LOOKS = 100
+_DRAWN_FROM_RESULTS = ("cases", "figure")  # these rest on a whole run, which their records cannot name
 
 
 @dataclass
@@ -83,6 +84,8 @@ def plan_erasure(store: Store, subject: str) -> Removal:
             removal.folders[run] = reason + (", pinned" if run.removeprefix("runs/") in pins else "")
             if (answers := run.replace("runs/", "human/", 1)) in inventory.files:
                 removal.folders[answers] = "participants' answers, which cannot be computed again"
+    in_use = {block for run, its in provenance.items() if run not in runs for block in its["blocks"]}
+    doubtful |= {block for kind in _DRAWN_FROM_RESULTS for block in inventory.below(f"cache/{kind}")} - in_use
     removal.folders |= dict.fromkeys(sorted(doubtful), "origin unknown")
     removal.folders |= dict.fromkeys(sorted(derived), "derived from the subject")
     return removal

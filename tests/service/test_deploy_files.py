@@ -123,6 +123,7 @@ def test_the_slurm_example_brings_workers_and_cancels_its_jobs(pools, tmp_path, 
     monkeypatch.chdir(tmp_path)
     table = example("slurm.toml") | {"dashboard_port": 0, "adapt": {"maximum": 1}}
     table["options"] |= {"cores": 1, "processes": 1, "scheduler_options": {"host": "127.0.0.1"}}
+    table["options"]["worker_extra_args"] += ["--host", "127.0.0.1"]
     with connect(Cluster(**table)) as client:
         prepare(client, str(tmp_path / "store"), wait=120)
         assert client.submit(sum, [1, 2]).result() == 3
