@@ -14,12 +14,15 @@ from faceflow.arrays import Array
 
 MOST_UNITS = 1000
 """More subjects than this are resampled in this many groups, which keeps the variance and bounds the memory."""
+_HEAVY_TAIL = 3
+"""Chosen on simulated scores, so that the FMR's interval holds its level where a few subjects are easy to imitate."""
 
 
 class Estimate(NamedTuple):
     value: float
     draws: Array  # (resamples,): the rate in each resample
     unseen: Array  # (resamples,): the unseen subject's share of each
+    stretch: float = 1.0  # the factor in `unseen` that allows for a heavy tail; a paired difference omits it
 
 
 class Difference(NamedTuple):
@@ -73,10 +76,17 @@ class Bootstrap:
         """One rate among pairs, such as an FMR, with `events` (units,).
 
         The unseen subject is not wrong in every pair here, but in as many more than the mean as the worst one seen.
+        Where that one stands out by more than chance, a few subjects cause most errors, and a sample has often missed
+        the worst of them: the unseen subject is then worse still.
         """
         draws = self.pair_draws(np.array([rate]), events[:, None], pairs, total)[:, 0]
-        unseen = self._unseen * max(1.0, (events - rate * pairs).max())
-        return Estimate(rate, draws, unseen / (unseen + total))
+        expected = rate * pairs
+        worst = np.argmax(events - expected)
+        excess = max(1.0, events[worst] - expected[worst])
+        chance = max(1.0, math.sqrt(2 * math.log(self.units) * expected[worst]))  # the most of so many Poisson counts
+        stretch = 1 + _HEAVY_TAIL * max(0.0, 1 - chance / excess)
+        unseen = self._unseen * excess * stretch
+        return Estimate(rate, draws, unseen / (unseen + total), stretch)
 
     def interval(self, estimate: Estimate | None) -> list[float] | None:
         if estimate is None:
@@ -86,7 +96,7 @@ class Bootstrap:
 
     def difference(self, first: Estimate, second: Estimate) -> Difference:
         """`second` minus `first`, with its two-sided p-value."""
-        unseen = np.maximum(first.unseen, second.unseen)
+        unseen = np.maximum(first.unseen / first.stretch, second.unseen / second.stretch)
         draws = (second.draws - first.draws) * (1 - unseen)
         low, high = draws - unseen, draws + unseen
         against = min(np.count_nonzero(low <= 0), np.count_nonzero(high >= 0))

@@ -50,9 +50,19 @@ def test_intervals_cover_the_true_rates_when_subjects_differ(subjects, images, f
         covered.append((low <= truth) & (truth <= high))
         widths.append((high - low, [estimate.value for estimate in estimates]))
     print("Coverage of EER, FNMR at FMR, FMR and FNMR:", np.mean(covered, axis=0))
-    assert np.mean(covered, axis=0).min() >= 0.88
+    assert np.mean(covered, axis=0).min() >= 0.92
     width, spread = np.mean(widths, axis=0)[0], np.std(widths, axis=0)[1]
-    assert (width < 2 * 3.92 * spread).all()
+    print("Width, as a multiple of 3.92 SDs:", width / (3.92 * spread))
+    assert (width < np.array([2, 2, 2.5, 2]) * 3.92 * spread).all()  # the FMR's has a long upper end
+
+
+def test_only_subjects_that_stand_out_stretch_the_interval_of_an_fmr_and_never_that_of_a_difference():
+    bootstrap, pairs = Bootstrap(50), np.full(50, 400)
+    even, skewed = np.full(50, 4), np.array([53] + [3] * 49)
+    plain, stretched = (bootstrap.pair_rate(0.01, events, pairs, 10_000) for events in (even, skewed))
+    assert plain.stretch == 1
+    assert bootstrap.interval(stretched)[1] > 0.05
+    assert bootstrap.difference(stretched, stretched).interval[1] == pytest.approx(3.69 * 49 / 10_000, rel=0.15)
 
 
 def test_a_perfect_system_still_has_an_open_interval():
