@@ -5,7 +5,7 @@ import pytest
 
 from faceflow.report import build, wording
 from faceflow.report.notebook import results_html
-from tests.report.summaries import study, summary_of, with_eye_data
+from tests.report.summaries import study, summary_of, with_everything, with_eye_data
 from tests.studies.made_up_results import random_results, results_of
 
 
@@ -112,3 +112,25 @@ def test_the_finding_is_about_the_probes_eyes_where_the_gallerys_vary_too():
     headline, details, _ = finding(with_hits(80, 82, 60, 61, 50, 70, eyes=eyes))
     assert "the detected eyes raises rank 1 from 50.0 % to 70.0 %" in headline
     assert "to marked eyes (gallery: detected) lowers rank 1 from 80.0 % to 60.0 %" in details
+
+
+def test_a_failure_with_every_source_of_eyes_is_told_once():
+    distance = np.stack([1 - np.eye(4)] * 2)
+    distance[:, 0] = np.nan
+    dataset = results_of(distance, list("abcd"), list("abcd"), eyes=("marked", "detected"), committees=("single",))
+    told = finding(summary_of(with_eye_data(dataset)))[-1]
+    assert told.endswith("differences. 1 probe (no face found) failed. Failures count as misses.")
+
+
+def test_a_groups_rank_1_stands_beside_the_number_of_its_mated_probes():
+    page = build.page_of(summary_of(with_eye_data(random_results(30, strangers=12), labels=("a", "b"))))
+    figure, table = next(section for section in page.sections if section.title == "Groups").content
+    assert figure.panels[0].y.names == ["a (15)", "b (15)"]
+    first = dict(zip((column.header for column in table.columns), table.rows[0], strict=True))
+    assert (first["Probes"], first["Mated"]) == (21, 15)
+
+
+def test_a_recommendation_is_set_against_the_single_alignment():
+    page = build.page_of(with_everything(("pca",)))
+    told = next(section for section in page.sections if section.title == "Accuracy against cost").content[0]
+    assert told.replace("\xa0", " ").endswith("87.3 % in the test. The single alignment reaches 72.0 % and 70.0 %.")

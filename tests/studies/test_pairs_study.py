@@ -89,6 +89,10 @@ def test_a_failed_image_makes_its_pairs_wrong_and_little_is_computed_again(copy,
     match = next(stage for stage in after.summary["stages"] if stage["name"] == "match")
     assert match["computed"] <= 4 < match["reused"]
     assert "the image file is empty" in Path(after.url, "cases.html").read_text(encoding="utf-8")
+    runs = pd.read_csv(f"{after.url}/tables/runs.csv")
+    assert runs["Latest ID"].tolist() == [before.summary["run"], after.summary["run"]]
+    assert runs["Pairs"].tolist() == [48, 48]
+    assert "Accuracy" in Path(after.url, "figures/trend.svg").read_text(encoding="utf-8")
 
 
 def test_without_roles_an_image_may_be_on_both_sides(copy, tmp_path, client):

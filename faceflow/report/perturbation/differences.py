@@ -84,6 +84,7 @@ def split_section(rows: Rows) -> Section:
     lines = [(split, [cell for rate in rates for cell in cells(split["rates"].get(rate))]) for split in splits]
     caption = (
         f"The mean over {counted(splits[0]['splits'] if splits else 0, 'random split')} of the subjects, with the "
-        "least and the greatest in brackets. Splits share subjects, so the SD does not give a standard error."
+        "least and the greatest in brackets. Splits share subjects, so the SD does not give a standard error. "
+        "Each assigns all roles anew, so its gallery and training set can differ in size from those above."
     )
     return Section("Repeated splits", [rows.table("splits", "Rates over repeated splits", columns, lines, caption)])

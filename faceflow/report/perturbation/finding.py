@@ -149,7 +149,7 @@ def _terms(rows: Rows) -> str:
 
 
 def _failures(rows: Rows) -> list[str]:
-    """Recognizers that failed alike are told together."""
+    """Recognizers and sources of eyes that failed alike are told together."""
     recognizers: dict[tuple[str, str], list[str]] = defaultdict(list)
     for (recognizer, eyes), row in rows.setups.items():
         reason = next(iter(row["failures"]), "")
@@ -158,10 +158,13 @@ def _failures(rows: Rows) -> list[str]:
         failed += [counted(row["gallery_failed"], "gallery image")] if row["gallery_failed"] else []
         if failed:
             recognizers[eyes, listed(failed)].append(recognizer)
-    told = []
+    sources: dict[tuple[str, str], list[str]] = defaultdict(list)
     for (eyes, images), names in recognizers.items():
-        where = f" with {eyes_in_words(eyes)}" if rows.has_eyes else ""
-        told.append(f"{images} failed{where}{'' if names == rows.recognizers else f' for {listed(names)}'}.")
+        sources[images, "" if names == rows.recognizers else f" for {listed(names)}"].append(eyes)
+    told = []
+    for (images, whose), labels in sources.items():
+        where = "" if labels == rows.eyes else f" with {listed(map(eyes_in_words, labels))}"
+        told.append(f"{images} failed{where}{whose}.")
     told = [*told, "Failures count as misses."] if told else ["No probe or gallery image failed."]
     if left_out := rows.summary.get("counts", {}).get("train_failed"):
         told.append(f"Training went without {counted(left_out, 'image')} that failed.")

@@ -107,7 +107,7 @@ def _groups(rows: Rows) -> Section:
 def _breakdown(rows: Rows, kind: str, name: str, first_panels: list[Panel]) -> tuple[Figure, Table]:
     found = [breakdown for breakdown in rows.part("breakdowns") if breakdown["kind"] == kind]
     file, panels = name.replace(" ", "-"), _rank1_panels(rows, found)
-    caption = f"Lines are {rows.confidence} intervals, and each group's number of probes is in brackets." * bool(panels)
+    caption = f"Lines are {rows.confidence} intervals, and each group's mated probes are in brackets." * bool(panels)
     title = f"Rank 1 by {name}" if panels else name.capitalize()
     return Figure(f"by-{file}", title, first_panels + panels, caption), _group_table(rows, found, file, name)
 
@@ -117,9 +117,9 @@ def _rank1_panels(rows: Rows, breakdowns: Sequence[Row]) -> list[Panel]:
     shown: dict[tuple[str, str], list[Row]] = {}
     for breakdown in breakdowns:
         main = breakdown["eyes"] == rows.main_eyes and breakdown["committee"] in rows.main_committees
-        measured = sum(group["rank1"] is not None for group in breakdown["groups"])
-        if main and measured > 1 and len(breakdown["groups"]) <= MOST_PLOTTED_GROUPS:
-            shown.setdefault((breakdown["by"], breakdown["recognizer"]), []).append(breakdown)
+        groups = [group for group in breakdown["groups"] if group["mated"]]
+        if main and 1 < len(groups) <= MOST_PLOTTED_GROUPS:
+            shown.setdefault((breakdown["by"], breakdown["recognizer"]), []).append({**breakdown, "groups": groups})
     intervals = [group["rank1_interval"] for found in shown.values() for one in found for group in one["groups"]]
     x = Axis("Rank 1", True, limits=(min([0.9, *(interval[0] for interval in intervals if interval)]), 1))
     panels = []
@@ -139,7 +139,7 @@ def _rank1_panels(rows: Rows, breakdowns: Sequence[Row]) -> list[Panel]:
 def _group_axis(breakdown: Row) -> Axis:
     """The unit of ranges moves from their names to the axis."""
     unit, label = RANGES.get(breakdown["kind"], ("", ""))
-    names = [f"{group['label'].removesuffix(unit)} ({group['probes']:,})" for group in breakdown["groups"]]
+    names = [f"{group['label'].removesuffix(unit)} ({group['mated']:,})" for group in breakdown["groups"]]
     if unit:
         names = [name.removeprefix("over ") if " to " in name else name for name in names]
     return Axis(label, names=names, reverse=True)
@@ -148,16 +148,18 @@ def _group_axis(breakdown: Row) -> Axis:
 def _group_table(rows: Rows, breakdowns: Sequence[Row], file: str, name: str) -> Table:
     by_column = name == "group"
     rates = {"rank1": "Rank 1", "fnmr": "FNMR", "fmr": "FMR"} | ({"fmr_within": "FMR within"} if by_column else {})
+    unmated = any(group["mated"] < group["probes"] for breakdown in breakdowns for group in breakdown["groups"])
+    sizes = ["probes", *["mated"] * unmated, "subjects", "failed"]
     columns = [
         *([Column("Column"), Column("Group")] if by_column else [Column(name.capitalize())]),
-        *(Column(header, "count") for header in ("Probes", "Subjects", "Failed")),
+        *(Column(size.capitalize(), "count") for size in sizes),
         *(Column(header, "rate") for header in rates.values()),
     ]
     lines = []
     for breakdown in breakdowns:
         for group in breakdown["groups"]:
             cells: list[str | float | Estimate] = [breakdown["by"], group["label"]][not by_column :]
-            cells += [group["probes"], group["subjects"], group["failed"], *(estimate(group, rate) for rate in rates)]
+            cells += [*(group[size] for size in sizes), *(estimate(group, rate) for rate in rates)]
             lines.append((breakdown, cells))
     bases = " or ".join(in_order(basis(breakdown["basis"]) for breakdown in breakdowns if breakdown["basis"]))
     caption = f"FNMR and FMR are at one threshold for all groups of a result ({bases}). " if bases else ""

@@ -36,11 +36,15 @@ def recommendation(trial: Row) -> str:
         return f"No setting can be recommended for {trial['recognizer']}: none could be measured on held-out subjects."
     setting = trial["settings"][trial["recommended"]]
     keys = f'points = {setting["points"]}, window = {setting["window"]:.4g}, search = "{setting["search"]}"'
+    single = next((other for other in trial["settings"] if other["points"] == 1), setting)
+    rates = f"{percent(single['held_out_rank1'])} and {percent(single['rank1'])}"
     return (
         f"For {trial['recognizer']} with {trial['eyes']} eyes, the recommended setting is {keys}. It scores "
         f"{counted(round(setting['faces_per_probe']), 'face')} a probe, and reaches rank 1 of "
         f"{percent(setting['held_out_rank1'])} on the {counted(trial['held_out_probes'], 'held-out probe')} it was "
         f"chosen on and {percent(setting['rank1'])} in the test."
+        + f" The single alignment reaches {rates}."
+        * (single is not setting)
     )
 
 

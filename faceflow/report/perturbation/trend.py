@@ -10,6 +10,7 @@ from faceflow.report.tables import Column, Table
 from faceflow.report.wording import listed
 
 STATE = ("inputs", "settings", "versions", "results")
+RATES = {"rank1": "Rank 1", "accuracy": "Accuracy", "eer": "EER"}
 
 
 def section(rows: Rows, history: Sequence[Summary]) -> Section:
@@ -33,23 +34,24 @@ def section(rows: Rows, history: Sequence[Summary]) -> Section:
     results = [{key_of(row): row for row in run["results"]} for run in runs]
     panels = []
     for recognizer in rows.recognizers:
-        for rate, label in (("rank1", "Rank 1"), ("eer", "EER")):
+        for rate, label in RATES.items():
             lines = []
             for key, row in rows.by_key.items():
                 values = [found.get(key, {}).get(rate) for found in results]
                 if key[0] == recognizer and key[2] in rows.main_committees and set(values) != {None}:
                     lines.append(rows.by_eyes_and_committee(Series(numbers, values, kind="joined dots"), row))
             panels += [Panel(Axis("Run", whole=True), Axis(label, True), lines, recognizer)] if lines else []
-    caption = "The last point is this run, and unchanged reruns share a point. Each run is scored on its own probes."
+    tests = "pairs" if "pairs" in rows.all[0] else "probes"
+    caption = f"The last point is this run, and unchanged reruns share a point. Each run is scored on its own {tests}."
     columns = [Column("Run", "count"), Column("Latest ID"), Column("Started"), Column("Reruns", "count")]
-    columns += [Column("Probes", "count"), Column("Changed")]
+    columns += [Column(tests.capitalize(), "count"), Column("Changed")]
     log = [
         [
             number,
             run["run"],
             run.get("started", "")[:10],
             len(same) - 1,
-            run["results"][0]["probes"],
+            run["results"][0][tests],
             _changed(before, run),
         ]
         for number, same, before, run in zip(numbers, repeats, [None, *runs], runs, strict=False)

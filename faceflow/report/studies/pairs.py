@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from faceflow.report import wording
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
+from faceflow.report.perturbation import trend
+from faceflow.report.perturbation.rows import Rows
 from faceflow.report.tables import Cell, Column, Estimate, Table
 
 _KEYS = [Column("Recognizer"), Column("Eyes"), Column("Committee")]
@@ -24,6 +26,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("Result", [_accuracy(rows, counts["folds"], intervals), method]),
         Section("Error rates", [_roc(rows), _rates(rows, intervals)]),
         Section("Folds", [_folds(rows)]),
+        trend.section(Rows(summary), history),
     ]
     return Page("Verification on a list of pairs", list(_finding(rows, counts)), sections)
 

@@ -61,6 +61,7 @@ def _group(row: Row, members: Members, threshold: float | None, impostors: _Impo
     return Group(
         label=members.label,
         probes=int(probes.sum()),
+        mated=int((probes & run.mated).sum()),
         subjects=len(np.unique(subject[probes])),
         failed=int((row.failure[probes] > 0).sum()),
         rank1=rank1.value if rank1 else None,

@@ -157,6 +157,7 @@ class Localisation(TypedDict):
 class Group(TypedDict):
     label: str
     probes: int
+    mated: int  # the probes behind rank 1
     subjects: int
     failed: int
     rank1: float | None
