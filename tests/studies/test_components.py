@@ -135,10 +135,12 @@ def test_agrees_with_a_plain_script(marked, small_set):
 
 
 def test_test_images_choose_nothing_and_a_rerun_reuses_the_rest(marked, copy, small_set, store, client):
-    assert computed(evaluate(experiment(small_set), store, client)).keys() <= {"report"}  # the trend has grown
+    evaluate(experiment(small_set), store, client)  # other tests' runs may have added to the trend
+    assert computed(evaluate(experiment(small_set), store, client)) == {}
     copy.table.loc[copy.tested, "subject"] = np.roll(copy.table.loc[copy.tested, "subject"], 1)
     mislabelled = evaluate(experiment(copy.save()), store, client)
     assert "train" not in computed(mislabelled)
+    assert Path(mislabelled.url, "figures", "trend.svg").exists()
     chosen = ["eigenvectors", "threshold"]
     pd.testing.assert_frame_equal(mislabelled.table[chosen], marked.table[chosen])
     assert (mislabelled.table["eer"] != marked.table["eer"]).any()

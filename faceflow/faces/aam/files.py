@@ -47,7 +47,9 @@ def _is_sound(aam: AAM, stage: Stage) -> bool:
     half, features = (len(mesh.corners) - 2) // (2 * rows + 2), DIRECTIONS * int(mesh.cells.sum())
     frame = ((2 * rows + 2) * half + 2, (2 * columns + 2) * half + 2, 3)
     return bool(
-        (mesh.cells.dtype, mesh.corners.dtype, mesh.weights.dtype) == (bool, np.uint16, np.float32)
+        [part.dtype.name for part in (mesh.cells, mesh.corners, mesh.weights)] == ["bool", "uint16", "float32"]
+        and mesh.corners.dtype.isnative
+        and mesh.weights.dtype.isnative
         and mesh.corners.shape == mesh.weights.shape == frame
         and mesh.corners.max() < points + len(mesh.anchor_points)
         and aam.mean[mesh.anchor_points].shape == mesh.anchor_offsets.shape

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from faceflow.report.components import by_recognizer, intervals, labels
 from faceflow.report.figures import COLOURS, Axis, Figure, Panel, Series
@@ -61,9 +62,10 @@ def eigenvectors(summary: Summary) -> Figure:
 
 def trend(summary: Summary, history: Sequence[Summary]) -> Figure | None:
     earlier = [run for run in history if run.get("components") and run.get("run") != summary.get("run")]
-    if not earlier or summary.get("sample"):
+    states = groupby((*earlier, summary), lambda run: (run["components"], run.get("inputs"), run.get("settings")))
+    runs = [{(row["recognizer"], row["case"]): row["eer"] for row in rows} for (rows, *_), _ in states]
+    if len(runs) == 1 or summary.get("sample"):
         return None
-    runs = [{(row["recognizer"], row["case"]): row["eer"] for row in run["components"]} for run in (*earlier, summary)]
     numbers, panels = list(range(1, len(runs) + 1)), []
     for recognizer in by_recognizer(summary):
         rates = {case: [run.get((recognizer, case)) for run in runs] for case in labels(summary)}
@@ -73,5 +75,5 @@ def trend(summary: Summary, history: Sequence[Summary]) -> Figure | None:
             if any(value is not None for value in values)
         ]
         panels += [Panel(Axis("Run", whole=True), EER, lines, recognizer)] if lines else []
-    caption = "The last point is this run. Each run has its own images and settings; `faceflow compare` pairs two."
+    caption = "The last point is this run, and unchanged reruns share a point. Each has its own images and settings."
     return Figure("trend", "EER over this store's components runs", panels, caption)

@@ -1,1 +1,1 @@
-"""The facial-component study (Nam, Kang and Park, 2012): how well each region of the face tells people apart."""
+"""The facial-component study (Nam, Kang and Park): how well each region of the face tells people apart."""

@@ -33,10 +33,10 @@ def aggregate(
     settings, seed, cases = experiment.statistics, experiment.seed, [region.name for region in layout.regions]
     subjects = [np.unique(images.subjects[faces.rows], return_inverse=True)[1] for faces in (held_out, test)]
     jobs = []
-    for both, case in product(tiles.values(), range(len(cases))):
+    for both, place in product(tiles.values(), range(len(cases))):
         blocks = [*both[0].blocks, *both[1].blocks]
-        key = fingerprint(blocks, [one.parts for one in both], subjects, case, settings.model_dump(), seed)
-        call = Call(rates.measure, (case, *zip(both, subjects, strict=True), settings, seed))
+        key = fingerprint(blocks, [one.parts for one in both], subjects, place, settings.model_dump(), seed)
+        call = Call(rates.measure, (place, *zip(both, subjects, strict=True), settings, seed))
         jobs.append(Job(key, call, parents=blocks))
     measured = dict(zip(product(tiles, cases), run.read(run.compute("region-rates", jobs)), strict=True))
 

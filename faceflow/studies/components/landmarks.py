@@ -61,7 +61,7 @@ def train_model(run: Run, images: Images, faces: Faces, seed: int) -> Block:
 def fit(run: Run, images: Images, scheme: Scheme, model: Block, rows: Array, eyes: Eyes) -> Fits:
     """`eyes` are the located ones of `rows`."""
     places, digest = eyes.usable, model.content_digest()
-    found = {name: np.full((len(rows), scheme.points, 2), np.nan) for name in ("landmarks", "start")}
+    found: Arrays = {name: np.full((len(rows), scheme.points, 2), np.nan) for name in ("landmarks", "start")}
     found |= {"likeness": np.full(len(rows), np.nan), "failed": np.zeros(len(rows), bool)}
 
     def job(key: str, part: Array) -> Job:
@@ -99,10 +99,10 @@ def error_summary(fits: Fits, marks: Faces, scheme: Scheme, is_probe: Array) -> 
     errors = point_errors(fits.faces.landmarks, marks)
     means = mean_by_face(errors)
     means = means[~np.isnan(means)]
-    spread = {"median": np.median, "sd": np.std, "max": np.max}
+    spread = {"median": np.median(means), "sd": means.std(), "max": means.max()} if len(means) else {}
     return {
         "mean": mean(errors),
-        **{name: float(measure(means)) if len(means) else None for name, measure in spread.items()},
+        **{name: float(spread[name]) if spread else None for name in ("median", "sd", "max")},
         "probes": mean(errors[is_probe]),
         "start": mean(point_errors(fits.start, marks)),
         "groups": {group: mean(errors[:, list(members)]) for group, members in scheme.groups.items()},

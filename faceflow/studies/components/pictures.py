@@ -97,7 +97,8 @@ def regions_job(images: Images, faces: Faces, layout: Layout, recognizers: dict[
 
 
 def _draw_regions(shown: Shown, layout: Layout, recognizers: dict[str, Model]) -> CaseSection:
-    labels, rows = [region.label for region in layout.regions], []
+    labels = [region.label for region in layout.regions]
+    rows: list[CaseRow] = []
     both = zip(shown.shots.images(colour=True), shown.shots.images(), strict=True)
     for (colour, grey), eyes, landmarks, name in zip(
         both, shown.shots.points, shown.landmarks, shown.names, strict=True

@@ -60,7 +60,7 @@ def project(
         comparisons=rows * (held_out * (held_out - 1) + test * (test - 1)) // 2,
         tasks=tasks,
         worker_bytes=worker,
-        client_bytes=images * (ROW_BYTES + 12 * pixels + 8 * _LANDMARK_BYTES) + 10 * rows * test**2,
+        client_bytes=images * (ROW_BYTES + 12 * pixels + 8 * _LANDMARK_BYTES) + 12 * rows * test**2,
         stored_bytes=stored,
         remedy='Use fewer regions or recognizers in one run, or set probes = "latest".',
     )

@@ -11,7 +11,7 @@ from faceflow.errors import InputError
 
 HELD_OUT_SHARE = 1 / 3
 MOST_TEACHING_IMAGES, MOST_HELD_OUT_IMAGES, MOST_TEST_IMAGES = 10_000, 1_500, 10_000
-MOST_DISTANCES = 150_000_000
+MOST_DISTANCES = 100_000_000  # which keeps the client under 2 GB
 
 
 class Protocol(NamedTuple):

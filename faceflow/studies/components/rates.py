@@ -37,7 +37,7 @@ def measure(
         "threshold": np.nextafter(np.array(last_accepted), np.float32(np.inf))[None],  # accept below
         "held_out_eer": np.array(chosen.error if chosen else np.nan),
         "pairs": np.array([len(pairs.scores.genuine), pairs.scores.impostors]),
-        "failed": np.isnan(distance).all(axis=1),
+        "failed": np.asarray(np.isnan(distance).all(axis=1)),
     } | {name: np.array([np.full_like(e.draws, e.value), e.draws, e.unseen]) for name, e in estimates.items()}
 
 
