@@ -1,5 +1,7 @@
 """Connect to the cluster that an experiment names, and leave nothing of it behind."""
 
+import asyncio
+import logging
 import signal
 import sys
 import threading
@@ -152,8 +154,14 @@ def _running_scheduler(address: str, settings: Cluster) -> Iterator["Client"]:
         ) from error
     except OSError as error:
         raise ClusterError(f"No scheduler answers at {address}. Start it, or correct the address.") from error
+    logging.getLogger("distributed.client").addFilter(_is_no_cancellation)
     with client:
         yield client
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """Closing a client that has lost its scheduler makes Dask log a traceback, which would bury the real message."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 @contextmanager

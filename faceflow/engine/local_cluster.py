@@ -35,8 +35,9 @@ class _Supervisor:
 
     def _launch(self) -> "subprocess.Popen[bytes]":
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), _uninstalled_root()]))
+        in_use = sys.modules.keys() & {"s3fs"}  # then the workers will need it too
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "faceflow.engine.supervisor", str(self._count)],
+            [sys.executable, "-P", "-m", "faceflow.engine.supervisor", str(self._count), *in_use],
             stdin=subprocess.PIPE,
             bufsize=0,
             env=os.environ | ONE_THREAD | ({"PYTHONPATH": path} if path else {}),

@@ -1,4 +1,4 @@
-"""The process that keeps the local workers alive: `python -m faceflow.engine.supervisor COUNT`.
+"""The process that keeps the local workers alive: `python -m faceflow.engine.supervisor COUNT [MODULE...]`.
 
 It stands in for Dask's nannies. It imports the heavy libraries once, while the client still starts its scheduler, and
 on Linux forks the workers from them. It never imports the user's script, which so needs no `__main__` guard. It reads
@@ -51,8 +51,8 @@ def _work(name: str, orders: dict[str, Any]) -> None:
     asyncio.run(serve())
 
 
-def supervise(count: int) -> None:
-    for module in PRELOADED:
+def supervise(count: int, more_modules: list[str]) -> None:
+    for module in (*PRELOADED, *more_modules):
         import_module(module)
     gc.freeze()  # keeps the imported objects' pages shared between the workers
     line = sys.stdin.buffer.readline()
@@ -82,4 +82,4 @@ def supervise(count: int) -> None:
 
 
 if __name__ == "__main__":
-    supervise(int(sys.argv[1]))
+    supervise(int(sys.argv[1]), sys.argv[2:])
