@@ -13,8 +13,10 @@ from faceflow.engine.claims import live_run
 from faceflow.engine.pool import Pool
 from faceflow.engine.run import Progress, Run
 from faceflow.engine.store import DamagedBlockError, Store
+from faceflow.errors import InputError
 from faceflow.experiment.file import ExperimentLike, load_experiment
 from faceflow.experiment.settings import Experiment
+from faceflow.plugins import find
 from faceflow.report.publication import Publication
 from faceflow.studies.catalogue import study_for
 from faceflow.studies.results import Results
@@ -44,6 +46,8 @@ def evaluate(
     if there is any. `sample` keeps only that many test subjects. `progress(stage, done, total)` is called as blocks
     finish, and `run_stage(name, step)` may wrap each stage. Bad input raises `InputError`.
     """
+    if not os.fspath(out):
+        raise InputError("The output is empty. Give a folder or URL.")
     settings, store = load_experiment(experiment), Store(out)
     started = datetime.now(UTC)
     store.check_format()
@@ -52,9 +56,8 @@ def evaluate(
     publication.validate(store)
     study.estimate().refuse_if_too_large(0 if client or scheduler else local_workers(settings, workers), store)
     store.create()
-    modules = [
-        choice.name.split(":")[0] for choice in (*settings.recognizers, *settings.locators) if ":" in choice.name
-    ]
+    classes = [find(model.kind, model.name) for model in (*study.recognizers.values(), *study.sources.locators)]
+    modules = sorted({one.__module__ for one in classes if not one.__module__.startswith("faceflow.")})
 
     @contextmanager
     def connect() -> Iterator["Client"]:

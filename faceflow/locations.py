@@ -32,6 +32,8 @@ def parent(location: str) -> str:
 
 def open_filesystem(location: str) -> tuple[Any, str]:
     """The fsspec file system of a location, and the path within it."""
+    if not is_url(location):  # fsspec would read "::" in a name as a chain of file systems
+        return fsspec.filesystem("file"), Path(resolve(location)).as_posix()
     # By default s3fs asks for an object's size before it fetches it, and remembers listings that others outdate.
     options = {"max_concurrency": 1, "use_listings_cache": False} if location.startswith("s3://") else {}
     filesystem, path = fsspec.url_to_fs(location, **options)

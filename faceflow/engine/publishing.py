@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -34,16 +35,17 @@ def publish(
     store.put({f"{folder}/{PROVENANCE}": json.dumps(provenance).encode()})
     store.put({f"{folder}/{name}": content for name, content in files.items()})
     store.put({f"{folder}/{SUMMARY}": text})
-    store.put({"latest.json": text})
+    if "sample" not in summary or not summaries(store, 1):  # a trial does not displace real results
+        store.put({"latest.json": text})
 
 
 def summaries(store: Store, most: int | None = None) -> list[dict[str, Any]]:
-    """Of the published runs (the newest `most`), oldest first. A damaged summary is passed over."""
-    runs = store.names("runs")
-    found = []
-    for content in store.get([f"runs/{run}/{SUMMARY}" for run in runs[-most if most else 0 :]]).values():
-        try:
-            found.append(json.loads(content))
-        except ValueError:
-            continue
-    return found
+    """Of the published runs (the newest `most`), oldest first. Trials and damaged summaries are passed over."""
+    paths = [f"runs/{run}/{SUMMARY}" for run in reversed(store.names("runs"))]
+    found: list[dict[str, Any]] = []
+    while paths and (wanted := (most or len(paths) + len(found)) - len(found)):
+        for content in store.get(paths[:wanted]).values():
+            with suppress(ValueError):
+                found += [summary] if "sample" not in (summary := json.loads(content)) else []
+        del paths[:wanted]
+    return found[::-1]

@@ -3,10 +3,9 @@
 import asyncio
 import os
 import socket
-import sys
 import uuid
 from collections.abc import Callable, Sequence
-from importlib import import_module, invalidate_caches, reload
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,16 @@ from distributed import Client, WorkerPlugin
 from faceflow import locations, outages
 from faceflow.engine import tuning
 from faceflow.engine.cluster import ClusterError
-from faceflow.engine.fingerprints import source_digest
 from faceflow.engine.local_cluster import LOCAL_NAME
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
+from faceflow.plugin_sources import current_version, import_root
 
 # These shape the values, which are stored under the client's fingerprints.
 _SAME_EVERYWHERE = ("faceflow", "numpy", "cv2", "zarr")
 _CODE = "faceflow's code"
 
-# On a worker: the plug-ins' sources as they were imported, and why it must not work for the latest client.
-_loaded_sources: dict[str, str] = {}
+# On a worker: why it must not work for the latest client.
 _unfit: list[str] = []
 
 
@@ -36,12 +34,10 @@ class WorkerSetup(WorkerPlugin):
 
     def __init__(self, versions: dict[str, str], plugins: Sequence[str]) -> None:
         self.versions = versions
-        self.folders = sorted({folder for module in plugins if (folder := _import_root(module))})
-        self.sources = {module: _source_digest(module) for module in plugins}
+        self.sources = {module: (import_root(module), current_version(module)) for module in plugins}
         self.client_process = (socket.gethostname(), os.getpid())
 
     def setup(self, worker: Any) -> None:
-        sys.path.extend(folder for folder in self.folders if folder not in sys.path)
         if (socket.gethostname(), os.getpid()) != self.client_process:  # the user's own process is not ours to tune
             tuning.limit_threads()
             tuning.keep_freed_memory()
@@ -113,27 +109,10 @@ def _differences(found: dict[str, str], here: dict[str, str]) -> str:
     return f"differs from this client: {'; '.join(wrong)}. {remedy}" if wrong else ""
 
 
-def _import_root(module: str) -> str:
-    """The folder from which this process imported the module, or "" if it is installed."""
-    top = import_module(module.partition(".")[0])
-    path = Path(top.__file__ or next(iter(top.__path__)))
-    folder = path.parent.parent if path.stem == "__init__" else path.parent
-    return "" if folder.name.endswith("-packages") or top.__name__ == "faceflow" else str(folder)
-
-
-def _source_digest(module: str) -> str:
-    file = import_module(module).__file__
-    return source_digest.__wrapped__(Path(file)) if file and file.endswith(".py") else ""
-
-
-def _plugin_problem(sources: dict[str, str]) -> str:
-    invalidate_caches()
-    for module, expected in sources.items():
+def _plugin_problem(sources: dict[str, tuple[str, str]]) -> str:
+    for module, (folder, expected) in sources.items():
         try:
-            found = _source_digest(module)
-            if _loaded_sources.setdefault(module, found) != found:  # edited since an earlier run on this worker
-                reload(sys.modules[module])
-                _loaded_sources[module] = found
+            found = current_version(module, folder)
         except Exception as error:
             return f"cannot import {module!r}: {error}. Install the plug-in on every worker."
         if found != expected:

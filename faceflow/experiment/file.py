@@ -24,7 +24,9 @@ def load_experiment(source: ExperimentLike) -> Experiment:
     elif isinstance(source, Mapping):
         experiment = _validate(_plain(source), "The experiment")
     elif (url := locations.resolve(source)).lower().endswith(".toml"):
-        experiment = _validate({"folder": locations.parent(url)} | _parse(url), url)
+        experiment = _validate(_parse(url), url)
+        own_folder = locations.resolve(experiment.folder or ".", locations.parent(url))
+        experiment = experiment.model_copy(update={"folder": own_folder})
     else:
         experiment = _validate({"manifest": url, "folder": locations.parent(url)}, url)
     folder = locations.resolve(experiment.folder or ".")
@@ -46,7 +48,9 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value  # numpy's numbers and arrays
 
 
 def _validate(values: dict[str, Any], origin: str) -> Experiment:

@@ -6,13 +6,14 @@ from pydantic import Field, field_validator, model_validator
 
 from faceflow.experiment.section import Section
 
+WIDEST_WINDOW = 0.7  # eye distances: in a wider one the two eyes could all but meet
 DENSITIES = tuple(side**2 + (side - 1) ** 2 for side in range(1, 12))
 
 
 class Perturbation(Section):
     points: int | None = None  # an eye; by default what the recognizer can afford
     search: Literal["exhaustive", "adaptive"] = "exhaustive"
-    window: float | None = Field(None, gt=0, le=0.6)  # its width, in eye distances
+    window: float | None = Field(None, gt=0, le=WIDEST_WINDOW)  # its width, in eye distances
     window_pixels: float | None = Field(None, gt=1, le=1000)  # the same in pixels, in the place of `window`
     k: int = Field(25, ge=1, le=10_000)  # of the `knn` committee
     tradeoff: bool = False  # also compare windows, densities and adaptive search, and recommend one

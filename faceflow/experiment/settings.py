@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
@@ -14,6 +15,7 @@ from faceflow.experiment.section import Section
 from faceflow.experiment.sensitivity import Sensitivity
 from faceflow.experiment.statistics import Statistics
 from faceflow.experiment.storage import Storage
+from faceflow.plugins import BUILT_IN
 
 Committee = Literal["single", "nearest", "vote", "knn", "weighted"]
 COMMITTEES: tuple[Committee, ...] = get_args(Committee)
@@ -27,7 +29,7 @@ class Choice(Section):
     """A recognizer or eye locator: a name, or a table with a name, a label for the results and its own options."""
 
     name: str
-    label: str
+    label: str = Field(min_length=1)
     options: dict[str, JsonValue] = Field(default_factory=dict)
     perturbation: dict[str, JsonValue] = Field(default_factory=dict)
 
@@ -42,6 +44,8 @@ class Choice(Section):
         name, options, grid = rest.pop("name"), rest.pop("options", {}), rest.pop("perturbation", {})
         if not isinstance(options, dict) or not isinstance(grid, dict):
             raise ValueError("options and perturbation must be tables.")
+        if "tradeoff" in grid:
+            raise ValueError("tradeoff covers every recognizer. Move it to the [perturbation] table.")
         label = rest.pop("label", name)
         grid = grid | {key: rest.pop(key) for key in _GRID_KEYS if key in rest}
         return {"name": name, "label": label, "options": options | rest, "perturbation": grid}
@@ -108,20 +112,29 @@ class Experiment(Section):
         return self
 
     def public(self) -> dict[str, Any]:
-        """The settings as they go into a report: no cluster, no secret option, and only the names of files."""
-        shown: dict[str, Any] = _without_secrets(self.model_dump(mode="json", exclude={"cluster", "folder"}))
-        return shown
+        """The settings as they go into a report: no cluster, only the names of files, and nothing that may be secret."""
+        shown = self.model_dump(mode="json", exclude={"cluster", "folder"})
+        for kind, built_in in BUILT_IN.items():
+            for choice in shown[f"{kind}s"]:
+                choice["options"] = _each_text(choice["options"], _file_name if choice["name"] in built_in else _hidden)
+        return dict(_each_text(shown, lambda text: _file_name(text) if _LOCATION.match(text) else text))
 
 
-_SECRET = re.compile("secret|passw|token|credential|licen[cs]e|(^|_|api)key$", re.IGNORECASE)
 _LOCATION = re.compile(r"^(\w+://|[/\\~]|[A-Za-z]:[/\\])")
 
 
-def _without_secrets(value: Any) -> Any:
+def _file_name(location: str) -> str:
+    return re.split(r"[/\\@]", location.split("?")[0].rstrip("/\\"))[-1]
+
+
+def _hidden(text: str) -> str:
+    """There is no telling which text among a plug-in's options is a password."""
+    return "(hidden)"
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: "(hidden)" if _SECRET.search(key) else _without_secrets(item) for key, item in value.items()}
+        return {key: _each_text(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
-    if isinstance(value, str) and _LOCATION.match(value):
-        return re.split(r"[/\\@]", value.split("?")[0].rstrip("/\\"))[-1]
-    return value
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -29,6 +29,9 @@ def scan(distances: Array, weights: Array, centre: int, k: int) -> Scan:
     distances = np.ascontiguousarray(distances, np.float32)
     nearest, pair, weighted, sums = _down_columns(distances, weights)
     nearest[(nearest == np.inf) & np.isnan(distances[centre])] = np.nan
+    if (gaps := np.isnan(weighted) & ~np.isnan(nearest)).any():  # average the comparisons that were completed
+        completed = ~np.isnan(distances[:, gaps])
+        weighted[gaps] = weights @ np.where(completed, distances[:, gaps], 0) / (weights @ completed)
     standings = np.stack([distances[centre], nearest, weighted.astype(np.float32)])
     return Scan(standings, pair, sums, *_along_rows(distances, k))
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
+from faceflow.errors import ImageError
 from faceflow.faces.alignment import CSU_CROP, UNPERTURBED, Crop, Face
 
 
@@ -29,8 +30,8 @@ class Recognizer(ABC):
     trains: bool = False
     needs_landmarks: bool = False  # in training; images without them are left out of it
     training_offsets: Array = UNPERTURBED  # (copies, eye, xy) in eye distances: the crops of each training image
-    file_options: ClassVar[tuple[str, ...]] = ()  # options that name a file; `load` gets each one's bytes
-    version: str = ""  # change it when the values change for a reason outside the class's module and package
+    file_options: ClassVar[tuple[str, ...]] = ()  # options that name a file; `load` (not `train`) gets their bytes
+    version: str = ""  # change it when the values change for a reason outside its Python source
     points: int = 13  # the default density of the grid: what this recognizer can afford
     batch: int = 64  # the most crops in one call of `embed`
     scores_by_dot: bool = True  # whether `distances` is minus the dot product, which large galleries exploit
@@ -51,7 +52,7 @@ class Recognizer(ABC):
         """Templates (n, ...) of crops (n, *crop.shape). Each must not depend on the others in the batch."""
 
     def distances(self, probes: Array, gallery: Array) -> Array:
-        """(probes, gallery) float32, where smaller is closer. By default minus the dot product of unit templates."""
+        """(probes, gallery) float32, where smaller is closer. By default minus the cosine."""
         return np.asarray(-probes @ gallery.T, np.float32)
 
     def template_bytes(self, training_images: int) -> int:
@@ -72,11 +73,16 @@ class Recognizer(ABC):
             for start in range(0, len(offsets), self.batch):
                 waiting = np.concatenate([waiting, face.crops(offsets[start : start + self.batch])])
                 if len(waiting) >= self.batch:
-                    templates.append(self.embed(waiting[: self.batch]))
+                    templates.append(np.array(self.embed(waiting[: self.batch])))  # a copy: it may reuse its buffer
                     waiting = waiting[self.batch :]
         if len(waiting):
             templates.append(self.embed(waiting))
-        return np.concatenate(templates)
+        joined = np.concatenate(templates)
+        if type(self).distances is not Recognizer.distances:
+            return joined
+        vectors = joined.reshape(len(joined), -1).astype(np.float32)
+        with np.errstate(invalid="ignore"):  # a template of zeros has no direction, and counts as refused
+            return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
 class Matcher(Recognizer):
@@ -86,7 +92,7 @@ class Matcher(Recognizer):
 
     @abstractmethod
     def score(self, probe: Pixels, gallery: Pixels) -> float:
-        """The similarity of two crops: higher is more alike."""
+        """The similarity of two crops: higher is more alike. NaN or `ImageError` is a failure to compare."""
 
     def embed(self, crops: Pixels) -> Array:
         return crops
@@ -95,4 +101,10 @@ class Matcher(Recognizer):
         return int(np.prod(self.crop.shape))
 
     def distances(self, probes: Array, gallery: Array) -> Array:
-        return -np.array([[self.score(probe, entry) for entry in gallery] for probe in probes], np.float32)
+        return -np.array([[self._score_or_nan(probe, entry) for entry in gallery] for probe in probes], np.float32)
+
+    def _score_or_nan(self, probe: Pixels, gallery: Pixels) -> float:
+        try:
+            return self.score(probe, gallery)
+        except ImageError:
+            return np.nan

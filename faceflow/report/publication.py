@@ -11,7 +11,7 @@ from faceflow.engine.fingerprints import fingerprint, source_digest, subject_tag
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.engine.store import FORMAT, Store
-from faceflow.experiment.settings import COMMITTEES, Experiment
+from faceflow.experiment.settings import Experiment
 from faceflow.studies.results import Results, dataset_files, history
 
 if TYPE_CHECKING:
@@ -33,9 +33,7 @@ class Publication:
         if self._experiment and self._experiment.gates.rules:
             from faceflow.studies import gates
 
-            names = {"recognizer": [choice.label for choice in self._experiment.recognizers]}
-            names["committee"] = list(self._experiment.committees or COMMITTEES)
-            gates.validate(self._experiment.gates, store.url, names)
+            gates.validate(self._experiment.gates, store.url)
 
     def stages(self, run: Run, findings: "Findings") -> "Stages":
         return {"report": lambda: self._draw(run, findings), "publish": lambda: self._publish(run, findings)}
@@ -56,7 +54,7 @@ class Publication:
 
             arguments = (self._summary(run, findings), findings.datasets["results"], run.store.url)
             findings.summary["gates"] = judge(self._experiment.gates, *arguments)
-        self._history = [past for past in history(run.store.url, TREND_RUNS) if "sample" not in past]
+        self._history = history(run.store.url, TREND_RUNS)
         figures = build.figures(self._summary(run, findings), self._history)
         version = source_digest(Path(__file__).parent)
         jobs = [Job(fingerprint(version, figure.name, figure.data), Call(build.draw, (figure,))) for figure in figures]

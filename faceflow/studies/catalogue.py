@@ -18,6 +18,10 @@ _STUDIES = {
 
 def study_for(experiment: Experiment, sample: int | None = None) -> "Study":
     """The experiment's study, with its input checked."""
+    if experiment.gates.rules:
+        from faceflow.studies.gates import check_rules
+
+        check_rules(experiment)
     name = "pairs" if experiment.pairs else experiment.study
     study: Study = resolve_name(_STUDIES[name])(experiment, sample)
     return study

@@ -6,7 +6,7 @@ import numpy as np
 
 from faceflow.arrays import Array
 from faceflow.errors import ImageError, InputError
-from faceflow.faces.alignment import Face, eye_distance
+from faceflow.faces.alignment import UNPERTURBED, Face, eye_distance
 from faceflow.matching.grid import Grid
 from faceflow.recognizers.base import Recognizer
 from faceflow.studies.shots import Shots
@@ -21,17 +21,37 @@ def grid_faces(grid: Grid, recognizer: Recognizer, probes: Shots) -> Iterator[tu
         yield Face(image, points, recognizer.crop, grid.reach(between)), grid.offsets(between)
 
 
-def embed_each(recognizer: Recognizer, faces: Iterable[tuple[Face, Array]]) -> Iterator[Array | ImageError]:
-    """For each face and its eye offsets (n, eye, xy): n templates, or why there are none."""
+def embed_each(
+    recognizer: Recognizer, faces: Iterable[tuple[Face, Array]], forgiving: bool = False
+) -> Iterator[Array | ImageError]:
+    """For each face and its eye offsets (n, eye, xy): n templates, or why there are none.
+
+    If `forgiving`, the unperturbed face stands in for any perturbation that the recognizer refuses.
+    """
+    for group in _groups(faces, 4 * recognizer.batch):
+        for (face, offsets), templates in zip(group, _embed_group(recognizer, group), strict=True):
+            refused = forgiving and isinstance(templates, ImageError)
+            yield _one_by_one(recognizer, face, offsets) if refused else templates
+
+
+def compare(recognizer: Recognizer, probes: Array, gallery: Array) -> Array:
+    """The recognizer's distances (probes, gallery), whose shape the kernels trust."""
+    distances = np.asarray(recognizer.distances(probes, gallery), np.float32)
+    if distances.shape != (expected := (len(probes), len(gallery))):
+        raise InputError(f"{type(recognizer).__name__}.distances gave the shape {distances.shape}, not {expected}.")
+    return distances
+
+
+def _groups(faces: Iterable[tuple[Face, Array]], enough: int) -> Iterator[list[tuple[Face, Array]]]:
     group, crops, size = [], 0, 0
     for face, offsets in faces:
         group.append((face, offsets))
         crops, size = crops + len(offsets), size + face.image.nbytes
-        if crops >= 4 * recognizer.batch or size > _GROUP_BYTES:
-            yield from _embed_group(recognizer, group)
+        if crops >= enough or size > _GROUP_BYTES:
+            yield group
             group, crops, size = [], 0, 0
     if group:
-        yield from _embed_group(recognizer, group)
+        yield group
 
 
 def _embed_group(recognizer: Recognizer, group: list[tuple[Face, Array]]) -> list[Array | ImageError]:
@@ -44,3 +64,11 @@ def _embed_group(recognizer: Recognizer, group: list[tuple[Face, Array]]) -> lis
         raise InputError(f"{type(recognizer).__name__}.embed gave {len(templates)} templates for {ends[-1]} crops.")
     refused = ImageError("the recognizer gave no template")
     return [part if np.isfinite(part).all() else refused for part in np.split(templates, ends[:-1])]
+
+
+def _one_by_one(recognizer: Recognizer, face: Face, offsets: Array) -> Array | ImageError:
+    (unperturbed,) = _embed_group(recognizer, [(face, UNPERTURBED)])
+    if isinstance(unperturbed, ImageError):
+        return unperturbed
+    each = _embed_group(recognizer, [(face, offset[None]) for offset in offsets])
+    return np.concatenate([unperturbed if isinstance(template, ImageError) else template for template in each])

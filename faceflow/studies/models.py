@@ -1,7 +1,6 @@
 """Recognizers and locators as the workers get them: a name, options, and a model in the store."""
 
 import json
-import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +33,7 @@ class Model:
     @classmethod
     def choose(cls, kind: plugins.Kind, name: str, options: dict[str, Any], folder: str) -> "Model":
         """Checks the name and the options."""
+        plugins.find(kind, name, "" if locations.is_url(folder) else folder)
         model = cls(kind, name, json.dumps(options, sort_keys=True), folder)
         return replace(model, version=plugin_version(model.create()))
 
@@ -49,8 +49,6 @@ class Model:
 
     def create(self) -> Any:
         """A new instance with nothing loaded."""
-        if not locations.is_url(self.folder) and self.folder not in sys.path and ":" in self.name:
-            sys.path.append(self.folder)
         return plugins.create(self.kind, self.name, json.loads(self.options))
 
     def open(self) -> Any:

@@ -17,6 +17,8 @@ from faceflow.studies.training import train
 if TYPE_CHECKING:
     from faceflow.experiment.settings import Experiment
 
+_ENOUGH_MARKS = 0.9  # of the probes, for a marked row by default: each of the others would count as a miss in it
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -50,7 +52,8 @@ class Split:
 
     def locate(self) -> None:
         sources, experiment = self.sources, self.experiment
-        names = experiment.eyes or ((MARKED, DETECTED) if sources.is_marked(self.probes).any() else (DETECTED,))
+        has_marks = sources.is_marked(self.probes).mean() >= _ENOUGH_MARKS
+        names = experiment.eyes or ((MARKED, DETECTED) if has_marks else (DETECTED,))
         trains = any(model.create().trains for model in self.models.values())
         unmarked = next((name for name in names if name != MARKED), DETECTED)
         self.training_eyes = sources.marked_or(unmarked, self.training if trains else self.training[:0])

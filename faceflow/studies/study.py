@@ -80,9 +80,9 @@ class Study(ABC):
     def stages(self) -> Stages:
         """In order, starting with `read`. Together they fill `findings`."""
 
+    @abstractmethod
     def estimate(self) -> Estimate:
         """What the run will need, without doing any of it."""
-        return Estimate(0, 0, 0, 0, 0, 0)  # TEMP
 
     @property
     def trains(self) -> bool:
@@ -113,12 +113,11 @@ class Study(ABC):
         probed = np.unique(subjects[self.roles == "probe"])
         chosen = set(probed[np.argsort(item_keys([f"{self.experiment.seed} {name}" for name in probed]))[:count]])
         kept = (self.roles == "train") | np.array([subject in chosen for subject in subjects])
-        whole = self.counts()
+        self.whole_counts = self.counts()
         self.findings.summary["sample"] = {"subjects": len(chosen), "of_subjects": len(probed)}
         self.manifest = select_rows(self.manifest, kept)
         self.roles, self._file_keys = self.roles[kept], self._file_keys[kept]
         self.sources = EyeSources(self.experiment, self.manifest)
-        self.whole_counts = whole
 
     def eye_conditions(self) -> tuple[int, int]:
         """How many result rows each committee will have, and how many galleries they will need."""

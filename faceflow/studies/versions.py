@@ -1,6 +1,6 @@
 """The version of everything that shapes stored values."""
 
-import inspect
+import sys
 from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 import faceflow
 from faceflow.engine.fingerprints import fingerprint, source_digest
+from faceflow.plugin_sources import current_version
 
 _SHAPING_CODE = ("faces", "matching", "recognizers", "studies", "metrics", "datasets/landmarks.py", "jit.py")
 _SHAPING_LIBRARIES = ("opencv-contrib-python-headless", "pillow")
@@ -31,12 +32,9 @@ def code_version() -> str:
 def plugin_version(plugin: Any) -> str:
     """Of a recognizer or locator: its declared version and, for a user's own, its classes' source and its package."""
     parts = [plugin.version]
-    for base in type(plugin).__mro__:
-        package = base.__module__.split(".")[0]
-        if package not in ("faceflow", "builtins", "abc") and (
-            file := getattr(inspect.getmodule(base), "__file__", "")
-        ):
-            parts += [source_digest.__wrapped__(Path(file)), *map(_installed, _distributions().get(package, ()))]
+    for module in dict.fromkeys(base.__module__ for base in type(plugin).__mro__):
+        if (package := module.split(".")[0]) not in ("faceflow", *sys.stdlib_module_names, "__main__"):
+            parts += [current_version(module), *map(_installed, _distributions().get(package, ()))]
     return fingerprint(parts)
 
 

@@ -52,6 +52,13 @@ def test_a_recognizer_overrides_the_grid(tmp_path):
 
 
 def test_published_settings_hold_no_folder_or_secret(tmp_path):
-    table = '{name = "vendor:Matcher", model = "https://me:hunter2@host/m.onnx?sig=hunter2", api_key = "hunter2"}'
-    shown = json.dumps(load(tmp_path, f"recognizers = [{table}]").public())
-    assert "hunter2" not in shown and tmp_path.name not in shown and "m.onnx" in shown
+    vendor = '{name = "vendor:Matcher", auth = {pwd = ["hunter2"]}, level = 3}'
+    models = ("https://me:hunter2@host/m.onnx?sig=hunter2", "../hunter2/m.onnx")
+    tables = [vendor, *(f'{{name = "onnx", label = "{n}", model = "{model}"}}' for n, model in enumerate(models))]
+    shown = json.dumps(load(tmp_path, f"recognizers = [{', '.join(tables)}]").public())
+    assert "hunter2" not in shown and tmp_path.name not in shown
+    assert shown.count("m.onnx") == 2 and '"level": 3' in shown
+
+
+def test_a_relative_folder_starts_at_the_file(tmp_path):
+    assert load(tmp_path, 'folder = "data"').manifest == str(tmp_path / "data" / "sets" / "faces.csv")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from faceflow import InputError, evaluate, open_results
 
@@ -129,7 +130,8 @@ def test_a_gallery_split_across_tasks_and_screened_gives_the_same(small_set, sto
     monkeypatch.setattr("faceflow.studies.perturbation.matching._LEAST_SHARE", 4)
     monkeypatch.setattr("faceflow.studies.perturbation.tallying.LEAST_ENTRIES", 4)
     experiment["storage"]["gallery_block"] = 2
-    split = evaluate(experiment, tmp_path)
+    with threadpool_limits(1):  # as on a worker
+        split = evaluate(experiment, tmp_path)
     assert max(shares) == 3
     for name in ("rank", "candidate_entry", "candidate_distance", "genuine", "winning_points"):
         xr.testing.assert_allclose(split.arrays[name], expected.arrays[name], atol=1e-6)
@@ -239,6 +241,15 @@ def test_a_sample_estimates_the_whole(plain, small_set, store, client):
     results = evaluate(settings(small_set), store, client, sample=4)
     assert results.table["probes"][0] == 8 and computed(results, "train") == 0
     assert results.summary["sample"]["of_subjects"] == 12 and results.summary["sample"]["estimated_seconds"] > 0
+    assert "sample" not in open_results(store).summary
+
+
+def test_a_few_marks_make_no_marked_row(own_set, tmp_path, client):
+    manifest, table = own_set
+    table.loc[table.index[table["role"] == "probe"][1:], ["eye1_x", "eye1_y", "eye2_x", "eye2_y", "landmarks"]] = None
+    table.to_csv(manifest, index=False)
+    results = evaluate({"manifest": manifest, "committees": "single"}, tmp_path / "odd::name", client)
+    assert results.table["eyes"].tolist() == ["detected"] and (tmp_path / "odd::name" / "latest.json").exists()
 
 
 def test_the_recommendation_never_sees_the_test_subjects(own_set, tmp_path, client):
@@ -251,4 +262,4 @@ def test_the_recommendation_never_sees_the_test_subjects(own_set, tmp_path, clie
     for key, same in (("held_out_rank1", True), ("eer", False)):
         assert ([row[key] for row in one["settings"]] == [row[key] for row in other["settings"]]) == same
     assert one["recommended"] == other["recommended"]
-    assert one["settings"][-2]["faces_per_probe"] == 1681 and len(first["splits"])
+    assert one["settings"][-2]["faces_per_probe"] == 25 and len(first["splits"])

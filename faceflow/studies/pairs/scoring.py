@@ -9,7 +9,7 @@ from faceflow.faces.alignment import Face
 from faceflow.matching.grid import Grid
 from faceflow.matching.scanning import DISTANCE_COMMITTEES, scan
 from faceflow.studies.cases import CaseRow, picture
-from faceflow.studies.embedding import embed_each, grid_faces
+from faceflow.studies.embedding import compare, embed_each, grid_faces
 from faceflow.studies.enrolment import Enrolled
 from faceflow.studies.models import Model
 from faceflow.studies.shots import Shots, as_reasons
@@ -18,7 +18,7 @@ from faceflow.studies.shots import Shots, as_reasons
 def score_pairs(model: Model, gallery: Block, grid: Grid, probes: Shots, pairs: Array) -> Arrays:
     """`pairs` is (n, 2): a place among `probes`, and the position of an enrolled entry."""
     recognizer, weights = model.open(), grid.weights()
-    embedded = list(embed_each(recognizer, grid_faces(grid, recognizer, probes)))
+    embedded = list(embed_each(recognizer, grid_faces(grid, recognizer, probes), forgiving=True))
     failures = as_reasons([str(error) if isinstance(error, ImageError) else "" for error in embedded])
     distance = np.full((len(pairs), len(DISTANCE_COMMITTEES)), np.nan, np.float32)
     for pane in Enrolled.open(gallery).holding(pairs[:, 1]):
@@ -27,7 +27,7 @@ def score_pairs(model: Model, gallery: Block, grid: Grid, probes: Shots, pairs: 
             if not isinstance(templates := embedded[probe], ImageError):
                 own = here[pairs[here, 0] == probe]
                 partners = pane.templates[np.searchsorted(pane.entries, pairs[own, 1])]
-                distance[own] = scan(recognizer.distances(templates, partners), weights, grid.centre, 1).standings.T
+                distance[own] = scan(compare(recognizer, templates, partners), weights, grid.centre, 1).standings.T
     return {"distance": distance, "failures": failures, "faces": np.where(failures == b"", grid.pairs, 0)}
 
 

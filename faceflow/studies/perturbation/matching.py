@@ -10,7 +10,8 @@ from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job
 from faceflow.engine.store import Block
-from faceflow.experiment.perturbation import Perturbation
+from faceflow.errors import InputError
+from faceflow.experiment.perturbation import DENSITIES, Perturbation
 from faceflow.experiment.settings import Choice, Experiment
 from faceflow.matching import adaptive
 from faceflow.matching.committees import Rules
@@ -35,6 +36,8 @@ class Search:
 
     @classmethod
     def of(cls, settings: Perturbation, committees: tuple[str, ...], recognizer: Recognizer) -> "Search":
+        if recognizer.points not in DENSITIES:
+            raise InputError(f"{type(recognizer).__name__}.points must be one of {DENSITIES}, not {recognizer.points}.")
         searches = settings.search == "adaptive"
         points = settings.points or (PAPER_POINTS if searches else recognizer.points)
         # A recognizer's own sparse grid keeps the paper's spacing: far corners alone do more harm than good.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from faceflow.matching import adaptive
 from faceflow.matching.committees import Rules, combine, decide
 from faceflow.matching.grid import Grid
 from faceflow.recognizers.base import Recognizer
-from faceflow.studies.embedding import embed_each, grid_faces
+from faceflow.studies.embedding import compare, embed_each, grid_faces
 from faceflow.studies.enrolment import Enrolled
 from faceflow.studies.models import Model
 from faceflow.studies.perturbation.tallying import Share, Tallying
@@ -53,7 +54,8 @@ def match_share(plan: Matching, probes: Shots, mates: Array, share: int, shares:
 def _whole_grid(plan: Matching, recognizer: Recognizer, probes: Shots) -> Iterator[tuple[Array, Array | ImageError]]:
     """For each probe, the pairs of the grid that it is tried at, and their templates."""
     pairs = np.arange(plan.grid.pairs)
-    return ((pairs, templates) for templates in embed_each(recognizer, grid_faces(plan.grid, recognizer, probes)))
+    faces = grid_faces(plan.grid, recognizer, probes)
+    return ((pairs, templates) for templates in embed_each(recognizer, faces, forgiving=True))
 
 
 def _searched(plan: Matching, recognizer: Recognizer, probes: Shots) -> Iterator[tuple[Array, Array | ImageError]]:
@@ -62,14 +64,15 @@ def _searched(plan: Matching, recognizer: Recognizer, probes: Shots) -> Iterator
 
     def embed(wanted: dict[int, Array]) -> dict[int, Array]:
         asked = ((faces[probe][0], faces[probe][1][pairs]) for probe, pairs in wanted.items())
-        made = dict(zip(wanted, embed_each(recognizer, asked), strict=True))
+        made = dict(zip(wanted, embed_each(recognizer, asked, forgiving=True), strict=True))
         errors.update({probe: error for probe, error in made.items() if isinstance(error, ImageError)})
         return {probe: templates for probe, templates in made.items() if not isinstance(templates, ImageError)}
 
     def templates() -> Iterator[Array]:
         return (pane.templates for pane in gallery.panes())
 
-    tried = adaptive.search(plan.grid, eye_distance(probes.points).tolist(), embed, recognizer.distances, templates)
+    distances = partial(compare, recognizer)
+    tried = adaptive.search(plan.grid, eye_distance(probes.points).tolist(), embed, distances, templates)
     return ((np.zeros(0, int), errors[probe]) if probe in errors else tried[probe] for probe in range(len(probes)))
 
 
@@ -100,7 +103,8 @@ def finish(shares: list[Share], plan: Matching, probes: Shots) -> Arrays:
             if part.every is not None:
                 out["every"][probe] = np.fmin(out["every"][probe], part.every)
         verdicts = decide(impostors, state.mates, rules, state.centre, size)
-        failures.append(state.failure or ("the recognizer gave no score" if not verdicts and state.mates else ""))
+        unscored = not verdicts and (impostors or state.mates)
+        failures.append(state.failure or ("the recognizer gave no score" if unscored else ""))
         out["faces"][probe] = len(state.pairs)
         for committee, name in enumerate(plan.committees if verdicts else ()):
             verdict, at = verdicts[name], (probe, committee)

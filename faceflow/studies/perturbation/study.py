@@ -10,9 +10,11 @@ from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job
 from faceflow.errors import InputError
+from faceflow.experiment.perturbation import WIDEST_WINDOW
 from faceflow.experiment.settings import Experiment
 from faceflow.faces.alignment import eye_distance
 from faceflow.matching.grid import lattice
+from faceflow.recognizers.base import Recognizer
 from faceflow.studies.estimate import Estimate
 from faceflow.studies.perturbation import variations
 from faceflow.studies.perturbation.aggregation import aggregate
@@ -26,6 +28,7 @@ from faceflow.studies.study import Stages, Study
 from faceflow.studies.versions import code_version
 
 MOST_KEPT_DISTANCES = 250_000_000
+_TOTALS = ("faces", "comparisons", "tasks", "stored_bytes")
 
 
 class PerturbationStudy(Study):
@@ -40,6 +43,7 @@ class PerturbationStudy(Study):
         }
         if experiment.perturbation.tradeoff:
             variations.held_out_roles(self)
+        variations.split_roles(self)
         pairs = self.counts()["probe"] * self.counts()["gallery"]
         kept = pairs * max(search.grid.pairs for search in self.searches.values()) * len(self.searches)
         if experiment.storage.every_perturbation and kept > MOST_KEPT_DISTANCES:
@@ -53,13 +57,33 @@ class PerturbationStudy(Study):
         unassigned = not self.manifest.table["role"].astype(bool).any()
         return self.recognizers_train or (self.experiment.perturbation.tradeoff and unassigned)
 
+    def _rows(self) -> list[tuple[Recognizer, Search]]:
+        return [(self.recognizers[label].create(), search) for label, search in self.searches.items()]
+
     def estimate(self) -> Estimate:
         experiment = self.experiment
-        rows = [(self.recognizers[label].create(), search) for label, search in self.searches.items()]
+        rows = self._rows()
         once = project(self.counts(), *self.eye_conditions(), rows, experiment.storage)
-        times = 1 + experiment.statistics.splits + 4 * experiment.perturbation.tradeoff
-        totals = {name: getattr(once, name) * times for name in ("faces", "comparisons", "tasks", "stored_bytes")}
+        totals = {name: getattr(once, name) * (1 + experiment.statistics.splits) for name in _TOTALS}
+        if experiment.perturbation.tradeoff:
+            rows = [(recognizer, other) for recognizer, own in rows for other in variations.candidates(own)]
+            counts = self.counts()
+            trial = project(counts | {"probe": counts["probe"] + counts["train"]}, 1, 1, rows, experiment.storage)
+            totals = {name: total + getattr(trial, name) for name, total in totals.items()}
         return replace(once, **totals)
+
+    def read(self) -> None:
+        super().read()
+        variations.check_leaks(self)
+
+    def locate(self) -> None:
+        super().locate()
+        for search in self.searches.values():
+            if (pixels := search.grid.window_pixels) and pixels - 1 > WIDEST_WINDOW * (between := self._eye_distance()):
+                raise InputError(
+                    f"window_pixels = {pixels:g} is too wide for eyes that are {between:.0f} pixels apart. Give at most "
+                    f"{WIDEST_WINDOW * between + 1:.0f}, or give window in eye distances."
+                )
 
     def stages(self) -> Stages:
         return {
@@ -117,13 +141,14 @@ class PerturbationStudy(Study):
             work += whole["probe"] * (unit["locate"] + faces * (unit["face"] + whole["gallery"] * unit["comparison"]))
             work += (whole["probe"] + whole["gallery"]) * (2 * unit["decode"] + unit["face"])
         fixed = sum(self.run.stages[name].seconds for name in ("read", "train", "aggregate", "cases"))
-        times = 1 + self.experiment.statistics.splits
+        plain = project(self.counts(), *self.eye_conditions(), self._rows(), self.experiment.storage)
+        times = self.estimate().faces / plain.faces  # more than 1 with splits or a trade-off
         self.findings.summary["sample"]["estimated_seconds"] = times * (fixed + work / self.run.pool.threads())
 
     def _eye_distance(self) -> float:
         """The probes' median, by which a window in pixels is shown."""
         eyes = self.split.conditions[0].probes
-        return float(np.median(eye_distance(eyes.points[eyes.usable]))) if len(eyes.usable) else 1.0
+        return float(np.median(eye_distance(eyes.points[eyes.usable]))) if len(eyes.usable) else 1e6
 
     def draw_cases(self) -> None:
         table, images = self.manifest.table, self.images

@@ -11,6 +11,7 @@ from faceflow.matching.grid import Grid
 from faceflow.matching.scanning import NEAREST, Scan, scan
 from faceflow.matching.screening import LEAST_ENTRIES, LEAST_FACES, Rounded, Screen
 from faceflow.recognizers.base import Recognizer
+from faceflow.studies.embedding import compare
 from faceflow.studies.enrolment import Enrolled, Pane
 
 
@@ -99,7 +100,7 @@ class Tallying:
         standing.impostors = combine(standing.impostors, part, self._rules)
 
     def _scan(self, probe: _Probe, pane: Pane) -> Scan:
-        distances = self._recognizer.distances(probe.templates, pane.templates)
+        distances = compare(self._recognizer, probe.templates, pane.templates)
         if probe.standing.every is not None:
             probe.standing.every[np.ix_(probe.standing.pairs, pane.entries)] = distances
         return scan(distances, probe.weights, probe.standing.centre, self._rules.k)

@@ -52,12 +52,32 @@ def held_out_roles(study: "PerturbationStudy") -> Array:
         ) from error
 
 
+def split_roles(study: "PerturbationStudy") -> list[Array]:
+    """About half of the subjects are tested in each, also where nothing trains: else every split would be the same."""
+    everyone, seeds = np.ones(len(study.roles), bool), range(1, study.experiment.statistics.splits + 1)
+    return [fresh_roles(study, everyone, study.experiment.seed + seed, trains=True) for seed in seeds]
+
+
+def check_leaks(study: "PerturbationStudy") -> None:
+    others = {"[statistics] splits": split_roles(study)}
+    others["[perturbation] tradeoff"] = [held_out_roles(study)] if study.experiment.perturbation.tradeoff else []
+    for setting, divisions in others.items():
+        try:
+            for roles in divisions:
+                study.check_leaks(roles)
+        except InputError as error:
+            raise InputError(f"{setting} gives the images new roles, and then: {error}") from error
+
+
 def repeat_splits(study: "PerturbationStudy") -> Any:
-    everyone, runs = np.ones(len(study.roles), bool), []
-    for number in range(1, study.experiment.statistics.splits + 1):
-        split = _prepared(study, fresh_roles(study, everyone, study.experiment.seed + number, study.recognizers_train))
-        runs.append(_measure(study, split, study.searches))
-    return across_splits(runs)
+    return across_splits([_measure(study, _prepared(study, roles), study.searches) for roles in split_roles(study)])
+
+
+def candidates(own: Search) -> list[Search]:
+    """The settings that a trade-off compares: none denser than the recognizer's own, and adaptive search."""
+    grids = [Grid(points, share * PAPER_WINDOW) for points, share in _CANDIDATES if points <= own.grid.points]
+    searches = [Search(grid, False, ADAPTIVE_COMMITTEES, own.k) for grid in grids]
+    return [*searches, Search(Grid(PAPER_POINTS), True, ADAPTIVE_COMMITTEES, own.k)]
 
 
 def trade_off(study: "PerturbationStudy") -> dict[str, Any]:
@@ -67,11 +87,9 @@ def trade_off(study: "PerturbationStudy") -> dict[str, Any]:
     tested = _prepared(study, study.roles, eyes.probe_source)
     found = []
     for label, own in study.searches.items():
-        most = max(own.grid.points, study.recognizers[label].create().points)
-        grids = [(Grid(points, share * PAPER_WINDOW), False) for points, share in _CANDIDATES if points <= most]
         settings = []
-        for grid, adaptive in [*grids, (Grid(PAPER_POINTS), True)]:
-            search = {label: Search(grid, adaptive, ADAPTIVE_COMMITTEES, own.k)}
+        for candidate in candidates(own):
+            search, grid, adaptive = {label: candidate}, candidate.grid, candidate.adaptive
             trial, test = (_measure(study, split, search)[-1] for split in (held_out, tested))
             name = "adaptive" if adaptive else f"{grid.points} points, window {grid.window:.3f}"
             settings.append(
@@ -97,7 +115,6 @@ def trade_off(study: "PerturbationStudy") -> dict[str, Any]:
 
 
 def _prepared(study: "PerturbationStudy", roles: Array, only_eyes: str | None = None) -> Split:
-    study.check_leaks(roles)
     split = study.split_by(roles)
     if only_eyes:
         first_gallery = study.experiment.gallery_eyes and study.experiment.gallery_eyes[:1]
