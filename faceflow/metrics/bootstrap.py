@@ -23,6 +23,7 @@ class Estimate(NamedTuple):
     draws: Array  # (resamples,): the rate in each resample
     unseen: Array  # (resamples,): the unseen subject's share of each
     stretch: float = 1.0  # the factor in `unseen` that allows for a heavy tail; a paired difference omits it
+    by_subject: Array | None = None  # (subjects,): each one's own rate, NaN if it has no trial
 
 
 class Difference(NamedTuple):
@@ -52,7 +53,7 @@ class Bootstrap:
         present = np.flatnonzero(trials)
         weights = self.weights[present]
         draws = self.tally(subject, events)[present] @ weights / (trials[present] @ weights)
-        return Estimate(float(events.mean()), draws, self.unseen_share(subject))
+        return Estimate(float(events.mean()), draws, self.unseen_share(subject), by_subject=own_rates(events, subject))
 
     def unseen_share(self, subject: Array) -> Array:
         """The share that one more subject would have beside those of `subject` (n,)."""
@@ -95,10 +96,14 @@ class Bootstrap:
         return self._ends(estimate.value, low, low + estimate.unseen)
 
     def difference(self, first: Estimate, second: Estimate) -> Difference:
-        """`second` minus `first`, with its two-sided p-value."""
+        """`second` minus `first`, with its two-sided p-value.
+
+        The unseen subject moves either way, by as much as those who moved at all.
+        """
         unseen = np.maximum(first.unseen / first.stretch, second.unseen / second.stretch)
         draws = (second.draws - first.draws) * (1 - unseen)
-        low, high = draws - unseen, draws + unseen
+        move = unseen * _typical_move(first.by_subject, second.by_subject)
+        low, high = draws - move, draws + move
         against = min(np.count_nonzero(low <= 0), np.count_nonzero(high >= 0))
         value = second.value - first.value
         return Difference(value, self._ends(value, low, high), min(1.0, 2 * (int(against) + 1) / (len(draws) + 1)))
@@ -107,3 +112,18 @@ class Bootstrap:
         place = math.floor(self._tail * (len(low) - 1))
         least, most = np.partition(low, place)[place], np.partition(high, -1 - place)[-1 - place]
         return [min(value, float(least)), max(value, float(most))]
+
+
+def own_rates(events: Array, subject: Array) -> Array:
+    """(subjects,) the share of each one's trials in which `events` (n,) is true; NaN without trials."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.bincount(subject, events) / np.bincount(subject))
+
+
+def _typical_move(first: Array | None, second: Array | None) -> float:
+    """The RMS change among the subjects whose rate changed; all the way, where none shows how far one would."""
+    if first is None or second is None:
+        return 1.0
+    moves = np.abs(first[: len(second)] - second[: len(first)])
+    moves = moves[moves > 0]
+    return math.sqrt(np.mean(moves**2)) if len(moves) else 1.0

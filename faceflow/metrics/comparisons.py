@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from faceflow.arrays import Array
-from faceflow.metrics.bootstrap import Bootstrap, Estimate
+from faceflow.metrics.bootstrap import Bootstrap, Estimate, own_rates
 from faceflow.metrics.verification import Bins, Scores
 
 _MOST_THRESHOLDS = 1024
@@ -49,13 +49,14 @@ class Comparisons:
         point = self.scores.equal_error()
         if point is None:
             return None
-        return self._centred(point.error, np.maximum(*self._curves).min(axis=1))
+        return self._centred(point.error, point.threshold, np.maximum(*self._curves).min(axis=1))
 
     def fnmr_at_fmr(self, target: float) -> Estimate | None:
         if not self.scores.can_measure(target):
             return None
         fmr, fnmr = self._curves
-        return self._centred(self.scores.at_fmr(target).fnmr, np.where(fmr <= target, fnmr, 1).min(axis=1))
+        point = self.scores.at_fmr(target)
+        return self._centred(point.fnmr, point.threshold, np.where(fmr <= target, fnmr, 1).min(axis=1))
 
     def fnmr(self, threshold: float) -> Estimate | None:
         return self._bootstrap.rate(self._genuine > threshold, self._subject)
@@ -94,7 +95,8 @@ class Comparisons:
         counts = np.bincount(unit * thresholds + steps, minlength=self._bootstrap.units * thresholds)
         return np.cumsum(counts.reshape(-1, thresholds), axis=1, dtype=np.float64)
 
-    def _centred(self, value: float, on_grid: Array) -> Estimate:
+    def _centred(self, value: float, threshold: float, on_grid: Array) -> Estimate:
         """Shift the resamples by what the grid of thresholds costs the sample itself."""
         draws = np.clip(on_grid[1:] + (value - on_grid[0]), 0, 1)
-        return Estimate(value, draws, self._bootstrap.unseen_share(self._subject))
+        rejected = own_rates(self._genuine > threshold, self._subject)
+        return Estimate(value, draws, self._bootstrap.unseen_share(self._subject), by_subject=rejected)

@@ -72,3 +72,21 @@ def test_a_perfect_system_still_has_an_open_interval():
     assert pairs.eer().value == 0
     assert bootstrap.interval(pairs.eer()) == pytest.approx([0, 1 - 0.025 ** (1 / 20)], abs=0.03)
     assert bootstrap.interval(pairs.fmr(0.5)) == pytest.approx([0, 3.69 / 760], abs=1e-3)
+
+
+@pytest.mark.parametrize(("subjects", "images", "gain"), [(20, 10, 0), (40, 4, 0), (20, 10, 0.5), (40, 4, 0.5)])
+def test_paired_tests_keep_their_level_and_find_a_real_gain(subjects, images, gain):
+    """Two systems that find the same subjects and pairs hard, with quirks of their own."""
+    subject = np.repeat(np.arange(subjects), images)
+    same, rejected = subject[:, None] == subject, []
+    for seed in range(100):
+        random, bootstrap = np.random.default_rng(seed), Bootstrap(subjects, resamples=400, seed=seed)
+        shared = same * (random.normal(0, 0.6, subjects)[subject] - 2) + random.normal(0, 0.7, same.shape)
+        estimates = []
+        for better in (0, gain):
+            own = same * (random.normal(0, 0.3, subjects)[subject] - better) + random.normal(0, 0.3, same.shape)
+            pairs = Comparisons.of_all_pairs(bootstrap, shared + own, subject)
+            estimates.append((pairs.eer(), pairs.fnmr_at_fmr(0.01), pairs.fnmr(-1.5)))
+        rejected.append([bootstrap.difference(*both).p_value < 0.05 for both in zip(*estimates, strict=True)])
+    print("Significant EER, FNMR at FMR and FNMR:", share := np.mean(rejected, axis=0))
+    assert share.min() > 0.5 if gain else share.max() <= 0.08

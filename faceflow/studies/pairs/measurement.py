@@ -51,7 +51,7 @@ def measure(dataset: "xr.Dataset", settings: Statistics, seed: int = 0) -> Itera
         assert accuracy is not None
         # Folds of unequal size make the mean over folds differ a little from the share of all pairs.
         shifted = np.clip(accuracy.draws + folds.mean - accuracy.value, 0, 1)
-        found = {"accuracy": Estimate(folds.mean, shifted, accuracy.unseen), "eer": pairs.eer()}
+        found = {"accuracy": accuracy._replace(value=folds.mean, draws=shifted), "eer": pairs.eer()}
         found |= {"failure_rate": bootstrap.rate(failed, probing)}
         if (threshold := settings.threshold_of(key["recognizer"])) is not None:
             found |= {"fmr": pairs.fmr(threshold), "fnmr": pairs.fnmr(threshold)}
