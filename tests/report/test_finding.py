@@ -6,7 +6,7 @@ import pytest
 from faceflow.report import build, wording
 from faceflow.report.notebook import results_html
 from tests.report.summaries import study, summary_of, with_everything, with_eye_data
-from tests.studies.made_up_results import random_results, results_of
+from tests.studies.made_up_results import random_results, results_of, with_misses, without_matrix
 
 
 def with_hits(*hits, probes=100, eyes=("marked", "detected"), committees=("single", "nearest")):
@@ -134,3 +134,15 @@ def test_a_recommendation_is_set_against_the_single_alignment():
     page = build.page_of(with_everything(("pca",)))
     told = next(section for section in page.sections if section.title == "Accuracy against cost").content[0]
     assert told.replace("\xa0", " ").endswith("87.3 % in the test. The single alignment reaches 72.0 % and 70.0 %.")
+
+
+def test_a_large_run_says_why_its_groups_have_no_fmr():
+    dataset = without_matrix(with_eye_data(random_results(30))).drop_vars("gallery_group", errors="ignore")
+    table = next(s for s in build.page_of(summary_of(dataset)).sections if s.title == "Groups").content[1]
+    assert [column.header for column in table.columns][-2:] == ["Rank 1", "FNMR"]
+    assert "no FMR by group" in table.caption
+
+
+def test_ranks_5_and_10_have_the_exact_binomial_interval():
+    (row,) = summary_of(with_misses(range(8)))["results"]
+    assert row["rank5_interval"] == row["rank10_interval"] == pytest.approx([0.644, 0.909], abs=0.05)

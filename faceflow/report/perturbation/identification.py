@@ -106,7 +106,7 @@ def _rank_changes(rows: Rows) -> Table:
 def _ranks(rows: Rows) -> Table:
     columns = [Column("Hits at rank 1", "count"), *(Column(f"Rank {rank}", "rate") for rank in (1, 5, 10))]
     lines = [
-        (row, [row["hits"], estimate(row, "rank1"), row["rank5"], row["rank10"]])
+        (row, [row["hits"], *(estimate(row, f"rank{rank}") for rank in (1, 5, 10))])
         for row in rows.all
         if row["rank1"] is not None
     ]

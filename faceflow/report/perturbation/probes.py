@@ -148,7 +148,9 @@ def _group_axis(breakdown: Row) -> Axis:
 def _group_table(rows: Rows, breakdowns: Sequence[Row], file: str, name: str) -> Table:
     by_column = name == "group"
     rates = {"rank1": "Rank 1", "fnmr": "FNMR", "fmr": "FMR"} | ({"fmr_within": "FMR within"} if by_column else {})
-    unmated = any(group["mated"] < group["probes"] for breakdown in breakdowns for group in breakdown["groups"])
+    groups = [group for breakdown in breakdowns for group in breakdown["groups"]]
+    rates = {rate: header for rate, header in rates.items() if any(group[rate] is not None for group in groups)}
+    unmated = any(group["mated"] < group["probes"] for group in groups)
     sizes = ["probes", *["mated"] * unmated, "subjects", "failed"]
     columns = [
         *([Column("Column"), Column("Group")] if by_column else [Column(name.capitalize())]),
@@ -163,5 +165,7 @@ def _group_table(rows: Rows, breakdowns: Sequence[Row], file: str, name: str) ->
             lines.append((breakdown, cells))
     bases = " or ".join(in_order(basis(breakdown["basis"]) for breakdown in breakdowns if breakdown["basis"]))
     caption = f"FNMR and FMR are at one threshold for all groups of a result ({bases}). " if bases else ""
-    caption += "\u201cFMR within\u201d counts impostors of the same group only. " * by_column + rows.brackets
+    caption += "\u201cFMR within\u201d counts impostors of the same group only. " * ("fmr_within" in rates)
+    caption += "There is no FMR by group without the stored matrix of distances. " * bool(bases and "fmr" not in rates)
+    caption += rows.brackets
     return rows.table(f"by-{file}", f"Rates by {name}", columns, lines, caption, more_keys=1 + by_column)

@@ -71,7 +71,9 @@ class ResultRow(RowKey):
     rank1: float | None
     rank1_interval: Interval
     rank5: float | None
+    rank5_interval: Interval
     rank10: float | None
+    rank10_interval: Interval
     genuine: int  # completed comparisons; 0 for committees that only rank
     impostors: int
     eer: float | None
