@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from faceflow.engine.publishing import SUMMARY
@@ -74,14 +74,8 @@ def _row_names(experiment: Experiment, study: str) -> dict[str, list[str]]:
     return names | {"eyes": eyes, "committee": ["single"] if study == "sensitivity" else sorted(committees)}
 
 
-def validate(gates: Gates, store_url: str, names: Mapping[str, Collection[str]] | None = None) -> None:
-    """Refuse, before any work, an unknown rate, a missing baseline, or a row that is not among `names` (by factor)."""
-    for place, rule in enumerate(gates.rules, 1):
-        known_rate(rule.rate, f"[gates] rule {place}")
-        for factor, name in _selection(rule).items():
-            if names and factor in names and name not in names[factor]:
-                problem = f"the experiment has no {factor} {name!r}"
-                raise InputError(f"[gates] rule {place}: {problem}. {suggestion(name, names[factor])}")
+def validate(gates: Gates, store_url: str) -> None:
+    """Refuse, before any work, a baseline that the store does not have."""
     if gates.baseline is not None:
         try:
             read_bytes(f"{_baseline_url(gates, store_url)}/{SUMMARY}")

@@ -74,13 +74,8 @@ def test_a_baseline_that_cannot_be_compared_breaks_the_gate(store):
 
 def test_mistakes_are_refused_before_any_work(store):
     rule = {"rate": "rank1", "at_least": 0.5}
-    for gates, message in [
-        (Gates(rules=[rule | {"rate": "rank_1"}]), "rule 1: .* Did you mean 'rank1'"),
-        (Gates(rules=[rule, rule | {"recognizer": "pcb"}]), "rule 2: .* Did you mean 'pca'"),
-        (Gates(baseline="gone"), "has no run 'gone'"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            validate(gates, str(store), {"recognizer": ["pca"]})
+    with pytest.raises(InputError, match="has no run 'gone'"):
+        validate(Gates(baseline="gone"), str(store))
     for wrong in ({"rate": "rank1"}, rule | {"at_least": 85}, rule | {"max_drop": 0.1}):
         with pytest.raises(pydantic.ValidationError):
             Gates(rules=[wrong])

@@ -63,6 +63,15 @@ def test_a_run_is_gated_exported_and_compared(small_set, client, tmp_path):
     assert [again[key] for key in same] == [row[key] for key in same]
 
 
+def test_a_trial_does_not_pass_for_the_whole_run(small_set, client, tmp_path):
+    experiment = {"manifest": small_set, "eyes": ["marked"], "committees": ["single"]}
+    whole = faceflow.evaluate(experiment, tmp_path, client)
+    trial = faceflow.evaluate(experiment, tmp_path, client, sample=4)
+    assert "trial on 4 of 12 subjects" in command("compare", trial.url)
+    assert "trial on 4 of 12 subjects" in command("export", trial.url, "-o", tmp_path / "trial.csv")
+    assert "trial on" not in command("export", whole.url, "-o", tmp_path / "whole.csv")
+
+
 def test_a_components_run_is_compared_on_its_own_rates(small_set, client, tmp_path):
     experiment = {"manifest": small_set, "study": "components", "components": {"landmarks": "marked"}}
     run = faceflow.evaluate(experiment, tmp_path, client)

@@ -27,4 +27,15 @@ def compare_runs(
 ) -> Comparison:
     """With the second run's `[statistics]` settings."""
     settings = Statistics(**second.summary["settings"].get("statistics", {}))
-    return compare(first.arrays, second.arrays, settings, rows=rows, rates=rates)
+    comparison = compare(first.arrays, second.arrays, settings, rows=rows, rates=rates)
+    comparison["notes"] += trial_notes(first, second)
+    return comparison
+
+
+def trial_notes(*runs: Results) -> list[str]:
+    """A `--sample` trial must not pass for the whole experiment."""
+    samples = {run.summary["run"]: run.summary["sample"] for run in runs if "sample" in run.summary}
+    return [
+        f"Run {run} is a trial on {sample['subjects']:,} of {sample['of_subjects']:,} subjects."
+        for run, sample in samples.items()
+    ]
