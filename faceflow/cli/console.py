@@ -75,6 +75,10 @@ def show_results(results: "Results") -> None:
         for name in set(shown) & _RATES.keys():
             table[name] = [f"{rate:.1%}" if isinstance(rate, float) and rate == rate else "-" for rate in table[name]]
         print(table.rename(columns=_RATES).to_string(index=False))
+    unenrolled = {(row["recognizer"], row["eyes"]): row.get("failure_to_enrol") for row in summary["results"]}
+    for (recognizer, eyes), share in unenrolled.items():
+        if share:
+            print(f"{share:.1%} of the gallery was not enrolled ({recognizer}, {eyes}). cases.html says why.")
     if sample := summary.get("sample"):
         whole = f" The whole would take about {_duration(s)}." if (s := sample.get("estimated_seconds")) else ""
         print(f"This was a trial on {sample['subjects']} of {sample['of_subjects']} subjects.{whole}")
