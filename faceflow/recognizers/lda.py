@@ -57,6 +57,10 @@ class LDA(Subspace):
         axes = _discriminants(within, (sums / sizes - centre) * np.sqrt(sizes), self.shrinkage)
         return linear_model(mean + vectors @ centre.astype(np.float32), vectors @ axes.astype(np.float32))
 
+    def training_bytes(self, training_images: int) -> int:
+        sampled = min(training_images * len(self.training_offsets), _PCA_FACES)
+        return super().training_bytes(sampled) + (2 * sampled + 10 * _SLAB) * self.crop.width * self.crop.height
+
 
 def _discriminants(within: Array, means: Array, shrinkage: float) -> Array:
     """(size, at most classes - 1) axes, best first, along which the shrunk scatter `within` is white.

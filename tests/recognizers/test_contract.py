@@ -134,6 +134,13 @@ def test_scores_by_dot_is_claimed_only_where_it_is_true(case):
     assert case.recognizer.scores_by_dot == by_dot
 
 
+def test_sizes_stay_within_their_projections(case):
+    images = len(generated()[0])
+    assert case.probes[0].nbytes <= case.recognizer.template_bytes(images)
+    learnt = sum(array.nbytes for name, array in case.model.items() if name not in case.recognizer.file_options)
+    assert learnt <= 1.01 * case.recognizer.model_bytes(images)
+
+
 def test_an_unknown_option_is_bad_input(case):
     with pytest.raises(InputError, match="no option 'colur'"):
         plugins.create("recognizer", case.name, {**case.options, "colur": 1})

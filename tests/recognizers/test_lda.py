@@ -64,6 +64,17 @@ def test_memory_does_not_grow_with_the_faces(monkeypatch):
     assert peaks[1] < 1.1 * peaks[0]
 
 
+@pytest.mark.parametrize(("images", "copies"), [(96, 1), (24, 25)])
+def test_training_stays_within_its_projection(images, copies):
+    recognizer = LDA(components=100, copies=copies)
+    faces = training_set(recognizer, generated()[0][:images])
+    tracemalloc.start()
+    recognizer.train(faces)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= recognizer.training_bytes(images)
+
+
 def test_one_image_a_subject_needs_copies():
     singles = generated()[0][:20:4]
     with pytest.raises(InputError, match="two or more different images"):

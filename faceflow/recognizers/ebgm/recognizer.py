@@ -59,6 +59,12 @@ class EBGM(Recognizer):
     def distances(self, probes: Array, gallery: Array) -> Array:
         return graph_distances(np.ascontiguousarray(probes), np.ascontiguousarray(gallery))
 
+    def template_bytes(self, training_images: int) -> int:
+        return 4 * self.landmarks * JET_SIZE  # a planar graph has under three edges a point
+
+    def model_bytes(self, training_images: int) -> int:
+        return self.landmarks * (self.bunch + 4 * TILE) * JET_SIZE  # as stored, and unpacked
+
     def _graph(self, images: tuple[Pixels, ...]) -> Pixels:
         points = place_landmarks(images, wavelets(), self._shape, self._bunch)
         return read_jets(images, wavelets(), np.concatenate([points, points[self._edges].mean(1)]))
