@@ -6,11 +6,10 @@ from faceflow.report import wording
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.perturbation import trend
-from faceflow.report.perturbation.rows import Rows
+from faceflow.report.perturbation.rows import Rows, estimate
 from faceflow.report.tables import Cell, Column, Estimate, Table
 
 _KEYS = [Column("Recognizer"), Column("Eyes"), Column("Committee")]
-_COMMITTEES = ("single", "nearest", "weighted")
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
@@ -24,7 +23,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     )
     sections = [
         Section("Result", [_accuracy(rows, counts["folds"], intervals), method]),
-        Section("Error rates", [_roc(rows), _rates(rows, intervals)]),
+        Section("Error rates", [_roc(Rows(summary)), _rates(rows, intervals)]),
         Section("Folds", [_folds(rows)]),
         trend.section(Rows(summary), history),
     ]
@@ -33,10 +32,6 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
 
 def _key(row: Summary) -> list[Cell]:
     return [row["recognizer"], row["eyes"], row["committee"]]
-
-
-def _estimate(row: Summary, name: str) -> Estimate:
-    return Estimate(row.get(name), row.get(f"{name}_interval"))
 
 
 def _finding(rows: Sequence[Summary], counts: Summary) -> Iterator[str]:
@@ -55,7 +50,7 @@ def _finding(rows: Sequence[Summary], counts: Summary) -> Iterator[str]:
             subject = f"{row['recognizer']} with {row['eyes']} eyes"
             yield f"For {subject}, the nearest alignment changes accuracy by {change}{chance}."
     if failed := max(row["failed"] for row in rows):
-        yield f"Up to {wording.counted(failed, 'pair')} in a row could not be compared, and each counts as wrong."
+        yield f"Up to {wording.counted(failed, 'pair')} could not be compared, and each counts as wrong."
 
 
 def _accuracy(rows: Sequence[Summary], folds: int, intervals: str) -> Table:
@@ -65,7 +60,7 @@ def _accuracy(rows: Sequence[Summary], folds: int, intervals: str) -> Table:
     for row in rows:
         gain = row["gain"] or {}
         change = [Estimate(gain.get("value"), gain.get("interval")), gain.get("p_value")]
-        cells.append([*_key(row), _estimate(row, "accuracy"), row["standard_error"], *change, row["failed"]])
+        cells.append([*_key(row), estimate(row, "accuracy"), row["standard_error"], *change, row["failed"]])
     caption = f"The mean over {folds} folds, and its standard error over them. {intervals}"
     return Table("accuracy", "Accuracy", _KEYS + columns, cells, caption, keys=3)
 
@@ -84,9 +79,9 @@ def _rates(rows: Sequence[Summary], intervals: str) -> Table:
     cells = [
         [
             *_key(row),
-            _estimate(row, "eer"),
-            *(_estimate(row["fnmr_at_fmr"][at], "fnmr") for at in shown),
-            *(_estimate(row, name) for name in deployed),
+            estimate(row, "eer"),
+            *(estimate(row["fnmr_at_fmr"][at], "fnmr") for at in shown),
+            *(estimate(row, name) for name in deployed),
         ]
         for row in rows
     ]
@@ -94,14 +89,13 @@ def _rates(rows: Sequence[Summary], intervals: str) -> Table:
     return Table("error-rates", "Error rates", _KEYS + columns, cells, caption, keys=3)
 
 
-def _roc(rows: Sequence[Summary]) -> Figure:
+def _roc(rows: Rows) -> Figure:
     curves: dict[str, list[Series]] = {}
-    for row in rows:
+    for row in rows.all:
         if fmr := row["roc"]["fmr"]:
-            style = _COMMITTEES.index(row["committee"])
             accepted = [1 - rate for rate in row["roc"]["fnmr"]]
-            series = Series(fmr, accepted, row["committee"], colour=style, dash=style)
-            curves.setdefault(f"{row['recognizer']}, {row['eyes']} eyes", []).append(series)
+            series = rows.by_committee(Series(fmr, accepted), row)
+            curves.setdefault(rows.title(row["recognizer"], row["eyes"]), []).append(series)
     x, y = (Axis(label, percent=True, limits=(0, 1)) for label in ("False match rate", "True match rate"))
     panels = [Panel(x, y, series, title) for title, series in curves.items()]
     return Figure("roc", "ROC", panels, "The completed pairs of all folds, as the threshold varies.", png=True)

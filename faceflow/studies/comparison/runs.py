@@ -14,8 +14,7 @@ def two_runs(first_url: str, second_url: str | None, *, within_one: bool) -> tup
     if within_one:
         return first, first
     run, study = first.summary["run"], first.summary["study"]
-    whole = (other for other in history(first.store_url) if "sample" not in other)
-    earlier = [other["run"] for other in whole if other["run"] < run and other["study"] == study]
+    earlier = [other["run"] for other in history(first.store_url) if other["run"] < run and other["study"] == study]
     if not earlier:
         remedy = "Give a second URL, or two result rows with --rows."
         raise InputError(f"{first.store_url} has no {study} run before {run} to compare it with. {remedy}")
