@@ -112,7 +112,7 @@ class Experiment(Section):
         return self
 
     def public(self) -> dict[str, Any]:
-        """The settings as they go into a report: no cluster, only the names of files, and nothing that may be secret."""
+        """The settings as they go into a report: no cluster, only the names of files, and no possible secret."""
         shown = self.model_dump(mode="json", exclude={"cluster", "folder"})
         for kind, built_in in BUILT_IN.items():
             for choice in shown[f"{kind}s"]:

@@ -1,10 +1,9 @@
 """Exact uint8 x int8 matrix products, through ONNX Runtime: about four times as fast as float32 BLAS."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
-import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
 from faceflow.arrays import Array, Pixels
 
@@ -35,7 +34,10 @@ def needs_widening() -> bool:
     raise RuntimeError("ONNX Runtime gives wrong integer products on this CPU.")
 
 
-def _session(right: Array, widen: bool) -> onnxruntime.InferenceSession:
+def _session(right: Array, widen: bool) -> Any:
+    import onnxruntime  # here, since onnx takes half a second to import and only workers need it
+    from onnx import TensorProto, helper, numpy_helper
+
     graph = helper.make_graph(
         [helper.make_node("MatMulInteger", ["left", "right"], ["product"])],
         "product",

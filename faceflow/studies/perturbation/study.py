@@ -81,8 +81,8 @@ class PerturbationStudy(Study):
         for search in self.searches.values():
             if (pixels := search.grid.window_pixels) and pixels - 1 > WIDEST_WINDOW * (between := self._eye_distance()):
                 raise InputError(
-                    f"window_pixels = {pixels:g} is too wide for eyes that are {between:.0f} pixels apart. Give at most "
-                    f"{WIDEST_WINDOW * between + 1:.0f}, or give window in eye distances."
+                    f"window_pixels = {pixels:g} is too wide for eyes that are {between:.0f} pixels apart. "
+                    f"Give at most {WIDEST_WINDOW * between + 1:.0f}, or give window in eye distances."
                 )
 
     def stages(self) -> Stages:

@@ -7,7 +7,7 @@ from faceflow.engine.store import Block
 from faceflow.errors import ImageError
 from faceflow.faces.alignment import Face, mask
 from faceflow.recognizers.base import Recognizer
-from faceflow.studies.embedding import embed_each
+from faceflow.studies.embedding import compare, embed_each
 from faceflow.studies.enrolment import Enrolled
 from faceflow.studies.models import Model
 from faceflow.studies.sensitivity.offsets import ForcedErrors
@@ -42,10 +42,10 @@ def _ranks(recognizer: Recognizer, templates: Array, enrolled: Enrolled, start: 
     own = enrolled.between(start, stop)
     if own is None:
         return np.zeros(len(templates)), np.full(len(templates), np.nan)
-    mate = np.fmin.reduce(recognizer.distances(templates, own.templates), axis=1)
+    mate = np.fmin.reduce(compare(recognizer, templates, own.templates), axis=1)
     rank = np.ones(len(templates), np.int64)
     for pane in enrolled.panes():
-        closer = recognizer.distances(templates, pane.templates) <= mate[:, None]
+        closer = compare(recognizer, templates, pane.templates) <= mate[:, None]
         closer[:, pane.subjects == own.subjects[0]] = False
         firsts = np.flatnonzero(np.diff(pane.subjects, prepend=-1))
         if len(firsts) < len(pane.subjects):
