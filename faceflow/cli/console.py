@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from faceflow.studies.results import Results
 
 _LOG_EVERY = 10  # seconds between lines where there is no terminal
-_COLUMNS = ("recognizer", "eyes", "committee", "case", "probes", "failed", "rank1", "accuracy", "eer")
 _RATES = {"rank1": "rank 1", "accuracy": "accuracy", "eer": "EER"}
 
 
@@ -69,8 +68,10 @@ def _duration(seconds: float) -> str:
 
 
 def show_results(results: "Results") -> None:
+    from faceflow.studies.results import HEADLINE_COLUMNS
+
     summary, table = results.summary, results.table
-    if shown := [name for name in _COLUMNS if name in table]:
+    if shown := [name for name in HEADLINE_COLUMNS if name in table]:
         table = table[shown].astype(object)
         for name in set(shown) & _RATES.keys():
             table[name] = [f"{rate:.1%}" if isinstance(rate, float) and rate == rate else "-" for rate in table[name]]

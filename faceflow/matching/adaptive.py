@@ -147,7 +147,7 @@ class _Surface:
 
 
 @kernel
-def _condition(places: Array, factor: Array, variance: Array, pairs: Array, count: int, pair: int) -> None:
+def _condition(places: Array, factor: Array, variance: Array, pairs: Array, count: int, pair: int | np.int64) -> None:
     """Add one pair to those that will be known. The variances do not depend on what is found there."""
     row = factor[count]
     row[:] = 1
@@ -187,9 +187,11 @@ def _least_expected(rivals: Array, factor: Array, pairs: Array) -> Array:
 @kernel
 def _choose(places: Array, factor: Array, variance: Array, pairs: Array, count: int, room: Array) -> int:
     for _ in range(min(_ROUND, MOST_FACES - count)):
-        chance = np.where(variance > 1e-6, room / np.sqrt(np.maximum(variance, np.float32(1e-6))), -np.inf)
-        pair = int(np.argmax(chance))
-        if chance[pair] < -_UNLIKELY:
+        pair, best = np.int64(-1), -_UNLIKELY
+        for other in range(len(room)):
+            if variance[other] > 1e-6 and (chance := room[other] / np.sqrt(variance[other])) > best:
+                pair, best = np.int64(other), chance
+        if pair < 0:
             break
         _condition(places, factor, variance, pairs, count, pair)
         count += 1

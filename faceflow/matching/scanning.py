@@ -27,20 +27,26 @@ class Scan:
 def scan(distances: Array, weights: Array, centre: int, k: int) -> Scan:
     """`distances` is (perturbation, entry); `centre` is the unperturbed row."""
     distances = np.ascontiguousarray(distances, np.float32)
-    nearest, pair, weighted, sums = _down_columns(distances, weights)
+    rows, columns = distances.shape
+    nearest, pair, totals = np.full(columns, np.inf, np.float32), np.zeros(columns, np.int32), np.zeros((3, columns))
+    _down_columns(distances, weights, nearest, pair, *totals)
+    weighted, sound = totals[0], np.isfinite(totals[1])
+    sums = np.array([rows * sound.sum(), *totals[1:, sound].sum(1)])
+    votes, closest = ((np.full(size, -1, np.int32), np.full(size, np.inf, np.float32)) for size in (rows, k))
+    _along_rows(distances, *votes, *closest)
     nearest[(nearest == np.inf) & np.isnan(distances[centre])] = np.nan
     if (gaps := np.isnan(weighted) & ~np.isnan(nearest)).any():  # average the comparisons that were completed
         completed = ~np.isnan(distances[:, gaps])
         weighted[gaps] = weights @ np.where(completed, distances[:, gaps], 0) / (weights @ completed)
     standings = np.stack([distances[centre], nearest, weighted.astype(np.float32)])
-    return Scan(standings, pair, sums, *_along_rows(distances, k))
+    return Scan(standings, pair, sums, *votes, *closest)
 
 
 @kernel
-def _down_columns(distances: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+def _down_columns(
+    distances: Array, weights: Array, nearest: Array, pair: Array, weighted: Array, total: Array, squares: Array
+) -> None:
     rows, columns = distances.shape
-    nearest, pair = np.full(columns, np.inf, np.float32), np.zeros(columns, np.int32)
-    weighted, total, squares = np.zeros(columns), np.zeros(columns), np.zeros(columns)
     for row in range(rows):
         values, weight, index = distances[row], weights[row], np.int32(row)
         for column in range(columns):
@@ -52,29 +58,23 @@ def _down_columns(distances: Array, weights: Array) -> tuple[Array, Array, Array
             weighted[column] += weight * value
             total[column] += value
             squares[column] += value * value
-    sound = np.isfinite(total)
-    return nearest, pair, weighted, np.array([rows * sound.sum(), total[sound].sum(), squares[sound].sum()])
 
 
 @kernel
-def _along_rows(distances: Array, k: int) -> tuple[Array, Array, Array, Array]:
-    rows, columns = distances.shape
-    vote_column, vote_distance = np.full(rows, -1, np.int32), np.full(rows, np.inf, np.float32)
-    close_column, close_distance = np.full(k, -1, np.int32), np.full(k, np.inf, np.float32)
-    for row in range(rows):
+def _along_rows(distances: Array, votes: Array, vote_distances: Array, closest: Array, close_distances: Array) -> None:
+    last = len(closest) - 1
+    for row in range(len(distances)):
         values, best, limit = distances[row], np.float32(np.inf), np.float32(np.inf)
-        for column in range(columns):
+        for column in range(len(values)):
             value = values[column]
             if value <= limit:
                 if value < best:
-                    best, vote_column[row] = value, column
-                place = k
-                while place and (value, column) < (close_distance[place - 1], close_column[place - 1]):
-                    place -= 1
-                    if place + 1 < k:
-                        close_distance[place + 1], close_column[place + 1] = close_distance[place], close_column[place]
-                if place < k:
-                    close_distance[place], close_column[place] = value, column
-                limit = max(best, close_distance[k - 1])
-        vote_distance[row] = best
-    return vote_column, vote_distance, close_column, close_distance
+                    best, votes[row] = value, column
+                for place in range(last, -1, -1):  # an insertion sort, by distance and then column
+                    if value > close_distances[place] or (value == close_distances[place] and column >= closest[place]):
+                        break
+                    if place < last:
+                        close_distances[place + 1], closest[place + 1] = close_distances[place], closest[place]
+                    close_distances[place], closest[place] = value, column
+                limit = best if best > close_distances[last] else close_distances[last]
+        vote_distances[row] = best

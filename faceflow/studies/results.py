@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+HEADLINE_COLUMNS = ("recognizer", "eyes", "committee", "case", "probes", "failed", "rank1", "accuracy", "eer")
+
 
 @dataclass(frozen=True, repr=False)
 class Results:
@@ -80,8 +82,8 @@ class Results:
         return {name.removeprefix(folder + prefix): content for name, content in found.items()}
 
     def __repr__(self) -> str:
-        plain = self.table.loc[:, ~self.table.map(lambda cell: isinstance(cell, list | dict)).any()].iloc[:, :10]
-        return f"Results of {self.url}\n{plain.to_string(index=False)}"
+        shown = [name for name in HEADLINE_COLUMNS if name in self.table] or list(self.table.columns[:8])
+        return f"Results of {self.url}\n{self.table[shown].to_string(index=False)}"
 
     def _repr_html_(self) -> str:
         from pkgutil import resolve_name  # by name, since the report layer stands above this one
