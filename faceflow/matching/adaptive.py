@@ -189,8 +189,11 @@ def _choose(places: Array, factor: Array, variance: Array, pairs: Array, count: 
     for _ in range(min(_ROUND, MOST_FACES - count)):
         pair, best = np.int64(-1), -_UNLIKELY
         for other in range(len(room)):
-            if variance[other] > 1e-6 and (chance := room[other] / np.sqrt(variance[other])) > best:
-                pair, best = np.int64(other), chance
+            if variance[other] > 1e-6:
+                chance = room[other] / np.sqrt(variance[other])
+                if chance > best:
+                    pair = np.int64(other)
+                    best = chance
         if pair < 0:
             break
         _condition(places, factor, variance, pairs, count, pair)
