@@ -13,6 +13,8 @@ import xarray as xr
 from faceflow import evaluate
 from faceflow.datasets.importers import Options, import_set
 from faceflow.datasets.landmarks import read_landmarks, scheme_for, write_pts
+from faceflow.engine.maintenance import plan_erasure
+from faceflow.engine.store import Store
 from faceflow.errors import InputError
 from faceflow.experiment.file import load_experiment
 from faceflow.faces import regions
@@ -20,6 +22,7 @@ from faceflow.faces.alignment import CSU_CROP, Face
 from faceflow.studies.catalogue import study_for
 from faceflow.studies.components import protocol
 from tests.browser import chromium_page
+from tests.recognizers.networks import network
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PLUGINS = """
@@ -35,6 +38,10 @@ class Lopsided(Matcher):
 
     def score(self, probe, gallery):
         return -float(np.abs(probe - 0.9 * gallery).mean())
+
+class OneRow(Lopsided):
+    def distances(self, probes, gallery):
+        return np.zeros(len(gallery))
 """
 
 
@@ -226,6 +233,25 @@ def test_other_recognizers_see_blanked_crops_whatever_the_blocks(copy, store, cl
     assert "mine refused it" in Path(results.url, "cases.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(("landmarks", "hull"), [("fitted", "own"), ("marked", "mean")])
+def test_erasing_a_training_subject_reaches_the_regions_they_shaped(landmarks, hull, copy, tmp_path, client):
+    (tmp_path / "net.onnx").write_bytes(network())
+    fixed = {"name": "onnx", "model": str(tmp_path / "net.onnx"), "preset": "arcface"}
+    settings = experiment(copy.save(), landmarks, {"cases": [1], "hull": hull}, recognizers=[fixed], eyes="marked")
+    assert evaluate(settings, tmp_path / "out", client).table["eer"].notna().all()
+    subjects = copy.table["subject"].to_numpy(object)
+    teacher = subjects[protocol.divide("", subjects, copy.table["role"].to_numpy(), 0).teaching[0]]
+    removal = plan_erasure(Store(tmp_path / "out"), teacher)
+    shaped = {block for block in removal.inventory.files if block.startswith("cache/region")}
+    assert len(shaped) >= 6
+    assert shaped <= removal.folders.keys()
+
+
+def test_a_misspelt_group_is_found_before_any_work(small_set):
+    with pytest.raises(InputError, match="Did you mean 'eyebrows'"):
+        study_for(load_experiment(experiment(small_set, components={"regions": {"upper": ["eyebrow"]}})))
+
+
 def test_stored_arrays_open_with_xarray_and_fit_the_projection(small_set, tmp_path, client):
     results = evaluate(experiment(small_set), tmp_path, client)
     arrays, stimuli = (xr.open_zarr(f"{results.url}/{name}.zarr") for name in ("results", "stimuli"))
@@ -262,6 +288,11 @@ def test_bad_input_is_refused(copy, tmp_path, client, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(protocol, "MOST_DISTANCES", 3600)
         refused("36 test images.*at most 30")
+    (copy.folder / "faulty_plugins.py").write_text(PLUGINS)
+    refused("gave the shape", components={"cases": [1]}, recognizers=["faulty_plugins:OneRow"], folder=str(copy.folder))
+    for row in copy.tested:
+        copy.path(row, "landmarks").write_bytes(write_pts(np.random.default_rng(row).uniform(20, 150, (68, 2))))
+    refused(r"Only 0 of the 36 test images.*another scheme than the 58-point one")
     probes = copy.table.index[copy.table["role"] == "probe"]
     shutil.copy(copy.path(probes[0]), copy.path(probes[1]))
     refused("the same picture")

@@ -15,7 +15,7 @@ from faceflow.faces.alignment import UNPERTURBED, Face
 from faceflow.faces.regions import blank
 from faceflow.studies.components.faces import Faces, Layout
 from faceflow.studies.components.scoring import Scorer
-from faceflow.studies.embedding import embed_each
+from faceflow.studies.embedding import compare, embed_each
 from faceflow.studies.eyes import Eyes
 from faceflow.studies.images import Images
 from faceflow.studies.models import Model
@@ -67,7 +67,8 @@ class Blanked(Scorer):
         known = replace(images, landmarks=landmarks, landmark_counts=np.full(len(landmarks), landmarks.shape[1]))
         eyes = Eyes(faces.points, faces.failures, *np.zeros((2, len(faces.rows)), int))
         blanked = (_BlankedImages(**vars(known), layout=layout, case=case) for case in cases)
-        blocks = run.compute("train", [training_job(model, case, faces.rows, eyes) for case in blanked])
+        jobs = (training_job(model, case, faces.rows, eyes) for case in blanked)
+        blocks = run.compute("train", [replace(job, parents=[*job.parents, *layout.parents]) for job in jobs])
         return cls(layout, tuple(model.with_block(block) for block in blocks))
 
     @property
@@ -76,13 +77,13 @@ class Blanked(Scorer):
 
     @property
     def parents(self) -> Sequence[Block]:
-        return list(dict.fromkeys(block for model in self.models for block in model.blocks))
+        return [*self.layout.parents, *dict.fromkeys(block for model in self.models for block in model.blocks)]
 
     def embedding(self, images: Images, faces: Faces, cuts: Sequence[Array]) -> Call:
         return Call(self._embed, (images.shots(faces.rows, faces.points), faces.landmarks))
 
     def distances(self, case: int, probes: Array, gallery: Array) -> Array:
-        return np.asarray(self.models[case].open().distances(probes, gallery))
+        return compare(self.models[case].open(), probes, gallery)
 
     def _embed(self, shots: Shots, landmarks: Array) -> Arrays:
         arrays = {}

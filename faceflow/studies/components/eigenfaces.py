@@ -52,10 +52,10 @@ class Eigenfaces(Scorer):
     ) -> "Eigenfaces":
         method = fingerprint(layout, teaching.keys, held_out.keys, distance, components)
         subjects = {*teaching.subjects, *held_out.subjects}
-        jobs = [
-            Job(fingerprint(method, case), Call(learn, (cuts, *held_out.of_case(case), distance, components)), subjects)
-            for case, cuts in enumerate(teaching.cuts)
-        ]
+        calls = (
+            Call(learn, (cuts, *held_out.of_case(at), distance, components)) for at, cuts in enumerate(teaching.cuts)
+        )
+        jobs = [Job(fingerprint(method, case), call, subjects, layout.parents) for case, call in enumerate(calls)]
         models = tuple(run.compute("region-pca", jobs))
         return cls(distance, models, fingerprint(method, [model.content_digest() for model in models]))
 

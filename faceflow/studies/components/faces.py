@@ -9,9 +9,10 @@ from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
+from faceflow.engine.store import Block
 from faceflow.errors import ImageError
 from faceflow.faces import regions
-from faceflow.faces.alignment import as_complex
+from faceflow.faces.alignment import as_complex, as_points
 from faceflow.faces.regions import Region
 from faceflow.studies.images import Images
 from faceflow.studies.shots import Shots, as_reasons
@@ -57,10 +58,13 @@ class Layout:
     regions: tuple[Region, ...]
     mean_shape: Array | None
     standardise: bool
+    parents: tuple[Block, ...] = ()  # what other people's faces add to a hull: the appearance model, the mean shape
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(code_version(), [*map(astuple, self.regions)], self.mean_shape, self.standardise)
+        return fingerprint(
+            code_version(), [*map(astuple, self.regions)], self.mean_shape, self.standardise, self.parents
+        )
 
     @property
     def sizes(self) -> list[tuple[int, int]]:
@@ -100,6 +104,12 @@ def mean_shape(faces: Faces) -> Array:
     return typical
 
 
+def keep_mean_shape(run: Run, images: Images, faces: Faces, shape: Array) -> Block:
+    """A block that names the people in the mean `shape` of `faces`, so that erasing one reaches all it bounds."""
+    subjects, arrays = sorted({*images.subjects[faces.rows]}), {"shape": as_points(shape)}
+    return run.compute("mean-shape", [Job(fingerprint(arrays, subjects), Call(dict, (arrays,)), subjects)], True)[0]
+
+
 def cut_regions(run: Run, images: Images, layout: Layout, faces: Faces) -> tuple[Faces, list[Array]]:
     """The faces with any new failures, and for each case (faces, pixels) float16: NaN outside a hull or if failed."""
     places = faces.usable
@@ -108,7 +118,7 @@ def cut_regions(run: Run, images: Images, layout: Layout, faces: Faces) -> tuple
     def job(key: str, part: Array) -> Job:
         some = usable.take(part)
         call = Call(_cut, (layout, images.shots(some.rows, some.points), some.landmarks))
-        return Job(key, call, images.subjects[some.rows].tolist())
+        return Job(key, call, images.subjects[some.rows].tolist(), layout.parents)
 
     found = run.per_item("regions", layout.fingerprint, usable.keys(images), job, (128, 1024))
     cuts = np.full((len(faces.rows), found["cuts"].shape[1]), np.nan, np.float16)

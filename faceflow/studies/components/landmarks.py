@@ -1,5 +1,7 @@
 """Where each face's landmarks come from: its marks, or an appearance model trained and fitted on the workers."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -7,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from faceflow.arrays import Array, Arrays
-from faceflow.datasets.landmarks import Scheme
+from faceflow.datasets.landmarks import Scheme, read_landmarks
 from faceflow.engine.blocks import partition
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.engine.store import Block, DamagedBlockError
+from faceflow.errors import InputError
 from faceflow.faces.aam import portrait, training
 from faceflow.faces.aam.model import AAM
 from faceflow.faces.alignment import eye_distance
@@ -32,12 +35,22 @@ class Fits:
     likeness: Array
 
 
+def likely_points(urls: Sequence[str]) -> int:
+    """The number of points on which a few of the landmark files agree, or 0. Only a run reads them all."""
+    with suppress(InputError, OSError):
+        counts = {len(read_landmarks(url, (1, 1))) for url in urls[:: len(urls) // 5 + 1]}
+        return counts.pop() if len(counts) == 1 else 0
+    return 0
+
+
 def marked(images: Images, scheme: Scheme, rows: Array, eyes: Eyes) -> Faces:
     """`eyes` are the marked ones of `rows`."""
     counts, landmarks = images.landmark_counts[rows], np.full((len(rows), scheme.points, 2), np.nan)
     if (right := counts == scheme.points).any():
         landmarks[right] = images.landmarks[rows[right], : scheme.points]
-    lacking = np.where(counts == 0, b"no landmarks", np.where(right, b"", b"landmarks of another scheme"))
+    lacking = np.where(
+        counts == 0, b"no landmarks", f"landmarks of another scheme than the {scheme.points}-point one".encode()
+    )
     faces = Faces(rows, eyes.points, landmarks, images.failures[rows])
     return faces.failing(np.arange(len(rows)), np.where(right, eyes.failures, lacking))
 

@@ -10,6 +10,7 @@ from faceflow.arrays import Array, Arrays
 from faceflow.datasets.landmarks import scheme_for
 from faceflow.engine.documents import documents
 from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.store import Block
 from faceflow.errors import ImageError, InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.faces import regions
@@ -19,7 +20,7 @@ from faceflow.studies.components import landmarks, pictures, scoring
 from faceflow.studies.components.aggregation import aggregate
 from faceflow.studies.components.blanking import Blanked
 from faceflow.studies.components.eigenfaces import Eigenfaces, Sample
-from faceflow.studies.components.faces import Faces, Layout, cut_regions, mean_shape
+from faceflow.studies.components.faces import Faces, Layout, cut_regions, keep_mean_shape, mean_shape
 from faceflow.studies.components.projection import project
 from faceflow.studies.components.protocol import MOST_HELD_OUT_IMAGES, check_test_set, divide, some_subjects
 from faceflow.studies.estimate import Estimate
@@ -48,6 +49,15 @@ class ComponentsStudy(Study):
                 f"{url} gives its training images no landmarks. Add a landmarks column (`faceflow import muct` and "
                 '`imm` write one), or name an earlier run\'s model under [components]: model = "aam.npz".'
             )
+        marks = self.manifest.table["landmarks"][has_marks & (self.roles == "train")].tolist()
+        if points := len(self._saved["mean"]) if self._saved else landmarks.likely_points(marks):
+            self._define_regions(points)  # so that `faceflow check` finds a misspelt group
+
+    def _define_regions(self, points: int) -> None:
+        self.scheme = scheme_for(points, self.settings.groups)
+        self._regions = [regions.define(self.scheme, case, *regions.CASES[case]) for case in self.settings.cases]
+        for name, region in self.settings.regions.items():
+            self._regions.append(regions.define(self.scheme, name, region.groups, region.size))
 
     @property
     def trains(self) -> bool:
@@ -85,11 +95,8 @@ class ComponentsStudy(Study):
         counts = self.images.landmark_counts[self.roles == "train"]
         if not self._saved and not counts.any():
             raise InputError(f"No training image with landmarks in {self.manifest.url} can be read. Check the images.")
-        points = len(self._saved["mean"]) if self._saved else int(np.bincount(counts[counts > 0]).argmax())
-        self.scheme = scheme_for(points, self.settings.groups)
-        self._regions = [regions.define(self.scheme, case, *regions.CASES[case]) for case in self.settings.cases]
-        for name, region in self.settings.regions.items():
-            self._regions.append(regions.define(self.scheme, name, region.groups, region.size))
+        if not self._saved:
+            self._define_regions(int(np.bincount(counts[counts > 0]).argmax()))
         self._marked = self._marks_of(np.concatenate(self.protocol))
         self._to_fit = np.arange(0)
         if self.settings.landmarks != MARKED:
@@ -107,6 +114,7 @@ class ComponentsStudy(Study):
     def fit(self) -> None:
         """Sets `_located`: the teaching, held-out and test faces, in that order."""
         self._located, self._fits = self._marked, None
+        self._fitted_by: list[Block] = []
         self.findings.summary["landmark_error"] = None
         if self.settings.landmarks == MARKED:
             return
@@ -117,6 +125,7 @@ class ComponentsStudy(Study):
             model = landmarks.train_model(self.run, self.images, training.take(training.usable), self.experiment.seed)
             self.findings.files["aam.npz"] = files.to_bytes(model.read())
         fits = landmarks.fit(self.run, self.images, self.scheme, model, self._marked.rows[self._to_fit], self._eyes)
+        self._fitted_by = [model]
         source = np.arange(len(self._marked.rows))
         source[self._to_fit] = len(source) + np.arange(len(self._to_fit))
         self._located = Faces.join([self._marked, fits.faces]).take(source)
@@ -135,16 +144,19 @@ class ComponentsStudy(Study):
         places = np.split(np.arange(len(self._located.rows)), np.cumsum([*map(len, self.protocol)])[:-1])
         teaching = self._located.take(places[0])
         self._require(teaching, "training images", pairs=False)
-        mean = mean_shape(teaching.take(teaching.usable))
+        teaching = teaching.take(teaching.usable)
+        mean, shared = mean_shape(teaching), self.settings.hull == "mean"
         try:
             sized = tuple(replace(region, size=region.size_for(mean)) for region in self._regions)
         except ImageError as error:
             raise InputError(f"The training images of {self.manifest.url} have {error}. Mark it.") from None
-        self.layout = Layout(sized, mean if self.settings.hull == "mean" else None, self.settings.standardise)
+        parents = self._fitted_by + ([keep_mean_shape(self.run, self.images, teaching, mean)] if shared else [])
+        self.layout = Layout(sized, mean if shared else None, self.settings.standardise, tuple(parents))
         self.faces, cuts = cut_regions(self.run, self.images, self.layout, self._located)
         self._sets = [(self.faces.take(part), [cut[part] for cut in cuts]) for part in places]
         self._require(self._sets[0][0], "training images", pairs=False)
         self._require(self._sets[1][0], "held-out training images", pairs=True)
+        self._require(self._sets[2][0], "test images", pairs=True)
 
     def _require(self, faces: Faces, role: str, pairs: bool) -> None:
         images = np.unique(self.images.subjects[faces.rows[faces.usable]], return_counts=True)[1]
@@ -152,7 +164,7 @@ class ComponentsStudy(Study):
             reasons = "; ".join(sorted({reason.decode() for reason in faces.failures} - {""}))
             raise InputError(
                 f"Only {images.sum()} of the {len(faces.rows)} {role} of {self.manifest.url} can be used ({reasons}), "
-                "which is too few. Mend them, or give more subjects the role train."
+                "which is too few. Mend them, or add more such subjects."
             )
 
     def train(self) -> None:
@@ -196,7 +208,7 @@ class ComponentsStudy(Study):
         test = self._sets[2][0]
         blanked = {label: own.models[0] for label, own in self.scorers.items() if isinstance(own, Blanked)}
         jobs = [pictures.fits_job(self.images, *self._fits)] if self._fits else []
-        jobs += [pictures.regions_job(self.images, test, self.layout, blanked)] if len(test.usable) else []
+        jobs.append(pictures.regions_job(self.images, test, self.layout, blanked))
         self.findings.cases = [*documents(self.run, "cases", jobs), self._failures()]
 
     def _failures(self) -> CaseSection:
