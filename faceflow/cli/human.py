@@ -115,7 +115,9 @@ def report(
     from faceflow.human.run import find_run
 
     written = write_report(find_run(url, name), name, answers or [], out)
-    print(*written.finding, f"Report: {written.url}/report.html", f"Answers: {written.url}/answers.csv", sep="\n")
+    print(*written.finding, sep="\n")
+    if written.url:
+        print(f"Report: {written.url}/report.html\nAnswers: {written.url}/answers.csv")
 
 
 def withdraw(

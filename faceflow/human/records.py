@@ -43,7 +43,7 @@ class Records:
     def has(self, name: str) -> bool:
         try:
             self._files.cat_file(self._path(name))  # `exists` would take an outage for a missing record
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return False
         return True
 

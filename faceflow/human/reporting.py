@@ -11,7 +11,7 @@ from faceflow.human.analysis import analyse
 from faceflow.human.answer_files import read_answers
 from faceflow.human.answers import answers_csv, served_answers
 from faceflow.human.records import Records
-from faceflow.human.run import ComponentsRun
+from faceflow.human.run import ComponentsRun, studies_in
 from faceflow.human.study import FORMAT, Study
 from faceflow.locations import resolve, write_bytes
 from faceflow.report import build
@@ -21,7 +21,8 @@ _OF_THE_RUN = ("run", "synthetic", "sample", "inputs")
 
 @dataclass(frozen=True)
 class Report:
-    url: str
+    url: str | None
+    """None where nothing was written."""
     summary: dict[str, Any]
     finding: Sequence[str]
     """The notices and the finding, as the page gives them."""
@@ -32,6 +33,9 @@ def write_report(run: ComponentsRun, name: str, files: Sequence[str] = (), out: 
     files = [resolve(file) for file in files]
     folder = resolve(out).rstrip("/") if out else f"{run.study_url(name)}/{'imported' if files else 'report'}"
     study = None if files else Study.find(run, name)
+    if not files and not study and (others := studies_in(run.store_url)):
+        known = ", ".join(f"{other!r} on run {its_run}" for its_run, other in others)
+        raise InputError(f"{run.url} has no study named {name!r}. Check the URL and --name. The store has: {known}.")
     _refuse_to_overwrite(folder, files)
     answers = read_answers(files, run) if files else served_answers(study)
     height, width = run.stimulus_shape
@@ -49,6 +53,9 @@ def write_report(run: ComponentsRun, name: str, files: Sequence[str] = (), out: 
     if study:
         summary["counts"] |= {"invited": study.invited, "withdrawn": study.invited - len(study.participants)}
     page = build.page_of(summary)
+    finding = [*page.notices, *page.finding]
+    if not (study or files or out):  # a folder in human/ would make `prune` keep the run
+        return Report(None, summary, finding)
     written = {"summary.json": json.dumps(summary, allow_nan=False, indent=1).encode()} | build.files(page)
     try:
         for stale in ("figures", "tables"):  # of answers that have since been withdrawn
@@ -57,7 +64,7 @@ def write_report(run: ComponentsRun, name: str, files: Sequence[str] = (), out: 
             write_bytes(f"{folder}/{path}", content)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error}. Close its files, or give another --out.") from None
-    return Report(folder, summary, [*page.notices, *page.finding])
+    return Report(folder, summary, finding)
 
 
 def _refuse_to_overwrite(folder: str, files: Sequence[str]) -> None:

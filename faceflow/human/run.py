@@ -90,9 +90,15 @@ def find_run(url: str, name: str) -> ComponentsRun:
     return ComponentsRun(results)
 
 
-def _run_of_study(store_url: str, name: str) -> str | None:
+def studies_in(store_url: str) -> list[tuple[str, str]]:
+    """The run and name of each study that has begun."""
     studies = Records(f"{store_url}/human")
-    runs = [run for run in studies.entries() if studies.has(f"{run}/{name}/study")]
+    folders = [(run, name) for run in studies.entries() for name in studies.entries(run)]
+    return [(run, name) for run, name in folders if studies.has(f"{run}/{name}/study")]
+
+
+def _run_of_study(store_url: str, name: str) -> str | None:
+    runs = [run for run, its_name in studies_in(store_url) if its_name == name]
     if len(runs) > 1:
         choices = ", ".join(f"{store_url}/runs/{run}" for run in runs)
         raise InputError(f"{store_url} holds a study named {name!r} on each of several runs. Give one of: {choices}.")

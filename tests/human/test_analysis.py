@@ -160,7 +160,9 @@ def test_served_answers_are_judged_on_finished_cases_and_survive_a_round_trip(ru
 def test_without_answers_the_report_says_so(store, run, tmp_path):
     result = faceflow("human", "report", store)
     assert (result.returncode, "There are no answers" in result.stdout) == (0, True)
-    folder = store / "human/r1/main/report"
+    assert not (store / "human").exists()  # or prune would keep the run
+    folder = tmp_path / "empty"
+    write_report(run, "main", out=str(folder))
     assert "There are no answers" in (folder / "report.html").read_text(encoding="utf-8")
     assert json.loads((folder / "summary.json").read_text())["people"] == []
     assert sorted(file.name for file in folder.iterdir()) == ["answers.csv", "report.html", "summary.json"]
@@ -170,6 +172,9 @@ def test_without_answers_the_report_says_so(store, run, tmp_path):
     study.invite(numbered_roster(1))
     take_part(study, study.participants[0], 10, np.random.default_rng(0))
     assert "nobody has finished a case" in write_report(run, "main").finding[1]
+    (store / "human/notes.txt").touch()
+    with pytest.raises(InputError, match=r"no study named 'mian'.*has: 'main' on run r1\."):
+        write_report(run, "mian")
 
 
 def test_a_file_as_people_type_it_and_a_pair_on_which_the_computer_failed(tmp_path):
