@@ -69,7 +69,8 @@ def plan_erasure(store: Store, subject: str) -> Removal:
     _refuse_if_busy(store)
     inventory, tag = take_inventory(store), subject_tag(subject)
     records, provenance = inventory.records, inventory.provenance
-    derived = inventory.with_descendants(path for path, record in records.items() if tag in record["subjects"])
+    own = {path for path, record in records.items() if tag in record["subjects"]}
+    derived = inventory.with_descendants(own)
     runs = {run for run, its in provenance.items() if tag in its["subjects"] or derived.intersection(its["blocks"])}
     removal = Removal(inventory)
     if not derived and not runs:
@@ -86,8 +87,9 @@ def plan_erasure(store: Store, subject: str) -> Removal:
                 removal.folders[answers] = "participants' answers, which cannot be computed again"
     in_use = {block for run, its in provenance.items() if run not in runs for block in its["blocks"]}
     doubtful |= {block for kind in _DRAWN_FROM_RESULTS for block in inventory.below(f"cache/{kind}")} - in_use
-    removal.folders |= dict.fromkeys(sorted(doubtful), "origin unknown")
-    removal.folders |= dict.fromkeys(sorted(derived), "derived from the subject")
+    removal.folders |= dict.fromkeys(sorted(doubtful - derived), "origin unknown")
+    # The person's own blocks go last: while one is left, an erasure that was interrupted can be repeated.
+    removal.folders |= dict.fromkeys([*sorted(derived - own), *sorted(own)], "derived from the subject")
     return removal
 
 

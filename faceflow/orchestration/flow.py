@@ -26,6 +26,9 @@ FLOW_NAME = "faceflow"
 RETRIES = 3
 RETRY_DELAY = 10.0
 
+# Prefect sends every library's log to the terminal, and Dask's reports each connection.
+logging.getLogger("distributed").setLevel(logging.WARNING)
+
 
 @flow(name=FLOW_NAME, persist_result=False)
 def evaluate_flow(

@@ -5,14 +5,16 @@ import sys
 import textwrap
 import urllib.request
 from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 import pytest
 from distributed import Client, Security
 from pydantic import ValidationError
 
+import faceflow
 from faceflow import InputError
-from faceflow.engine.cluster import ClusterError, connect, prepare, recording_performance
+from faceflow.engine.cluster import ClusterError, connect, prepare
 from faceflow.experiment.cluster import Cluster
 from tests.browser import chromium_page
 from tests.service import processes
@@ -108,11 +110,11 @@ def test_the_dashboard_loads_and_moves_when_its_port_is_taken(local):
         assert urllib.request.urlopen(client.dashboard_link.replace("status", "workers")).status == 200
 
 
-def test_the_performance_report_shows_the_tasks_and_needs_no_network(local):
-    with recording_performance(local) as report:
-        local.submit(sum, [1, 2], key="recorded_task-1").result()
-        page = report().decode()
-    assert "recorded_task" in page
+def test_the_performance_report_is_saved_with_the_run_and_needs_no_network(local, experiment, store):
+    settings = faceflow.load_experiment(experiment).model_copy(update={"cluster": Cluster(performance_report=True)})
+    page = Path(faceflow.evaluate(settings, store, local).url, "dask-performance.html").read_text()
+    assert "train_part" in page
+    assert ".jpg" not in page.split("</head>")[1]
     assert not re.search(r"<script[^>]* src=", page)
 
 

@@ -1,6 +1,7 @@
 """After kill -9 of any part, the same command gives an undisturbed run's values and reuses the finished blocks."""
 
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -90,3 +91,17 @@ def test_every_worker_killed_and_a_new_one_joining_then_the_scheduler_killed(exp
     with separate_cluster(tmp_path / "again", 1, cluster.port), running(command, tmp_path) as process:
         assert process.wait(300) == 0
     assert stage(assert_same_values(second, undisturbed), "match")["reused"] >= finished == 2
+
+
+def test_a_worker_with_other_code_that_joins_in_mid_run_stores_nothing(experiment, store, tmp_path, monkeypatch):
+    other = shutil.copytree(Path(faceflow.__file__).parent, tmp_path / "other/faceflow")
+    (other / "newer.py").touch()
+    with separate_cluster(tmp_path, workers=1) as cluster:
+        command = [*FACEFLOW, *run_command(experiment, store, cluster)]
+        with holding(cluster.client, tmp_path) as held, running(command, tmp_path) as process:
+            os.kill(held(), signal.SIGKILL)
+            monkeypatch.setenv("PYTHONPATH", str(other.parent))
+            cluster.add_worker()
+            assert process.wait(300) == 2
+            assert "differs from this client: faceflow's code" in process.output()
+    assert finished_blocks(store, "match") == 2
