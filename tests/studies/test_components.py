@@ -17,10 +17,11 @@ from faceflow.engine.maintenance import plan_erasure
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
 from faceflow.experiment.file import load_experiment
+from faceflow.experiment.statistics import Statistics
 from faceflow.faces import regions
 from faceflow.faces.alignment import CSU_CROP, Face
 from faceflow.studies.catalogue import study_for
-from faceflow.studies.components import protocol
+from faceflow.studies.components import protocol, rates
 from tests.browser import chromium_page
 from tests.recognizers.networks import network
 
@@ -139,6 +140,18 @@ def test_agrees_with_a_plain_script(marked, small_set):
     assert row["eer_interval"][0] < row["eer"] < row["eer_interval"][1]
     change = marked.summary["case_differences"][0]
     assert change["value"] == pytest.approx(row["eer"] - marked.summary["components"][0]["eer"])
+
+
+def test_differences_are_those_of_the_stored_distances(marked):
+    subjects = np.unique(marked.arrays["subject"].values, return_inverse=True)[1]
+    bootstrap, cases = rates.bootstrap_of(subjects, Statistics(), 0), marked.arrays.isel(recognizer=0)
+    first, second = (
+        rates.resampled(cases["distance"].values[at], subjects, bootstrap, np.nextafter(threshold, 0))[1]
+        for at, threshold in enumerate(cases["threshold"].values[:2])
+    )
+    for row in marked.summary["case_differences"][:2]:
+        expected = bootstrap.difference(first[row["rate"]], second[row["rate"]])
+        assert [row["p_value"], *row["interval"]] == pytest.approx([expected.p_value, *expected.interval])
 
 
 def test_test_images_choose_nothing_and_a_rerun_reuses_the_rest(marked, copy, small_set, store, client):

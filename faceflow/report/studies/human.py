@@ -260,7 +260,7 @@ def _method(summary: Summary) -> Iterator[str]:
     else:
         matched = listed(settings["match"])
         yield (
-            f"{counts['started']:,} of {counts['invited']:,} invited took part. Each judged "
+            f"{counts['started']:,} of {counts['invited']:,} invited began. Each was to judge "
             f"{counted(settings['pairs'], 'pair')} a case, half of them of one person, with {settings['seconds']:g} s "
             f"to answer, after {settings['practice']} for practice. The faces were the computer's grey regions before "
             f"mean subtraction, in frames of {size['width']} \N{MULTIPLICATION SIGN} {size['height']} pixels. The "

@@ -32,13 +32,18 @@ def measure(
     last_accepted = np.float32(chosen.threshold if chosen else np.nan)
     distance, subjects = _matrix(test[0], case), test[1]
     pairs, estimates = resampled(distance, subjects, bootstrap_of(subjects, settings, seed), float(last_accepted))
-    return {
+    measured = {
         "roc": np.array(pairs.scores.roc()),
         "threshold": np.nextafter(np.array(last_accepted), np.float32(np.inf))[None],  # accept below
         "held_out_eer": np.array(chosen.error if chosen else np.nan),
         "pairs": np.array([len(pairs.scores.genuine), pairs.scores.impostors]),
         "failed": np.asarray(np.isnan(distance).all(axis=1)),
-    } | {name: np.array([np.full_like(e.draws, e.value), e.draws, e.unseen]) for name, e in estimates.items()}
+    }
+    for name, estimate in estimates.items():
+        measured[name] = np.array([np.full_like(estimate.draws, estimate.value), estimate.draws, estimate.unseen])
+        if estimate.by_subject is not None:
+            measured[f"{name}_by_subject"] = estimate.by_subject
+    return measured
 
 
 def resampled(
@@ -51,7 +56,8 @@ def resampled(
         return pairs, {"eer": eer} if eer else {}
     exact = np.full_like(fnmr.draws, pairs.scores.fmr(last_accepted))
     fmr = pairs.fmr(last_accepted) or Estimate(float(exact[0]), exact, 0 * exact)  # binned impostors are not resampled
-    accuracy = Estimate(1 - (fmr.value + fnmr.value) / 2, 1 - (fmr.draws + fnmr.draws) / 2, fnmr.unseen)
+    # A subject's FNMR moves twice as far as the accuracy that it gives, which leaves room for their false matches.
+    accuracy = fnmr._replace(value=1 - (fmr.value + fnmr.value) / 2, draws=1 - (fmr.draws + fnmr.draws) / 2)
     return pairs, {"eer": eer, "accuracy": accuracy, "fmr": fmr, "fnmr": fnmr}
 
 
@@ -76,7 +82,10 @@ def _comparisons(distance: Array, subjects: Array, bootstrap: Bootstrap, thresho
 
 
 def _estimate(measured: Arrays, rate: str) -> Estimate | None:
-    return Estimate(float(measured[rate][0, 0]), *measured[rate][1:]) if rate in measured else None
+    if rate not in measured:
+        return None
+    values, draws, unseen = measured[rate]
+    return Estimate(float(values[0]), draws, unseen, by_subject=measured.get(f"{rate}_by_subject"))
 
 
 def number(value: Array) -> float | None:
