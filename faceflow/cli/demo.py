@@ -8,12 +8,13 @@ import typer
 from faceflow.errors import InputError
 
 FACES = "synthetic-faces"
-SUBJECTS, TRAINING_SUBJECTS, SITTINGS = 100, 60, 3
+SUBJECTS, TRAINING_SUBJECTS, SITTINGS = 110, 60, 3
 SIZE = (120, 160)  # small enough for the cascades' errors to matter, as they do on real faces
+DISPLACED = 0.06  # eye distances: a poor detector's error, within the grid's reach
 EXPERIMENTS = {  # the last is the main job, so it is the one that latest.json shows
     "components": "",
     "sensitivity": 'recognizers = ["pca", "lda"]\n',
-    "perturbation": 'recognizers = ["pca"]\neyes = ["marked", "detected"]\n',
+    "perturbation": 'recognizers = ["pca"]\neyes = ["marked", "displaced", "detected"]\n',
 }
 
 
@@ -48,7 +49,11 @@ def demo(
                 )
             show_results(results)
             runs[study] = results.url
-    print("\nThe faces are synthetic, so these rates say nothing about real people. Open the reports in a browser:")
+    print(
+        f"\nThe marked eyes are exact. The displaced ones are moved by {DISPLACED:.0%} of the eye distance on purpose, "
+        "and the detected ones are Adaboost's."
+    )
+    print("The faces are synthetic, so these rates say nothing about real people. Open the reports in a browser:")
     for study, url in reversed(runs.items()):
         print(f"  {study:<13} {url}/report.html")
 
@@ -74,7 +79,7 @@ def _write_inputs(folder: str) -> dict[str, str]:
             return locations.read_bytes(f"{folder}/{name}")
         return None
 
-    for name, content in files(SUBJECTS, SITTINGS, size=SIZE, train=TRAINING_SUBJECTS):
+    for name, content in files(SUBJECTS, SITTINGS, size=SIZE, train=TRAINING_SUBJECTS, displaced=DISPLACED):
         if stored(name) != content:
             locations.write_bytes(f"{folder}/{name}", content)
     for study, settings in EXPERIMENTS.items():

@@ -40,10 +40,11 @@ def test_every_study_runs_as_a_flow_and_its_report_is_named_last(first):
 def test_the_latest_run_is_the_main_job_in_which_perturbation_rescues_probes(first):
     results = open_results(first[0] / "faceflow-demo")
     assert results.summary["study"] == "perturbation"
-    assert {(row["eyes"], row["failed"]) for row in results.summary["results"]} == {("marked", 0), ("detected", 0)}
-    single, nearest = results.arrays["rank"].sel(recognizer="pca", eyes="detected", committee=["single", "nearest"])
-    assert (single == 1).mean() > 0.5
-    assert ((single > 1) & (nearest == 1)).any()
+    assert not results.table.failed.any()
+    rank1 = results.table.set_index(["eyes", "committee"]).rank1
+    assert rank1["detected", "single"] > 0.5
+    assert rank1["displaced", "single"] + 0.1 < min(rank1["marked", "single"], rank1["displaced", "nearest"])
+    assert "moved by 6% of the eye distance on purpose" in first[1]
 
 
 def test_a_second_demo_computes_nothing_and_keeps_edited_experiments(first):

@@ -85,3 +85,11 @@ def test_no_two_sittings_look_like_one_picture_saved_again():
 def test_impossible_sets_are_refused(tmp_path, options):
     with pytest.raises(ValueError, match="at least"):
         generate(tmp_path, **options)
+
+
+def test_displaced_eyes_are_off_by_the_stated_distance_in_every_direction(tmp_path):
+    sources = read_manifest(str(generate(tmp_path, subjects=20, size=(36, 48), displaced=0.06))).sources
+    marks = sources["marked"][:, :2]
+    moves = (sources["displaced"][:, :2] - marks) / np.linalg.norm(marks[:, 1] - marks[:, 0], axis=1)[:, None, None]
+    np.testing.assert_allclose(np.linalg.norm(moves, axis=2), 0.06, atol=1e-4)
+    assert np.abs(moves.mean(0)).max() < 0.02
