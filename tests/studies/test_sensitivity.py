@@ -215,6 +215,14 @@ def test_the_report_states_the_finding_and_names_nobody(study):
         assert expected in text
 
 
+def test_the_report_has_a_trend_and_says_when_no_step_was_tolerated(study):
+    study(["pca"])
+    results = study(["pca"], sensitivity={"step": 0.04, "stride": 8, "tolerance": 0.01})
+    assert results.summary["sensitivity"]["rows"][0]["tolerated"]["any"]["error"] == 0
+    assert "Even the first step, 4\N{NO-BREAK SPACE}%" in Path(results.url, "report.html").read_text("utf-8")
+    assert Path(results.url, "figures/trend.svg").exists()
+
+
 def test_every_kind_of_error_moves_each_eye_by_its_size():
     errors = ForcedErrors.plan(0.02, 1)
     offsets = errors.in_pixels(np.array([(10.0, 20.0), (70.0, 100.0)]))

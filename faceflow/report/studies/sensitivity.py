@@ -7,6 +7,8 @@ import numpy as np
 from faceflow.report import wording
 from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
+from faceflow.report.perturbation import trend
+from faceflow.report.perturbation.rows import Rows
 from faceflow.report.tables import Cell, Column, Estimate, Table
 from faceflow.studies.sensitivity.offsets import CURVES, MAPS, REACH, angle_of, scale_of
 
@@ -35,6 +37,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("Maps", [_maps(study, number, *named) for number, named in enumerate(rows.items(), 1)]),
         Section("Shift, scale and rotation", [_curves(study, rows, intervals), _curve_table(study, rows)]),
         Section("Distance to the mate", [_distances(study, rows)]),
+        trend.section(Rows(summary), history),
     ]
     ideal = "Ideal data. The probes are the gallery images themselves, so the rates show the eye error's effect alone."
     return Page("Sensitivity to eye errors", list(_finding(study, rows)), sections, notices=[ideal] * study["ideal"])
@@ -69,6 +72,11 @@ def _finding(study: Summary, rows: dict[str, Summary]) -> Iterator[str]:
                 f" With each eye off by {_share(errors[_HALFWAY[1]])} of the eye distance, {worst} leaves as little as "
                 f"{wording.percent(left[worst])} and {mildest} {wording.percent(left[mildest])}."
             )
+        if (tolerated := row["tolerated"]["any"]) and not tolerated["error"]:
+            text += (
+                f" Even the first step, {_share(errors[REACH + 1])}, can cost too much, so the tolerated error is "
+                "interpolated; a smaller step under [sensitivity] would measure it."
+            )
         if row["failed"] or row["gallery_failed"]:
             text += (
                 f" {wording.counted(row['failed'], 'probe')} and "
@@ -90,7 +98,7 @@ def _result_table(rows: dict[str, Summary], intervals: str) -> Table:
         Column("Rank 1", "rate"),
         Column("Tolerated error", "rate"),
         Column("In pixels", "number", 1),
-        Column("Largest measured", "rate"),
+        Column("Last tolerated step", "rate"),
     ]
     cells: list[list[Cell]] = []
     for row in rows.values():
