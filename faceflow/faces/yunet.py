@@ -23,7 +23,9 @@ class YuNet(Locator):
     version = cv2.__version__
 
     def __init__(self, model: str, confidence: float = 0.8) -> None:
-        if isinstance(confidence, str) or not 0 < confidence < 1:
+        if not model:
+            raise ValueError("model must be the path or URL of an ONNX file.")
+        if not isinstance(confidence, float) or not 0 < confidence < 1:
             raise ValueError("confidence must be a number between 0 and 1.")
         self.model, self.confidence = model, confidence
 

@@ -1,6 +1,7 @@
 """Face embeddings from an ONNX file."""
 
 from collections.abc import Mapping, Sequence
+from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from faceflow.recognizers.base import Recognizer
 from faceflow.recognizers.distances import euclidean
 from faceflow.recognizers.options import number, one_of, whole_number
 
+_RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 _FIVE_POINTS = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
 PRESETS: dict[str, dict[str, Any]] = {
     # InsightFace's utils/face_align.py and model_zoo/arcface_onnx.py
@@ -26,6 +28,7 @@ class OnnxModel(Recognizer):
 
     file_options = ("model",)
     points = 5
+    version = " ".join(found.version for name in _RUNTIMES for found in distributions(name=name))
 
     def __init__(
         self,
@@ -42,6 +45,8 @@ class OnnxModel(Recognizer):
         providers: str | Sequence[str | Mapping[str, Any]] = "CPUExecutionProvider",
         batch: int = 16,
     ) -> None:
+        if not model:
+            raise ValueError("model must be the path or URL of an ONNX file.")
         given = {"size": size, "template": template, "channels": channels, "mean": mean, "std": std}
         chosen = {} if preset is None else PRESETS[one_of("preset", preset, PRESETS)].copy()
         chosen |= {key: value for key, value in given.items() if value is not None}

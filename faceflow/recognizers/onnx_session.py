@@ -33,7 +33,7 @@ class Network:
         if output is None and len(outputs) > 1:
             raise self._error(f"has the outputs {', '.join(outputs)}. Name the embedding with the option 'output'.")
         if output is not None and output not in outputs:
-            raise self._error(f"has no output {output!r}. {suggestion(output, outputs)}")
+            raise self._error(f"has no output {output!r}. {suggestion(str(output), outputs)}")
         self._input, self._output = inputs[0].name, output or outputs[0]
         self.dtype = np.dtype(_TYPES[inputs[0].type])
         sizes = [size if isinstance(size, int) and size > 0 else None for size in inputs[0].shape]

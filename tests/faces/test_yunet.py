@@ -89,10 +89,15 @@ def test_a_file_that_is_no_yunet_model_is_named(content):
         loaded(content)
 
 
-@pytest.mark.parametrize("confidence", [0, 1, "high"])
+@pytest.mark.parametrize("confidence", [0, 1.0, "high", [0.5]])
 def test_confidence_is_checked(confidence):
     with pytest.raises(ValueError, match="between 0 and 1"):
         YuNet("squares.onnx", confidence)
+
+
+def test_the_model_must_be_named():
+    with pytest.raises(InputError, match="model must be the path"):
+        plugins.create("locator", "yunet", {"model": ""})
 
 
 def test_a_run_uses_the_model_file_and_notices_when_it_is_replaced(client, tmp_path):

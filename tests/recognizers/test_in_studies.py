@@ -91,6 +91,7 @@ def test_a_model_counts_by_its_content(run, tmp_path):
     [
         ({"providers": ["CANNExecutionProvider"]}, "execution provider 'CANNExecutionProvider'"),
         ({"model": "own_recognizers.py"}, "not an ONNX model"),
+        ({"model": ""}, "model must be the path"),
         ({"model": "absent.onnx"}, r"absent\.onnx"),
     ],
 )

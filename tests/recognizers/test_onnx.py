@@ -174,6 +174,7 @@ def test_a_model_that_gives_nan_is_refused():
         ({"mean": [1, 2]}, "each channel"),
         ({"channels": "gray"}, "Did you mean 'grey'"),
         ({"providers": []}, "providers must"),
+        ({"output": 0}, "has no output 0"),
         ({"batch": 0}, "batch must"),
         ({"distance": "dot"}, "unknown distance"),
     ],
@@ -181,3 +182,7 @@ def test_a_model_that_gives_nan_is_refused():
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         loaded(**options)
+
+
+def test_another_runtime_release_recomputes():
+    assert onnxruntime.__version__ in loaded().version
