@@ -46,7 +46,8 @@ def plan_pruning(store: Store, keep: int) -> Removal:
     published = inventory.published()
     by_study = defaultdict(list)
     for run in published:
-        by_study[parse(b"".join(store.get([f"{run}/{SUMMARY}"]).values())).get("study")].append(run)
+        summary = parse(_summary(store, run))
+        by_study[summary.get("study"), "sample" in summary].append(run)  # trials do not push real runs out
     kept = {inventory.latest, *(run for runs in by_study.values() for run in runs[-keep:])}
     kept |= {f"runs/{run}" for run in store.names("pins")}
     kept |= {answers.replace("human/", "runs/", 1) for answers in inventory.below("human")}
@@ -130,11 +131,16 @@ def _refuse_if_busy(store: Store) -> None:
         )
 
 
+def _summary(store: Store, run: str) -> bytes:
+    return b"".join(store.get([f"{run}/{SUMMARY}"]).values())
+
+
 def _replace_latest(store: Store, remaining: list[str]) -> None:
-    if summaries := list(store.get([f"{run}/{SUMMARY}" for run in remaining[-1:]]).values()):
-        store.put({"latest.json": summaries[0]})
-    else:
-        store.delete("latest.json")
+    for run in reversed(remaining):
+        if (summary := parse(text := _summary(store, run))) and "sample" not in summary:
+            store.put({"latest.json": text})
+            return
+    store.delete("latest.json")
 
 
 def _delete(inventory: Inventory, folders: list[str], first: str = "", last: str = "") -> None:

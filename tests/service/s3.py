@@ -28,7 +28,6 @@ class S3Server:
             key="test-key-id",
             secret=self.secret,
             endpoint_url=self.settings["AWS_ENDPOINT_URL"],
-            client_kwargs={"region_name": "us-east-1"},
             use_listings_cache=False,
         )
         self._process = ExitStack()

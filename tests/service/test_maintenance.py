@@ -62,6 +62,13 @@ def test_prune_keeps_pinned_runs_and_those_with_participants_answers(five_runs, 
         command("prune", tmp_path, "--pin", "r4")
 
 
+def test_trials_do_not_push_real_runs_out(five_runs):
+    for run in ("r6", "r7"):
+        publish(five_runs, {"run": run, "study": "perturbation", "sample": {}}, {}, [], [])
+    command("prune", five_runs.url, "--keep", 2)
+    assert five_runs.names("runs") == ["r1", "r4", "r5", "r6", "r7"]
+
+
 def test_a_damaged_provenance_spares_the_cache(five_runs, tmp_path):
     five_runs.put({"runs/r5/provenance.json": b"{"})
     assert "cache is left" in command("prune", tmp_path, "--keep", 1).output
