@@ -54,7 +54,7 @@ def evaluate(
     study = study_for(settings, sample)
     publication = Publication(study.name, settings, started)
     publication.validate(store)
-    study.estimate().refuse_if_too_large(0 if client or scheduler else local_workers(settings, workers), store)
+    study.needs().refuse_if_too_large(0 if client or scheduler else local_workers(settings, workers), store)
     store.create()
     classes = [find(model.kind, model.name) for model in (*study.recognizers.values(), *study.sources.locators)]
     modules = sorted({one.__module__ for one in classes if not one.__module__.startswith("faceflow.")})

@@ -23,7 +23,7 @@ def check(
     from faceflow.studies.estimate import size
 
     study = study_for(settings)
-    estimate = study.estimate()
+    estimate = study.needs()
     roles = study.manifest.table["subject"].groupby(study.roles)
     lines = {
         "Study": f"{study.name}, with {', '.join(study.recognizers)}",

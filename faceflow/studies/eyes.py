@@ -11,6 +11,7 @@ from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.errors import ImageError, InputError, suggestion
 from faceflow.faces.alignment import eye_distance
+from faceflow.faces.locator import Location
 from faceflow.studies.images import Images
 from faceflow.studies.models import Model
 from faceflow.studies.shots import Shots
@@ -133,6 +134,10 @@ def _locate(model: Model, shots: Shots) -> Arrays:
         except ImageError:
             continue
         if found is not None:
+            if not isinstance(found, Location) or np.shape(found.points) not in ((2, 2), (5, 2)):
+                raise InputError(
+                    f"The locator {model.name!r} must return None, or Location(points) with two or five (x, y) points."
+                )
             points[row, : len(found.points)], faces[row], guessed[row] = found.points, found.faces, found.guessed_eyes
     for pair in (slice(0, 2), slice(3, 5)):
         swapped = points[:, pair.start, 0] > points[:, pair.start + 1, 0]

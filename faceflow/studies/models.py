@@ -79,6 +79,11 @@ class Model:
             f"The {key} of the {self.kind} {self.name!r}, {files[key]}, does not exist. Correct it." for key in missing
         ]
 
+    def file_bytes(self) -> int:
+        """The size of its files. A web server may not state one."""
+        sizes = (stamp.partition(" ")[0] for stamp in stamps(list(self.files().values())))
+        return sum(int(size) for size in sizes if size.isdigit())
+
     def with_files(self, run: Run) -> "Model":
         """Copy its files into the store, where every worker can reach them."""
         arrays = {}

@@ -84,6 +84,17 @@ class Study(ABC):
     def estimate(self) -> Estimate:
         """What the run will need, without doing any of it."""
 
+    def needs(self) -> Estimate:
+        """The estimate with the model files, which pass through the client and stay loaded on each worker."""
+        own = self.estimate()
+        files = sum(model.file_bytes() for model in [*self.recognizers.values(), *self.sources.locators])
+        return replace(
+            own,
+            worker_bytes=own.worker_bytes + 4 * files,
+            client_bytes=own.client_bytes + 3 * files,
+            stored_bytes=own.stored_bytes + files,
+        )
+
     @property
     def trains(self) -> bool:
         """Whether some subjects are needed for training."""

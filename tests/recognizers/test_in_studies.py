@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from faceflow import InputError, evaluate
-from faceflow.experiment.settings import COMMITTEES
+from faceflow.experiment.settings import COMMITTEES, Experiment
+from faceflow.studies.catalogue import study_for
 from tests.recognizers.networks import network
 
 ONNX = {"name": "onnx", "model": "net.onnx", "preset": "arcface"}
@@ -99,3 +100,25 @@ def test_a_model_that_cannot_run_stops_the_run(run, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         run(recognizers=[ONNX | options])
     assert not (tmp_path / "out" / "latest.json").exists()
+
+
+@pytest.mark.parametrize("study", ["perturbation", "sensitivity", "components"])
+def test_a_model_file_counts_in_what_a_run_needs(small_set, tmp_path, study):
+    def needs(size):
+        (model := tmp_path / "net.onnx").write_bytes(bytes(size))
+        settings = {"manifest": str(small_set), "study": study, "recognizers": [ONNX | {"model": str(model)}]}
+        found = study_for(Experiment.model_validate(settings)).needs()
+        return np.array([found.worker_bytes, found.client_bytes, found.stored_bytes])
+
+    assert list(needs(1001) - needs(1)) == [4000, 3000, 1000]
+
+
+@pytest.mark.parametrize("result", ["np.eye(2)", "Location(np.ones((68, 2)))", "Location(np.ones(4))"])
+def test_a_locator_that_returns_something_else_is_named(run, tmp_path, result):
+    module = f"odd_locator_{len(result)}"
+    (tmp_path / f"{module}.py").write_text(
+        "import numpy as np\nfrom faceflow.faces.locator import Location, Locator\n"
+        f"class Odd(Locator):\n    def locate(self, image): return {result}\n"
+    )
+    with pytest.raises(InputError, match=r"Odd' must return None, or Location"):
+        run(eyes="odd", locators={"name": f"{module}:Odd", "label": "odd"})
