@@ -58,17 +58,20 @@ def _exact(pixels: Pixels, moments: Array, mean: Array, most: int) -> tuple[Arra
 
 def _iterated(pixels: Pixels, moments: Array, mean: Array, most: int) -> tuple[Array, Array]:
     """Randomised subspace iteration (Halko, Martinsson and Tropp, 2011), one slab of faces at a time."""
+    from scipy.linalg import qr  # numpy's works in float64, and makes several copies
+
     centre = mean.astype(np.float32)
 
     def scatter_times(basis: Array) -> Array:
-        product = np.zeros_like(basis)
+        product = np.zeros_like(basis, order="F")
         for start in range(0, len(pixels), _SLAB):
-            centred = standardise(pixels[start : start + _SLAB], moments[start : start + _SLAB]) - centre
-            product += centred.T @ (centred @ basis)
+            centred = standardise(pixels[start : start + _SLAB], moments[start : start + _SLAB])
+            centred -= centre
+            product += ((centred @ basis).T @ centred).T
         return product
 
     basis = np.random.default_rng(0).standard_normal((len(mean), most + 100), np.float32)
     for _ in range(2):
-        basis = np.linalg.qr(scatter_times(basis))[0]
+        basis = qr(scatter_times(basis), overwrite_a=True, mode="economic", check_finite=False)[0]
     squares, turn = _leading((basis.T @ scatter_times(basis)).astype(np.float64), most)
     return basis @ turn.astype(np.float32), squares

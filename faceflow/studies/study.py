@@ -167,6 +167,10 @@ class Study(ABC):
     def split_by(self, roles: Array) -> Split:
         return Split(self.run, self.experiment, self.images, self.sources, self.recognizers, roles)
 
+    def gallery_stages(self) -> Stages:
+        """The stages up to an enrolled gallery."""
+        return {"read": self.read, "locate": self.locate, "train": self.train, "enrol": self.enrol}
+
     def locate(self) -> None:
         self.split.locate()
         self.findings.summary["counts"]["train_failed"] = len(self.split.training_failures())

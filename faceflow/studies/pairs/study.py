@@ -88,8 +88,7 @@ class PairsStudy(Study):
         )
 
     def stages(self) -> Stages:
-        shared = {"read": self.read, "locate": self.locate, "train": self.train, "enrol": self.enrol}
-        return shared | {"match": self.match, "aggregate": self.aggregate, "cases": self.draw_cases}
+        return self.gallery_stages() | {"match": self.match, "aggregate": self.aggregate, "cases": self.draw_cases}
 
     def match(self) -> None:
         self._scored = match_pairs(self.split, self.searches, self.pairs.images)

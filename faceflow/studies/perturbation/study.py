@@ -87,10 +87,7 @@ class PerturbationStudy(Study):
 
     def stages(self) -> Stages:
         return {
-            "read": self.read,
-            "locate": self.locate,
-            "train": self.train,
-            "enrol": self.enrol,
+            **self.gallery_stages(),
             "match": self.match,
             "aggregate": self.aggregate,
             **({"splits": self.repeat_splits} if self.experiment.statistics.splits else {}),

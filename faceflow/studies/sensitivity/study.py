@@ -24,15 +24,7 @@ class SensitivityStudy(Study):
     name = "sensitivity"
 
     def stages(self) -> Stages:
-        return {
-            "read": self.read,
-            "locate": self.locate,
-            "train": self.train,
-            "enrol": self.enrol,
-            "match": self.match,
-            "aggregate": self.aggregate,
-            "cases": self.draw_cases,
-        }
+        return self.gallery_stages() | {"match": self.match, "aggregate": self.aggregate, "cases": self.draw_cases}
 
     def assign_roles(self) -> Array:
         """In ideal-data mode the gallery's rows are called probes here, and `split_by` enrols them too."""
