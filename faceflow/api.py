@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
 from faceflow.engine import cluster
 from faceflow.engine.claims import live_run
+from faceflow.engine.local_cluster import head_start
 from faceflow.engine.pool import Pool
 from faceflow.engine.run import Progress, Run
 from faceflow.engine.store import DamagedBlockError, Store
@@ -23,6 +24,8 @@ from faceflow.studies.results import Results
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from faceflow.studies.study import Study
 
 RunStage = Callable[[str, Callable[[], None]], object]
 
@@ -49,36 +52,38 @@ def evaluate(
     if not os.fspath(out):
         raise InputError("The output is empty. Give a folder or URL.")
     settings, store = load_experiment(experiment), Store(out)
-    started = datetime.now(UTC)
-    store.check_format()
-    study = study_for(settings, sample)
-    publication = Publication(study.name, settings, started)
-    publication.validate(store)
-    study.needs().refuse_if_too_large(0 if client or scheduler else local_workers(settings, workers), store)
-    store.create()
+    started, local = datetime.now(UTC), 0 if client or scheduler else local_workers(settings, workers)
+    has_work = not store.check_format() and local > 0  # an empty store has nothing to reuse
+    with cluster.exiting_on_sigterm(), head_start(local, ["faceflow.preloading"]) if has_work else nullcontext():
+        study = study_for(settings, sample)
+        publication = Publication(study.name, settings, started)
+        publication.validate(store)
+        study.needs().refuse_if_too_large(local, store)
+        store.create()
+        opening = cluster.connect(settings.cluster, workers=workers, scheduler=scheduler, announce=announce)
+        connect = partial(_prepared, nullcontext(client) if client else opening, study, store, publication)
+        with live_run(store, settings.gates.baseline), Pool(connect) as pool:
+            run = study.run = Run(store, pool, progress or (lambda *_: None))
+            stages = study.stages() | ({"estimate": study.extrapolate} if sample else {})
+            stages |= publication.stages(run, study.findings)
+            for name in stages:
+                (run_stage or (lambda _, step: step()))(name, partial(_run_stage, run, stages, name))
+    return publication.results
+
+
+@contextmanager
+def _prepared(
+    opening: AbstractContextManager["Client"], study: "Study", store: Store, publication: Publication
+) -> Iterator["Client"]:
+    """A client whose workers have been checked for this study."""
+    settings = study.experiment.cluster
     classes = [find(model.kind, model.name) for model in (*study.recognizers.values(), *study.sources.locators)]
     modules = sorted({one.__module__ for one in classes if not one.__module__.startswith("faceflow.")})
-
-    @contextmanager
-    def connect() -> Iterator["Client"]:
-        with ExitStack() as stack:
-            opening = cluster.connect(settings.cluster, workers=workers, scheduler=scheduler, announce=announce)
-            connected = client or stack.enter_context(opening)
-            cluster.prepare(connected, store.url, modules, wait=settings.cluster.wait)
-            if settings.cluster.performance_report:
-                publication.performance = stack.enter_context(cluster.recording_performance(connected))
-            yield connected
-
-    with cluster.exiting_on_sigterm(), live_run(store, settings.gates.baseline), Pool(connect) as pool:
-        run = study.run = Run(store, pool, progress or (lambda *_: None))
-        stages = (
-            study.stages()
-            | ({"estimate": study.extrapolate} if sample else {})
-            | publication.stages(run, study.findings)
-        )
-        for name in stages:
-            (run_stage or (lambda _, step: step()))(name, partial(_run_stage, run, stages, name))
-    return publication.results
+    with opening as client, ExitStack() as stack:
+        cluster.prepare(client, store.url, modules, wait=settings.wait)
+        if settings.performance_report:
+            publication.performance = stack.enter_context(cluster.recording_performance(client))
+        yield client
 
 
 def local_workers(experiment: Experiment, workers: int | None) -> int:

@@ -46,7 +46,7 @@ def encode(arrays: Arrays) -> dict[str, bytes]:
 def decode(files: Mapping[str, bytes], skip: Collection[str] = ()) -> Arrays:
     arrays: Arrays = {}
     wrap = default_buffer_prototype().buffer.from_bytes
-    for name in sorted({path.split("/")[0] for path in files if "/" in path}.difference(skip)):
+    for name in sorted({path.split("/")[0] for path in files if "/" in path}):
         own = {path.split("/", 1)[1]: wrap(content) for path, content in files.items() if path.startswith(f"{name}/")}
         arrays[name] = np.asarray(zarr.open_array(MemoryStore(own, read_only=True), mode="r", zarr_format=3)[...])
     if SMALL in files:

@@ -8,8 +8,9 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,8 +28,9 @@ LOCAL_NAME = "faceflow-local"
 class _Supervisor:
     """The handle of the process that runs the workers. If that is killed, another takes its place."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, count: int, modules: Sequence[str] = ()) -> None:
+        self._count, self._modules = count, modules
+        self._joined = False
         self._lock = threading.Lock()
         self._closed = False
         self._process = self._launch()
@@ -37,7 +39,7 @@ class _Supervisor:
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), _uninstalled_root()]))
         in_use = sys.modules.keys() & {"s3fs"}  # then the workers will need it too
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "faceflow.engine.supervisor", str(self._count), *in_use],
+            [sys.executable, "-P", "-m", "faceflow.engine.supervisor", str(self._count), *in_use, *self._modules],
             stdin=subprocess.PIPE,
             bufsize=0,
             env=os.environ | ONE_THREAD | ({"PYTHONPATH": path} if path else {}),
@@ -48,6 +50,7 @@ class _Supervisor:
 
     def join(self, scheduler: str, config: dict[str, Any]) -> None:
         """Send the workers to the scheduler."""
+        self._joined = True
         orders = {"scheduler": scheduler, "config": config, "path": [os.fspath(entry) for entry in sys.path]}
         threading.Thread(target=self._keep_alive, args=(orders,), daemon=True).start()
 
@@ -70,10 +73,26 @@ class _Supervisor:
             self._closed = True
         assert self._process.stdin
         self._process.stdin.close()
+        if not self._joined:  # it has no workers, and may still be importing
+            self._process.kill()
         try:
             self._process.wait(5)
         except subprocess.TimeoutExpired:
             self._process.kill()
+
+
+_started_early: ContextVar[list[_Supervisor] | None] = ContextVar("started_early", default=None)
+
+
+@contextmanager
+def head_start(workers: int, modules: Sequence[str]) -> Iterator[None]:
+    """Let the workers of a local cluster that will open inside import `modules` now, while the client checks input."""
+    with closing(_Supervisor(workers, modules if sys.platform == "linux" else ())) as supervisor:
+        token = _started_early.set([supervisor])
+        try:
+            yield
+        finally:
+            _started_early.reset(token)
 
 
 def _uninstalled_root() -> str:
@@ -111,7 +130,9 @@ def local_cluster(workers: int | None, dashboard_port: int, *, profile: bool = F
 
     count = workers or CPU_COUNT
     with ExitStack() as stack:
-        supervisor = stack.enter_context(closing(_Supervisor(count)))  # first, so that both sides import at once
+        early = _started_early.get()
+        supervisor = early.pop() if early else _Supervisor(count)  # first, so that both sides import at once
+        stack.callback(supervisor.close)
 
         import dask.config
         from distributed import Client, Scheduler, SpecCluster

@@ -158,9 +158,9 @@ class Block:
             pass
         raise DamagedBlockError(f"{self.path} has no sound completion record")
 
-    def files(self, only: str | None = None) -> dict[str, bytes]:
+    def files(self, wanted: Callable[[str], bool] = bool) -> dict[str, bytes]:
         """Its checked content."""
-        checksums = {name: checksum for name, checksum in self.record()["files"].items() if only in (None, name)}
+        checksums = {name: checksum for name, checksum in self.record()["files"].items() if wanted(name)}
         found = Store(self.store).get([f"{self.path}/{name}" for name in checksums])
         for name, checksum in checksums.items():
             if digest(found.get(f"{self.path}/{name}", b"")) != checksum:
@@ -168,11 +168,11 @@ class Block:
         return {name: found[f"{self.path}/{name}"] for name in checksums}
 
     def read(self, skip: Collection[str] = ()) -> Arrays:
-        return encoding.decode(self.files(), skip)
+        return encoding.decode(self.files(lambda name: name.split("/")[0] not in skip), skip)
 
     def notes(self) -> Arrays:
         """Its small arrays, without fetching the bulk."""
-        return encoding.decode(self.files(encoding.SMALL))
+        return encoding.decode(self.files(lambda name: name == encoding.SMALL))
 
     def is_sound(self) -> bool:
         try:
