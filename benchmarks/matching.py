@@ -1,7 +1,7 @@
 """The perturbation study with PCA, beside baseline.py on the same cores."""
 
 from benchmarks import sets
-from benchmarks.running import baseline, experiment, figure, run
+from benchmarks.running import baseline, experiment, figure, needs, run
 
 PEER = "baseline.py"
 
@@ -15,7 +15,7 @@ def measure(data, scratch):
     yield figure(
         f"{work}: match stage", "faces/s", ours.faces_a_second, PEER, theirs.summary["faces_per_second"], "2.5 x"
     )
-    yield figure(f"{work}: a worker's memory", "MB", ours.worker_mb, target="under 1 GB")
+    yield from needs(work, ours, marked, scratch / "two")
     one = run(marked, scratch / "one", "--workers", 1)
     yield figure(f"{work}: two workers", "faces/s", ours.faces_a_second, "one worker", one.faces_a_second, "1.8 x")
 
@@ -25,6 +25,7 @@ def measure(data, scratch):
     ours = run(experiment(manifest, "whole", 'eyes = "marked"'), scratch / "whole", "--workers", 2)
     yield figure("The paper's job: match stage", "s", ours.stage("match")["seconds"], PEER, matching, "3.3 x")
     yield figure("The paper's job: whole command, empty store", "s", ours.seconds, PEER, theirs.seconds, "2.5 x")
+    yield from needs("The paper's job", ours, manifest.with_name("whole.toml"), scratch / "whole")
     searching = experiment(manifest, "adaptive", 'eyes = "marked"\nperturbation.search = "adaptive"')
     ours = run(searching, scratch / "adaptive", "--workers", 2)
     yield figure("The paper's job, adaptive: match stage", "s", ours.stage("match")["seconds"], PEER, matching, "25 x")

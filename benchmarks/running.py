@@ -10,6 +10,9 @@ from pathlib import Path
 
 import psutil
 
+from faceflow import load_experiment
+from faceflow.studies.catalogue import study_for
+
 FACEFLOW = (sys.executable, "-m", "faceflow")
 
 
@@ -71,6 +74,18 @@ def run(experiment, out, *options):
     result = timed(*FACEFLOW, "run", experiment, "--out", out, *options)
     result.summary = json.loads(Path(out, "latest.json").read_text())
     return result
+
+
+def needs(work, result, experiment, out):
+    """What a run into an empty store took, beside what `faceflow check` projects."""
+    projected = study_for(load_experiment(experiment)).needs()
+    stored = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
+    for name, measured, expected in (
+        ("a worker", result.worker_mb, projected.worker_peak),
+        ("the client", result.client_mb, projected.client_peak),
+        ("stored", stored / 2**20, projected.stored_bytes),
+    ):
+        yield figure(f"{work}: {name}", "MB", measured, "projected", expected / 2**20, "projection 1 to 2 x")
 
 
 def baseline(manifest, *options):

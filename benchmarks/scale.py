@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import sets
-from benchmarks.running import experiment, figure, run
-from faceflow import load_experiment
-from faceflow.studies.catalogue import study_for
+from benchmarks.running import experiment, figure, needs, run
 
 SPARSE = 'eyes = "marked"\n[perturbation]\npoints = 5\nwindow = 0.06'
 SMALL = f'recognizers = [{{name = "small_faces:SmallPCA", components = 128}}]\n{SPARSE}'
@@ -35,17 +33,11 @@ def _images(folder, role, subjects):
 
 def _measured(work, tables, text, scratch):
     path, out = experiment(sets.saved(pd.concat(tables), scratch / "set.csv"), "set", text), scratch / "out"
-    projected = study_for(load_experiment(path)).estimate()
     result = run(path, out, "--workers", 2)
-    stored = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
-    shutil.rmtree(out)
     stages = ", ".join(f"{name} {result.stage(name)['seconds']:.0f}" for name in ("read", "train", "enrol", "match"))
     yield figure(f"{work}: time ({stages})", "s", result.seconds)
-    yield figure(f"{work}: a worker", "MB", result.worker_mb, "projected", projected.worker_peak / 2**20, "under 2 GB")
-    yield figure(
-        f"{work}: the client", "MB", result.client_mb, "projected", projected.client_peak / 2**20, "under 2 GB"
-    )
-    yield figure(f"{work}: stored", "MB", stored / 2**20, "projected", projected.stored_bytes / 2**20)
+    yield from needs(work, result, path, out)
+    shutil.rmtree(out)
 
 
 def _task_cost():

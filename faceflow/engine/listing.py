@@ -6,8 +6,10 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
+from faceflow.errors import InputError
 from faceflow.locations import is_url, open_filesystem, parent, read_bytes
 from faceflow.outages import patiently
 
@@ -38,14 +40,19 @@ def _remote_stamps(folder: str, urls: set[str]) -> dict[str, str]:
     filesystem, path = open_filesystem(folder)
     filesystem.invalidate_cache()
     details: dict[str, dict[str, Any]] = {}
-    if folder.startswith("http"):  # a web server lists nothing
-        details = {url: filesystem.info(url) for url in urls if filesystem.exists(url)}
-    else:
+    web = folder.startswith("http")  # a web server lists nothing, so each file is asked for
+    for url in sorted(urls) if web else [folder]:
         try:
-            listed = patiently(lambda: filesystem.ls(path, detail=True))
+            if web:
+                details[url] = patiently(partial(filesystem.info, url))
+            else:
+                listed = patiently(lambda: filesystem.ls(path, detail=True))
+                details = {f"{folder}/{item['name'].rsplit('/', 1)[-1]}": item for item in listed}
         except FileNotFoundError:
-            return {}
-        details = {f"{folder}/{item['name'].rsplit('/', 1)[-1]}": item for item in listed}
+            continue
+        except PermissionError as error:
+            unsigned, reason = url.partition("?")[0], str(error).rstrip(".")
+            raise InputError(f"{unsigned} cannot be read: {reason}. Check the URL and your access to it.") from None
     return {
         url: f"{item['size']} {next((item[key] for key in _VERSION_KEYS if item.get(key)), uuid.uuid4())}"
         for url, item in details.items()

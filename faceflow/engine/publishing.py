@@ -1,17 +1,18 @@
 """A run's folder, which counts once its summary exists, and latest.json, which is written last."""
 
 import json
+import re
 import uuid
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from faceflow.engine.fingerprints import digest
-from faceflow.engine.store import FORMAT, Store
+from faceflow.engine.store import FORMAT, Store, parse
 
 SUMMARY = "summary.json"
 PROVENANCE = "provenance.json"
+RUN_ID = re.compile(r"\d{8}-\d{6}-\d{3}[0-9a-f]{4}")
 
 
 def new_run_id() -> str:
@@ -40,12 +41,13 @@ def publish(
 
 
 def summaries(store: Store, most: int | None = None) -> list[dict[str, Any]]:
-    """Of the published runs (the newest `most`), oldest first. Trials and damaged summaries are passed over."""
+    """Of the published runs (the newest `most`), oldest first. Trials, copies and what is no summary are left out."""
     paths = [f"runs/{run}/{SUMMARY}" for run in reversed(store.names("runs"))]
     found: list[dict[str, Any]] = []
     while paths and (wanted := (most or len(paths) + len(found)) - len(found)):
-        for content in store.get(paths[:wanted]).values():
-            with suppress(ValueError):
-                found += [summary] if "sample" not in (summary := json.loads(content)) else []
+        for path, content in store.get(paths[:wanted]).items():
+            summary = parse(content)
+            if path == f"runs/{summary.get('run')}/{SUMMARY}" and "sample" not in summary:
+                found.append(summary)
         del paths[:wanted]
     return found[::-1]

@@ -47,7 +47,8 @@ class Region:
                 raise ImageError(f"no landmark in the group {group}")
         points = np.concatenate(parts)
         grown = (points[~np.isnan(points), None] + _GROWTH).ravel()
-        return np.asarray(grown[cv2.convexHull(as_points(grown).astype(np.float32), returnPoints=False).ravel()])
+        corners = cv2.convexHull(as_points(grown).astype(np.float32), returnPoints=False)
+        return np.asarray(grown[np.asarray(corners, np.intp).ravel()])
 
     def size_for(self, mean_shape: Array) -> tuple[int, int]:
         width, height = np.clip(np.rint(np.ptp(as_points(self.outline(mean_shape)), axis=0) * DENSITY), 4, 64)

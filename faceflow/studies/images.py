@@ -69,10 +69,7 @@ def list_files(manifest: "Manifest") -> Array:
     table, problems = manifest.table, Problems(manifest.url)
     urls, landmarks = table["url"].tolist(), table["landmarks"].tolist()
     named = [url for url in landmarks if url]
-    try:
-        image_stamps, found = stamps(urls), dict(zip(named, stamps(named), strict=True))
-    except PermissionError as error:
-        raise InputError(f"{manifest.url}: its images cannot be listed: {error}. Check your access.") from error
+    image_stamps, found = stamps(urls), dict(zip(named, stamps(named), strict=True))
     landmark_stamps = [found.get(url, "none") for url in landmarks]
     remedy = "Correct the path, which starts at the manifest's folder, or delete the row."
     for column, fault, known in (("image", "image", image_stamps), ("landmarks", "landmark file", landmark_stamps)):

@@ -13,7 +13,8 @@ import pytest
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from faceflow import InputError, evaluate, open_results
+from faceflow import InputError, evaluate, load_experiment, open_results
+from faceflow.studies.catalogue import study_for
 
 BASELINE = Path(__file__).parents[2] / "benchmarks" / "baseline.py"
 
@@ -235,6 +236,13 @@ def test_a_block_damaged_during_the_run_is_computed_again(plain, small_set, tmp_
 
     results = evaluate(settings(small_set), tmp_path, client, run_stage=damaging)
     xr.testing.assert_equal(results.arrays, plain.arrays)
+
+
+@pytest.mark.parametrize("more", [{}, {"perturbation": {"points": 41}}, {"storage": {"matrix_pairs": 0}}])
+def test_projected_storage_is_one_to_two_times_the_truth(small_set, tmp_path, client, more):
+    evaluate(experiment := settings(small_set, **more), tmp_path, client)
+    stored = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
+    assert stored <= study_for(load_experiment(experiment)).needs().stored_bytes <= 2 * stored
 
 
 def test_a_sample_estimates_the_whole(plain, small_set, store, client):
