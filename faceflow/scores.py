@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NoReturn
 
 from faceflow.datasets.score_files import read_scores
+from faceflow.engine.claims import live_run
 from faceflow.engine.pool import Pool
 from faceflow.engine.run import Run
 from faceflow.engine.store import Store
@@ -41,9 +42,10 @@ def evaluate_scores(
     with run.stage("aggregate"):
         findings = findings_of(scores, name, threshold)
     store.create()
-    for stage, step in publication.stages(run, findings).items():
-        with run.stage(stage):
-            step()
+    with live_run(store):
+        for stage, step in publication.stages(run, findings).items():
+            with run.stage(stage):
+                step()
     return publication.results
 
 

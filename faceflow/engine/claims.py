@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import threading
 import time
@@ -13,6 +14,7 @@ import psutil
 
 from faceflow.engine.store import FORMAT, Store
 
+_MARK = re.compile(r"[0-9a-f]{32}\.json")
 _BEAT_SECONDS = 60
 SILENT_MINUTES = 15
 """After this long without a sign of life, a run on another machine counts as dead."""
@@ -47,7 +49,7 @@ def live_run(store: Store, baseline: str | None = None) -> Iterator[None]:
 
 def marks(store: Store) -> dict[str, bool]:
     """For the path of each mark, whether its run is still going."""
-    found = store.get([f"live/{name}" for name in store.names("live")])
+    found = store.get([f"live/{name}" for name in store.names("live") if _MARK.fullmatch(name)])
     return {path: _is_alive(content) for path, content in found.items()}
 
 

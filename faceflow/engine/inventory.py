@@ -1,6 +1,6 @@
 """Everything that a store holds, and what rests on what."""
 
-import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from faceflow.engine.publishing import PROVENANCE, SUMMARY
-from faceflow.engine.store import Block, DamagedBlockError, Store
+from faceflow.engine.publishing import PROVENANCE, RUN_ID, SUMMARY
+from faceflow.engine.store import Block, DamagedBlockError, Store, parse
 from faceflow.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_BLOCK_FILE = re.compile(
+    r"cache/[^/]+/([0-9a-f]{16}-)?[0-9a-f]{32}/(done\.json|small\.npz|[^/]+/(zarr\.json|c(/0)+))(\.\w+\.partial)?"
+)
 
 
 @dataclass
@@ -76,20 +80,21 @@ def take_inventory(store: Store) -> Inventory:
     for path, content in store.get([f"{run}/{PROVENANCE}" for run in inventory.below("runs")]).items():
         if {"blocks", "subjects", "files"} <= (provenance := parse(content)).keys():
             inventory.provenance[path.rpartition("/")[0]] = provenance
+    inventory.files = {folder: own for folder, own in files.items() if _is_ours(inventory, folder)}
     return inventory
+
+
+def _is_ours(inventory: Inventory, folder: str) -> bool:
+    """The store may be a project's folder, whose own runs/ and cache/ must never pass for unfinished work."""
+    top, _, name = folder.partition("/")
+    if top == "cache":
+        return folder in inventory.records or any(map(_BLOCK_FILE.fullmatch, inventory.files[folder]))
+    run = f"runs/{name}"
+    return run == inventory.latest or run in inventory.provenance or bool(RUN_ID.fullmatch(name))
 
 
 def latest_run(store: Store) -> str:
     return f"runs/{parse(store.get(['latest.json']).get('latest.json', b'')).get('run')}"
-
-
-def parse(content: bytes) -> dict[str, Any]:
-    """A JSON object, or an empty one if the content is damaged."""
-    try:
-        found = json.loads(content)
-    except ValueError:
-        return {}
-    return found if isinstance(found, dict) else {}
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

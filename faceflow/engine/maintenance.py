@@ -8,9 +8,9 @@ from itertools import chain
 
 from faceflow.engine import claims
 from faceflow.engine.fingerprints import subject_tag
-from faceflow.engine.inventory import Inventory, in_parallel, latest_run, parse, take_inventory
+from faceflow.engine.inventory import Inventory, in_parallel, latest_run, take_inventory
 from faceflow.engine.publishing import PROVENANCE, SUMMARY
-from faceflow.engine.store import RECORD, Store
+from faceflow.engine.store import RECORD, Store, parse
 from faceflow.errors import InputError
 
 _BLOCKS_BETWEEN_LOOKS = 100
@@ -47,7 +47,8 @@ def plan_pruning(store: Store, keep: int) -> Removal:
     by_study = defaultdict(list)
     for run in published:
         summary = parse(_summary(store, run))
-        by_study[summary.get("study"), "sample" in summary].append(run)  # trials do not push real runs out
+        copy = summary and run != f"runs/{summary.get('run')}"  # one that the user renamed stays, and displaces none
+        by_study[run if copy else (summary.get("study"), "sample" in summary)].append(run)  # nor do trials
     kept = {inventory.latest, *(run for runs in by_study.values() for run in runs[-keep:])}
     kept |= {f"runs/{run}" for run in store.names("pins")}
     kept |= {answers.replace("human/", "runs/", 1) for answers in inventory.below("human")}
@@ -137,7 +138,8 @@ def _summary(store: Store, run: str) -> bytes:
 
 def _replace_latest(store: Store, remaining: list[str]) -> None:
     for run in reversed(remaining):
-        if (summary := parse(text := _summary(store, run))) and "sample" not in summary:
+        summary = parse(text := _summary(store, run))
+        if run == f"runs/{summary.get('run')}" and "sample" not in summary:
             store.put({"latest.json": text})
             return
     store.delete("latest.json")

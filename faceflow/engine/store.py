@@ -30,6 +30,15 @@ class DamagedBlockError(OSError):
     """A block is missing, unfinished or not what was written. It is computed again."""
 
 
+def parse(content: bytes) -> dict[str, Any]:
+    """A JSON object, or an empty one if the content is damaged."""
+    try:
+        found = json.loads(content)
+    except ValueError:
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
 class Store:
     """Paths are relative to the store's root, with forward slashes."""
 
@@ -93,24 +102,34 @@ class Store:
 
     def check_format(self) -> bool:
         """Refuse a store that a later faceflow wrote. False where there is no store yet."""
+        return any(self._markers().values())
+
+    def _markers(self) -> dict[str, bool]:
+        """For those of format.json and latest.json that exist, whether they read as faceflow's."""
         try:
             markers = self.get(["format.json", "latest.json"])
         except PermissionError as error:
             remedy = "Check your access to it." if self.is_local else "Check the URL and your AWS settings."
             raise InputError(f"Cannot read {self.url}: {str(error).rstrip('.')}. {remedy}") from error
+        ours = dict.fromkeys(markers, False)
         for name, content in markers.items():
             try:
-                found = int(json.loads(content)["format"])
+                found = int((marker := json.loads(content))["format"])
             except (ValueError, KeyError, TypeError):
                 continue
             if found > FORMAT:
                 raise InputError(
                     f"{self.url}/{name} says format {found}, and this faceflow reads format {FORMAT}. Upgrade faceflow."
                 )
-        return bool(markers)
+            ours[name] = "run" in marker if name == "latest.json" else len(marker) == 1
+        return ours
 
     def create(self) -> None:
-        self.check_format()
+        if (markers := self._markers()) and not any(markers.values()):
+            raise InputError(
+                f"{self.url}/{min(markers)} is damaged or not faceflow's, and a run would overwrite it. "
+                "Give another folder, or move the file away."
+            )
         try:
             self.put({"format.json": json.dumps({"format": FORMAT}).encode()})
         except (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError) as error:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from faceflow.engine.fingerprints import digest
-from faceflow.engine.inventory import Inventory, in_parallel, parse, take_inventory
+from faceflow.engine.inventory import Inventory, in_parallel, take_inventory
 from faceflow.engine.publishing import PROVENANCE, SUMMARY
-from faceflow.engine.store import RECORD, DamagedBlockError, Store
+from faceflow.engine.store import RECORD, DamagedBlockError, Store, parse
 
 
 @dataclass

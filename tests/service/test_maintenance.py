@@ -10,9 +10,20 @@ from typer.testing import CliRunner
 import faceflow
 from faceflow.cli import build_app
 from faceflow.engine import claims, maintenance
-from faceflow.engine.publishing import publish
+from faceflow.engine.publishing import new_run_id, publish, summaries
 from faceflow.engine.store import Block, Store
 from tests.service.faults import assert_same_values, holding, latest, stage
+
+UNFINISHED = f"cache/match/{32 * '0'}"
+USERS_FILES = {
+    "runs/exp1/weights.pt": b"mine",
+    "runs/exp2/summary.json": b'{"loss": 1}',
+    "runs/exp3/summary.json": b"[1]",
+    "cache/hub/model/weights.bin": b"mine",
+    f"cache/pages/{32 * 'a'}/index.html": b"mine",
+    "human/exp1/notes.txt": b"mine",
+    "live/camera.json": b"{}",
+}
 
 
 def command(*arguments, **options):
@@ -37,7 +48,9 @@ def five_runs(tmp_path):
 
 
 def test_prune_keeps_the_newest_of_each_study_and_what_they_rest_on(five_runs, tmp_path):
-    five_runs.put({"cache/match/unfinished/small.npz": b"x", "runs/r9/provenance.json": b"{}", "notes.txt": b"mine"})
+    five_runs.put(
+        {f"{UNFINISHED}/small.npz": b"x", f"runs/{new_run_id()}/provenance.json": b"{}", "notes.txt": b"mine"}
+    )
     before = files_of(tmp_path)
     assert "runs/r2  (old)" in command("prune", tmp_path, "--keep", 2, "--dry-run").output
     assert files_of(tmp_path) == before
@@ -86,7 +99,7 @@ def test_a_run_that_begins_after_the_plan_keeps_the_cache(five_runs):
 @pytest.mark.parametrize(("minutes", "blocks"), [(1, 5), (claims.SILENT_MINUTES + 1, 2)])
 def test_a_silent_run_on_another_machine_expires(five_runs, minutes, blocks):
     mark = {"host": "another machine", "pid": 1, "time": time.time() - 60 * minutes}
-    five_runs.put({"live/other.json": json.dumps(mark).encode()})
+    five_runs.put({f"live/{32 * 'a'}.json": json.dumps(mark).encode()})
     command("prune", five_runs.url, "--keep", 1)
     assert len(five_runs.names("cache/match")) == blocks
 
@@ -97,6 +110,36 @@ def test_a_folder_that_is_no_store_is_left_alone(name, tmp_path):
     with pytest.raises(faceflow.InputError, match="not a faceflow store"):
         command(name, tmp_path)
     assert (tmp_path / "cache/a/b/c").exists()
+
+
+@pytest.mark.parametrize("name", ["format.json", "latest.json"])
+@pytest.mark.parametrize("content", [b"mine", b'{"format": "png"}', b'{"format": 1, "width": 3}'])
+def test_a_users_file_with_a_markers_name_makes_no_store_and_is_not_overwritten(name, content, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(faceflow.InputError, match="not a faceflow store"):
+        command("prune", tmp_path)
+    with pytest.raises(faceflow.InputError, match="would overwrite"):
+        Store(tmp_path).create()
+    assert files_of(tmp_path) == {tmp_path / name: content}
+
+
+@pytest.mark.parametrize("options", [("--keep", 1), ("--subject", "Ann", "--yes")])
+def test_the_users_own_folders_in_a_store_are_left_alone(options, five_runs):
+    five_runs.put(USERS_FILES | {f"{UNFINISHED}/grid/c/0/0.1a2b3c4d.partial": b"x"})
+    Block(five_runs.url, "model", "shared").write({}, [maintenance.subject_tag("Ann")])
+    assert [summary["run"] for summary in summaries(five_runs)] == ["r1", "r2", "r3", "r4", "r5"]
+    assert command("verify", five_runs.url).exit_code == 0
+    assert command("prune", five_runs.url, *options).exit_code == 0
+    assert five_runs.get(list(USERS_FILES)) == USERS_FILES
+    assert "r4" not in five_runs.names("runs")
+    assert 32 * "0" not in five_runs.names("cache/match")
+
+
+def test_a_renamed_copy_of_a_run_stays_and_displaces_none(five_runs, tmp_path):
+    shutil.copytree(tmp_path / "runs/r2", tmp_path / "runs/thesis")
+    command("prune", tmp_path, "--keep", 2)
+    assert five_runs.names("runs") == ["r1", "r4", "r5", "thesis"]
+    assert [summary["run"] for summary in summaries(five_runs)] == ["r1", "r4", "r5"]
 
 
 def test_a_baseline_outlives_pruning(experiment, finished_store, client, undisturbed):
@@ -123,12 +166,12 @@ def test_pruning_beside_a_live_run(experiment, store, client, undisturbed, tmp_p
 
 
 def test_erasure_lists_first_and_repoints_latest(five_runs, tmp_path):
-    five_runs.put({"human/r5/study/answer.json": b"{}", "cache/match/unfinished/small.npz": b"x"})
+    five_runs.put({"human/r5/study/answer.json": b"{}", f"{UNFINISHED}/small.npz": b"x"})
     command("prune", tmp_path, "--pin", "r5")
     Block(five_runs.url, "match", "b5").write({}, [maintenance.subject_tag("Ann")], ["cache/model/shared"])
     before = files_of(tmp_path)
     declined = command("prune", tmp_path, "--subject", "Ann", input="n\n")
-    for line in ("runs/r5  (derived from the subject, pinned)", "human/r5  (participants'", "cache/match/unfinished"):
+    for line in ("runs/r5  (derived from the subject, pinned)", "human/r5  (participants'", UNFINISHED):
         assert line in declined.output
     assert files_of(tmp_path) == before
 
