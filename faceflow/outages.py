@@ -26,6 +26,7 @@ def patiently(request: Callable[[], R]) -> R:
         except Exception as error:
             plain = _plain(error)
             passing = isinstance(plain, ConnectionError | TimeoutError) or getattr(plain, "errno", 0) in _SERVER_FAULTS
+            passing &= not isinstance(error, FileNotFoundError)  # the first contact with a web server
             if not (passing and storage_seen.is_set() and time.monotonic() < deadline):
                 if plain is error:
                     raise
@@ -38,14 +39,25 @@ def patiently(request: Callable[[], R]) -> R:
 
 
 def _plain(error: Exception) -> Exception:
-    if isinstance(error, FileNotFoundError):
+    if isinstance(error, FileNotFoundError) and not error.__cause__:
         return error
-    from aiohttp import ClientConnectionError, ClientPayloadError
+    from aiohttp import ClientConnectionError, ClientPayloadError, ClientResponseError
     from botocore import exceptions as boto
 
+    if isinstance(error, FileNotFoundError) and isinstance(
+        error.__cause__, ClientResponseError | ClientConnectionError
+    ):
+        error = error.__cause__  # fsspec calls a file missing whatever went wrong with the web server
+    if isinstance(error, ClientResponseError):
+        answer = f"the server answers {error.status} {error.message}"
+        if error.status >= 500 or error.status == 429:
+            return ConnectionError(f"{error.request_info.url.host}: {answer}.")
+        return FileNotFoundError(answer) if error.status in (404, 410) else PermissionError(answer)
     lost = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, ClientConnectionError)
     if isinstance(error, (*lost, ClientPayloadError)):
         return ConnectionError(f"The storage does not answer. {error}")
     if isinstance(error, boto.BotoCoreError):  # no credentials, an unknown profile, a name that no bucket can have
         return PermissionError(str(error))
+    if isinstance(error, ValueError) and str(error).startswith("Invalid endpoint"):
+        return PermissionError(f"{error}. Write AWS_ENDPOINT_URL as https://HOST:PORT")
     return error

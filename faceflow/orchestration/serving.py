@@ -3,7 +3,8 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from datetime import datetime
 from hashlib import sha256
 from pathlib import PurePath
 from typing import Any
@@ -12,15 +13,18 @@ from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLi
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments import run_deployment
 from prefect.runner import Runner
+from prefect.server.schemas import schedules
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
 import faceflow
 from faceflow import locations
 from faceflow.engine.cluster import connect, exiting_on_sigterm
+from faceflow.engine.store import Store
 from faceflow.errors import InputError
 from faceflow.orchestration import server
 from faceflow.orchestration.flow import evaluate_flow, without_credentials
+from faceflow.studies.catalogue import study_for
 
 # A run that falls due while another is going is dropped. Queued, such runs would pile up behind a slow one.
 _NEVER_OVERLAP = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
@@ -45,12 +49,16 @@ def serve(
         if (shown := without_credentials(location)) != location:
             raise InputError(f"Prefect would store the credentials in the URL of {shown}. Leave them out of the URL.")
     schedule = _schedule(cron, timezone)
-    cluster = faceflow.load_experiment(experiment).cluster
+    first = _next_time(schedule)
+    settings = faceflow.load_experiment(experiment)
+    study_for(settings)  # a wrong manifest, bucket or key shows now, not at night
+    Store(out).create()
+    cluster = settings.cluster
     parameters: dict[str, Any] = {"experiment": experiment, "out": out, "timeout": timeout}
 
     with exiting_on_sigterm(), ExitStack() as stack:
         if scheduler or (cluster.scheduler and not workers):
-            with connect(cluster, workers=workers, scheduler=scheduler, announce=announce):  # fails now, not at night
+            with connect(cluster, workers=workers, scheduler=scheduler, announce=announce):
                 parameters["scheduler"] = scheduler
         elif cluster.cluster_class:  # a pool costs money or a queue's time, so each run makes its own
             parameters["workers"] = workers
@@ -78,7 +86,17 @@ def serve(
         if now:
             run_deployment(deployment, timeout=0)
         announce(f"Serving {evaluate_flow.name}/{name} at {cron!r}, {timezone}. Ctrl-C stops it.")
+        announce(f"The schedule is next due on {first:%Y-%m-%d at %H:%M}.")
         asyncio.run(runner.start())
+
+
+def _next_time(schedule: CronSchedule) -> datetime:
+    """As the server will work it out. It takes a day that never comes, such as 30 February, and then runs nothing."""
+    with suppress(ValueError, IndexError):
+        served = schedules.CronSchedule(cron=schedule.cron, timezone=schedule.timezone)
+        first: datetime = asyncio.run(served.get_dates(n=1))[0]
+        return first
+    raise InputError(f"--cron {schedule.cron!r} never falls due. Check its day and month.")
 
 
 def _schedule(cron: str, timezone: str) -> CronSchedule:

@@ -257,6 +257,8 @@ def test_run_with_an_embedded_server_is_quiet(experiment, finished_store, undist
     ("options", "message"),
     [
         ({"cron": "nightly"}, "not a schedule"),
+        ({"cron": "0 2 30 2 *"}, "never falls due"),
+        ({"out": f"{__file__}/store"}, "Cannot write to"),
         ({"timezone": "Mars"}, "is unknown"),
         ({"out": "s3://key:hunter2@bucket/out"}, "URL of s3://bucket/out"),
     ],

@@ -95,6 +95,7 @@ def test_s3_down_for_too_long_is_a_plain_error_and_not_a_missing_file(remote_sto
     [
         ({"AWS_SECRET_ACCESS_KEY": "a-wrong-secret"}, "s3://some-bucket/out", "AWS settings"),
         ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "s3://some-bucket/out", "credentials"),
+        ({"AWS_ENDPOINT_URL_S3": "no-scheme"}, "s3://some-bucket/out", "AWS_ENDPOINT_URL"),
         ({}, "s3://no-such-bucket/out", "bucket"),
         ({}, "s3://no bucket/out", "bucket"),
     ],
