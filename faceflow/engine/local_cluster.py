@@ -19,8 +19,12 @@ from faceflow.engine.tuning import ONE_THREAD
 if TYPE_CHECKING:
     from distributed import Client
 
-# Dask's sampling profiler and its watch on the GIL cost several percent of a core.
-_NO_SAMPLING = {"distributed.worker.profile.enabled": False, "distributed.admin.system-monitor.gil.enabled": False}
+# Dask's sampling profiler and its watches on the GIL and the event loop cost several percent of a core.
+_NO_SAMPLING = {
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 _START_SECONDS = 120
 LOCAL_NAME = "faceflow-local"
 

@@ -85,8 +85,8 @@ def _with_opencv(content: bytes, flags: int) -> Array:
 
 def _decode_jpeg(content: bytes, colour: bool) -> Pixels:
     pixels = _with_opencv(content, cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE)
-    corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]].reshape(4, -1)
-    if (corners == 128).all(axis=1).any() and _ends_early(content):
+    ends = (slice(4), slice(-4, None))
+    if any((pixels[rows, columns] == 128).all() for rows in ends for columns in ends) and _ends_early(content):
         raise ImageError(DAMAGED)
     return pixels
 

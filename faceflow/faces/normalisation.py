@@ -84,7 +84,7 @@ def _warp_rows(quads: Array, left: int, top: int, warps: Array, us: Array, vs: A
     flat, stride = quads.ravel(), np.int32(quads.shape[1])
     x_low, x_high = np.float32(left), np.float32(left + quads.shape[1] - 1)
     y_low, y_high = np.float32(top), np.float32(top + quads.shape[0] - 1)
-    origin, byte = np.int32(top * stride + left), np.uint32(255)
+    byte = np.uint32(255)
     places, loaded = np.empty(_RUN, np.uint32), np.empty(_RUN, np.uint32)
     across, down = np.empty(_RUN, np.float32), np.empty(_RUN, np.float32)
     for face in range(len(warps)):
@@ -97,7 +97,7 @@ def _warp_rows(quads: Array, left: int, top: int, warps: Array, us: Array, vs: A
                 y = min(max(yu * u[i] + (yv * v[i] + y0), y_low), y_high)
                 column, row = np.floor(x), np.floor(y)
                 across[i], down[i] = x - column, y - row
-                places[i] = np.int32(row) * stride + np.int32(column) - origin
+                places[i] = np.int32(np.int32(row - y_low) * stride) + np.int32(column - x_low)
             for i in range(len(u)):
                 loaded[i] = flat[places[i]]
             for i in range(len(u)):

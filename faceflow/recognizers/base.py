@@ -53,7 +53,7 @@ class Recognizer(ABC):
 
     def distances(self, probes: Array, gallery: Array) -> Array:
         """(probes, gallery) float32, where smaller is closer. By default minus the cosine."""
-        return np.asarray(-probes @ gallery.T, np.float32)
+        return np.asarray(-probes @ gallery.T if len(probes) < len(gallery) else probes @ -gallery.T, np.float32)
 
     def template_bytes(self, training_images: int) -> int:
         """This and the next two are upper bounds, from which `faceflow check` projects a run's needs."""

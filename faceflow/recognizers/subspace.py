@@ -7,6 +7,7 @@ import numpy as np
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.faces.alignment import Face
 from faceflow.faces.normalisation import Sampler, equalise_crops, pixel_count
+from faceflow.jit import kernel
 from faceflow.matching.integer_product import IntegerProduct, quantise
 from faceflow.recognizers.base import Recognizer
 from faceflow.recognizers.eigenvectors import MOST_EXACT_FACES, component_count
@@ -33,7 +34,7 @@ class Subspace(Recognizer):
 
     trains = True
     points = 41
-    batch = 128
+    batch = 192
     components: int | None = None
 
     def load(self, model: Arrays) -> None:
@@ -72,11 +73,29 @@ class Subspace(Recognizer):
         return 40 * training_images**2 * exact + (14 if exact else 30) * self.model_bytes(training_images)
 
     def _project(self, pixels: Pixels, moments: Array) -> Array:
-        rows = self._product(pixels) - moments[:, :1] * self._sums
-        rows *= moments[:, 1:]
-        rows -= self._origin
-        rows *= self._scale
+        templates = np.empty((len(pixels), len(self._scale)), np.float32)
+        _finish(self._product(pixels), moments, self._sums, self._origin, self._scale, templates)
         if self._unit:
-            rows /= np.sqrt(np.maximum(np.einsum("nk,nk->n", rows, rows), 1e-60))[:, None]
-            rows = rows * self._weights if len(self._weights) else np.rint(rows * _GRID) / _GRID
-        return np.asarray(rows, np.float32)
+            _make_unit(templates, on_grid=not len(self._weights))
+        return templates * self._weights if len(self._weights) else templates
+
+
+@kernel
+def _finish(products: Array, moments: Array, sums: Array, origin: Array, scale: Array, templates: Array) -> None:
+    """Standardise after the product, subtract the mean face, and undo the basis's scaling."""
+    for face in range(len(products)):
+        product, template, mean, gain = products[face], templates[face], moments[face, 0], moments[face, 1]
+        for k in range(len(product)):
+            template[k] = ((product[k] - mean * sums[k]) * gain - origin[k]) * scale[k]
+
+
+@kernel
+def _make_unit(templates: Array, on_grid: bool) -> None:
+    for face in range(len(templates)):
+        template, squares = templates[face], 1e-60
+        for k in range(len(template)):
+            squares += np.float64(template[k]) * template[k]
+        gain = _GRID / np.sqrt(squares)
+        for k in range(len(template)):
+            value = template[k] * gain
+            template[k] = (np.rint(value) if on_grid else value) * (1 / _GRID)

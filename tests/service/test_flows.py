@@ -50,11 +50,16 @@ def served(experiment, undisturbed, tmp_path_factory):
         login = (folder / "prefect/faceflow-login").read_text().strip()
         with httpx.Client(base_url=f"{address}/api", auth=tuple(login.split(":")), timeout=60, trust_env=False) as api:
 
+            def post(path, **options):
+                """The server answers 503 while its SQLite file is locked, and Prefect's own client asks again too."""
+                answers = (api.post(path, **options) for _ in range(50))
+                return next(answer for answer in answers if answer.status_code != 503).raise_for_status()
+
             def ask(kind, **filters):
-                return api.post(f"/{kind}/filter", json=filters).raise_for_status().json()
+                return post(f"/{kind}/filter", json=filters).json()
 
             scheduled = until(lambda: ask("flow_runs", flow_runs={"state": {"type": {"any_": ["COMPLETED"]}}}), 400)[0]
-            api.post(f"/deployments/{scheduled['deployment_id']}/pause_deployment").raise_for_status()
+            post(f"/deployments/{scheduled['deployment_id']}/pause_deployment")
             yield SimpleNamespace(**locals())
         members = family(process.pid)
         process.send_signal(signal.SIGINT)
@@ -96,10 +101,10 @@ def test_a_run_that_falls_due_during_another_is_dropped(served):
     soon = {"state": {"type": "SCHEDULED", "state_details": {"scheduled_time": datetime.now(UTC).isoformat()}}}
     create = f"/deployments/{served.scheduled['deployment_id']}/create_flow_run"
     until(lambda: not served.ask("flow_runs", flow_runs={"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}))
-    runs = [served.api.post(create, json=soon).json()["id"] for _ in range(2)]
+    runs = [served.post(create, json=soon).json()["id"] for _ in range(2)]
 
     def states():
-        return sorted(served.api.get(f"/flow_runs/{run}").json()["state_type"] for run in runs)
+        return sorted(served.api.get(f"/flow_runs/{run}").json().get("state_type", "") for run in runs)
 
     until(lambda: set(states()) <= {"CANCELLED", "COMPLETED", "FAILED", "CRASHED"}, 300)
     assert states() == ["CANCELLED", "COMPLETED"]
