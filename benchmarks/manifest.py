@@ -1,6 +1,5 @@
 """Reading a manifest of a million rows, and decoding a photograph."""
 
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.running import timed
 from faceflow.faces.decoding import decode
 
 ROWS = 1_000_000
@@ -16,18 +16,18 @@ READERS = {
     "pandas": "from functools import partial; import pandas; read = partial(pandas.read_csv, dtype=str)",
 }
 TIMED = """
-import resource, sys, time
+import sys, time
 start = time.perf_counter()
 read(sys.argv[1])
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(time.perf_counter() - start, peak / (2**20 if sys.platform == "darwin" else 2**10))
+print(time.perf_counter() - start)
+time.sleep(0.5)  # so that its peak memory is seen
 """
 
 
 def _read(reader: str, path: Path) -> list[float]:
     """Seconds and peak megabytes, in a process of its own."""
-    output = subprocess.check_output([sys.executable, "-c", READERS[reader] + TIMED, str(path)], text=True)
-    return [float(figure) for figure in output.split()]
+    result = timed(sys.executable, "-c", READERS[reader] + TIMED, path)
+    return [float(result.output), result.client_mb]
 
 
 def _milliseconds(step, repeats: int = 50) -> float:

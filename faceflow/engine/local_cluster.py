@@ -157,6 +157,7 @@ def local_cluster(workers: int | None, dashboard_port: int, *, profile: bool = F
                 )
             )
         stack.callback(supervisor.close)  # the scheduler closes faster without workers
+        logging.getLogger("distributed.batched").setLevel(logging.WARNING)  # it would log a traceback as they go
         supervisor.join(cluster.scheduler_address, config)
         _load_dashboard_when_visited(cluster.scheduler)
         client = stack.enter_context(Client(cluster))
