@@ -3,15 +3,18 @@
 import os
 import stat
 import uuid
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from faceflow.errors import InputError
 from faceflow.locations import is_url, open_filesystem, parent, read_bytes
 from faceflow.outages import patiently
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "mtime", "LastModified", "last_modified", "created")
 
@@ -62,9 +65,19 @@ def _remote_stamps(folder: str, urls: set[str]) -> dict[str, str]:
 
 def read_many(urls: Sequence[str]) -> Iterator[bytes]:
     """The files' content in order. Remote ones are fetched several at a time."""
-    if not any(map(is_url, urls)):
-        yield from map(read_bytes, urls)
+    return read_ahead(read_bytes, urls, 8 if any(map(is_url, urls)) else 0)
+
+
+def read_ahead(read: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """`map`, with so many reads under way while the caller works, which hides a remote store's latency."""
+    if not ahead:
+        yield from map(read, items)
         return
-    with ThreadPoolExecutor(8) as threads:
-        for start in range(0, len(urls), 8):
-            yield from threads.map(read_bytes, urls[start : start + 8])
+    with ThreadPoolExecutor(ahead) as threads:
+        under_way: deque[Future[R]] = deque()
+        for item in items:
+            under_way.append(threads.submit(read, item))
+            if len(under_way) > ahead:
+                yield under_way.popleft().result()
+        while under_way:
+            yield under_way.popleft().result()

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from faceflow.arrays import Array, Arrays
 from faceflow.engine.blocks import concatenate, partition
 from faceflow.engine.fingerprints import fingerprint, subject_tag
+from faceflow.engine.listing import read_ahead
 from faceflow.engine.pool import Call, Pool
 from faceflow.engine.store import Block, DamagedBlockError, Store
 
@@ -138,12 +138,7 @@ class Run:
         return {block for block, sound in zip(blocks, self._each(Block.is_sound, blocks), strict=True) if sound}
 
     def _each(self, function: Callable[[Block], Any], blocks: Sequence[Block]) -> Iterator[Any]:
-        if self.store.is_local:
-            yield from map(function, blocks)
-            return
-        with ThreadPoolExecutor(16) as threads:  # hides a remote store's latency
-            for start in range(0, len(blocks), 32):
-                yield from threads.map(function, blocks[start : start + 32])
+        return read_ahead(function, blocks, 0 if self.store.is_local else 16)
 
 
 def _size(block: Block) -> int:

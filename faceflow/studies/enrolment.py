@@ -10,11 +10,13 @@ import numpy as np
 from faceflow.arrays import Array, Arrays
 from faceflow.engine.blocks import item_keys, partition
 from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.listing import read_ahead
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.engine.store import Block
 from faceflow.errors import ImageError
 from faceflow.faces.alignment import UNPERTURBED, Face
+from faceflow.locations import is_url
 from faceflow.studies.embedding import embed_each
 from faceflow.studies.eyes import Eyes
 from faceflow.studies.images import Images
@@ -114,9 +116,9 @@ class Enrolled:
     def panes(self, share: int = 0, shares: int = 1) -> Iterator[Pane]:
         """All of the gallery in order, or one of some equal shares of it."""
         count = len(self._spans)
-        for span in self._spans[count * share // shares : count * (share + 1) // shares]:
-            if len((pane := self._pane(*span)).entries):
-                yield pane
+        spans = self._spans[count * share // shares : count * (share + 1) // shares]
+        panes = read_ahead(lambda span: self._pane(*span), spans, 3 if is_url(self._index.store) and spans[2:] else 0)
+        return (pane for pane in panes if len(pane.entries))
 
     def holding(self, positions: Array) -> Iterator[Pane]:
         """Only the stored blocks that have one of these positions."""

@@ -3,6 +3,7 @@ import pytest
 import zarr
 
 from faceflow.engine.blocks import expected_blocks, item_keys, partition
+from faceflow.engine.listing import read_ahead
 from faceflow.engine.store import Block, DamagedBlockError
 
 
@@ -23,6 +24,14 @@ def test_items_that_belong_together_share_a_block():
     names = [str(number) for number in range(600)]
     blocks = blocks_of(names, together=item_keys([str(int(name) // 20) for name in names]))
     assert sum(len({int(name) // 20 for name in block}) for block in blocks) == 30 < 2 * len(blocks)
+
+
+@pytest.mark.parametrize("ahead", [0, 1, 3])
+def test_reading_ahead_keeps_the_order_and_a_bounded_lead(ahead):
+    started = []
+    for position, item in enumerate(read_ahead(lambda item: started.append(item) or -item, range(20), ahead)):
+        assert item == -position and len(started) <= position + 1 + ahead
+    assert sorted(started) == list(range(20))
 
 
 @pytest.fixture
