@@ -10,6 +10,7 @@ import numpy as np
 
 from faceflow.arrays import Array, Pixels
 from faceflow.faces.alignment import Crop, Face, mask
+from faceflow.faces.byte_lookup import look_up_leading
 from faceflow.jit import kernel
 
 _RUN = 1024  # pixels warped at a time: the scratch arrays stay in the first-level cache
@@ -134,8 +135,9 @@ def _equalise_rows(pixels: Pixels, moments: Array) -> None:
             table[level] = value
             first += count * value
             second += count * value * value
-        for i in range(total):
-            row[i] = table[row[i]]
+        rest = row[look_up_leading(table, row) :]
+        for i in range(len(rest)):
+            rest[i] = table[rest[i]]
         variance = (second * total - first * first) / (total * total)
         moments[face, 0] = first / total
         moments[face, 1] = 1 / np.sqrt(variance) if variance > 0 else 0.0

@@ -1,5 +1,9 @@
 """The tuned path against OpenCV and float64 linear algebra."""
 
+import os
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -28,6 +32,23 @@ def test_equalisation_is_opencvs(crops):
     assert mask(CSU_CROP).sum() == 17244
     np.testing.assert_allclose(eigenvectors.normalise(crops, CSU_CROP), normalised(crops), atol=1e-5)
     assert not eigenvectors.normalise(np.full((1, 150, 130), 9, np.uint8), CSU_CROP).any()
+
+
+def test_a_cpu_without_wide_vectors_gives_the_same_bytes(tmp_path):
+    script = """
+import hashlib, numpy as np
+from faceflow.faces.alignment import CSU_CROP, Face
+from faceflow.faces.normalisation import Sampler
+rng = np.random.default_rng(0)
+face = Face(rng.integers(0, 256, (240, 180), np.uint8), np.array([[50.0, 80], [130, 90]]), CSU_CROP)
+Sampler(face, rng.uniform(-6, 6, (9, 2, 2))).fill(0, pixels := np.empty((9, 17244), np.uint8), sums := np.empty((9, 2)))
+print(hashlib.sha256(pixels.tobytes() + sums.tobytes()).hexdigest())
+"""
+    plainest = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    own, plain = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | cpu) for cpu in ({}, plainest)
+    )
+    assert own == plain
 
 
 @pytest.mark.parametrize("seed", range(12))
