@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 TOPICS = (
+    "kernel",
     "matching",
     "latency",
     "gallery",
