@@ -77,7 +77,7 @@ def _prepared(
 ) -> Iterator["Client"]:
     """A client whose workers have been checked for this study."""
     settings = study.experiment.cluster
-    classes = [find(model.kind, model.name) for model in (*study.recognizers.values(), *study.sources.locators)]
+    classes = [find(model.kind, model.name) for model in study.plugins]
     modules = sorted({one.__module__ for one in classes if not one.__module__.startswith("faceflow.")})
     with opening as client, ExitStack() as stack:
         cluster.prepare(client, store.url, modules, wait=settings.wait)

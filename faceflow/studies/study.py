@@ -65,8 +65,7 @@ class Study(ABC):
             self.roles = self.assign_roles()
         except InputError as error:
             problems.append(str(error))
-        models = [*self.recognizers.values(), *self.sources.locators]
-        problems += [problem for model in models for problem in model.missing_files()]
+        problems += [problem for model in self.plugins for problem in model.missing_files()]
         try:
             self._file_keys = list_files(self.manifest)
         except InputError as error:
@@ -87,13 +86,18 @@ class Study(ABC):
     def needs(self) -> Estimate:
         """The estimate with the model files, which pass through the client and stay loaded on each worker."""
         own = self.estimate()
-        files = sum(model.file_bytes() for model in [*self.recognizers.values(), *self.sources.locators])
+        files = sum(model.file_bytes() for model in self.plugins)
         return replace(
             own,
             worker_bytes=own.worker_bytes + 4 * files,
             client_bytes=own.client_bytes + 3 * files,
             stored_bytes=own.stored_bytes + files,
         )
+
+    @property
+    def plugins(self) -> list[Model]:
+        """Its recognizers and eye locators."""
+        return [*self.recognizers.values(), *self.sources.locators]
 
     @property
     def trains(self) -> bool:

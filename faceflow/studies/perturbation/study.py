@@ -108,11 +108,12 @@ class PerturbationStudy(Study):
         findings = self.findings
         dataset = findings.datasets["results"] = aggregate(self.split, self._matched, self.marks)
         findings.summary |= describe(dataset, self.experiment.statistics, self.experiment.seed)
+        between = self._eye_distance()
         findings.summary["grids"] = {
             label: {
                 "points": search.grid.points,
                 "search": "adaptive" if search.adaptive else "exhaustive",
-                "window": 2 * search.grid.reach(self._eye_distance()) / self._eye_distance(),
+                "window": 2 * search.grid.reach(between) / between,
                 "window_pixels": search.grid.window_pixels,
             }
             for label, search in self.searches.items()
