@@ -9,7 +9,7 @@ from itertools import chain
 from faceflow.engine import claims
 from faceflow.engine.fingerprints import subject_tag
 from faceflow.engine.inventory import Inventory, in_parallel, latest_run, take_inventory
-from faceflow.engine.publishing import PROVENANCE, SUMMARY
+from faceflow.engine.publishing import PROVENANCE, SUMMARY, kind_of
 from faceflow.engine.store import RECORD, Store, parse
 from faceflow.errors import InputError
 
@@ -39,17 +39,17 @@ def set_pins(store: Store, add: Collection[str], remove: Collection[str]) -> Non
 
 
 def plan_pruning(store: Store, keep: int) -> Removal:
-    """All but the newest `keep` runs of each study, and the blocks on which no remaining run rests."""
+    """All but the newest `keep` runs of each kind, and the blocks on which no remaining run rests."""
     busy = _is_busy(store)  # asked on both sides of the inventory, since a run may end or begin during it
     inventory = take_inventory(store)
     busy = busy or _is_busy(store)
     published = inventory.published()
-    by_study = defaultdict(list)
+    by_kind = defaultdict(list)
     for run in published:
         summary = parse(_summary(store, run))
         copy = summary and run != f"runs/{summary.get('run')}"  # one that the user renamed stays, and displaces none
-        by_study[run if copy else (summary.get("study"), "sample" in summary)].append(run)  # nor do trials
-    kept = {inventory.latest, *(run for runs in by_study.values() for run in runs[-keep:])}
+        by_kind[run if copy else (kind_of(summary), "sample" in summary)].append(run)  # nor do trials
+    kept = {inventory.latest, *(run for runs in by_kind.values() for run in runs[-keep:])}
     kept |= {f"runs/{run}" for run in store.names("pins")}
     kept |= {answers.replace("human/", "runs/", 1) for answers in inventory.below("human")}
 

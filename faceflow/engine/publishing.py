@@ -21,6 +21,12 @@ def new_run_id() -> str:
     return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03d}{uuid.uuid4().hex[:4]}"
 
 
+def kind_of(summary: Mapping[str, Any]) -> str:
+    """A run's study, or "scores" for an imported score file, whose summary says "perturbation" for its layout."""
+    settings = summary.get("settings")
+    return "scores" if isinstance(settings, dict) and "scores" in settings else str(summary.get("study"))
+
+
 def publish(
     store: Store, summary: Mapping[str, Any], files: Mapping[str, bytes], blocks: Iterable[str], subjects: Iterable[str]
 ) -> None:

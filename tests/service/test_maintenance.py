@@ -82,6 +82,17 @@ def test_trials_do_not_push_real_runs_out(five_runs):
     assert five_runs.names("runs") == ["r1", "r4", "r5", "r6", "r7"]
 
 
+def test_an_imported_score_file_does_not_push_a_real_run_out(finished_store, undisturbed, tmp_path):
+    rows = [f"{p},{p}1,{g},{g}0,{0.9 if p == g else 0.1}" for p in "abc" for g in "abc"]
+    header = "probe_subject_id,probe_template_id,bio_ref_subject_id,bio_ref_template_id,score"
+    (tmp_path / "scores.csv").write_text("\n".join([header, *rows]))
+    imported = faceflow.evaluate_scores(tmp_path / "scores.csv", finished_store)
+    before = files_of(finished_store)
+    command("prune", finished_store, "--keep", 1)
+    assert Store(finished_store).names("runs") == [undisturbed.run, imported.run]
+    assert files_of(finished_store) == before
+
+
 def test_a_damaged_provenance_spares_the_cache(five_runs, tmp_path):
     five_runs.put({"runs/r5/provenance.json": b"{"})
     assert "cache is left" in command("prune", tmp_path, "--keep", 1).output
