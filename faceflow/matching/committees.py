@@ -44,16 +44,16 @@ def tally(scan: Scan, entries: Array, subjects: Array, rules: Rules, mate: Array
     """One block's part. `mate` is the mates' `Tally.best()`, or NO_MATE."""
     changes = np.concatenate([[True], subjects[1:] != subjects[:-1]])
     starts, owner = np.flatnonzero(changes), np.cumsum(changes) - 1
-    by_subject = np.fmin.reduceat(scan.standings, starts, axis=1)
-    hits = np.concatenate([np.empty(len(entries), HIT), _NO_HIT])  # column -1 is no hit
-    own = hits[:-1]
+    by_subject = scan.standings if changes.all() else np.fmin.reduceat(scan.standings, starts, axis=1)
+    hits = np.empty(len(entries) + 1, HIT)
+    own, hits[-1:] = hits[:-1], _NO_HIT  # column -1 is no hit
     own["entry"], own["pair"], own["subject"] = entries, scan.pair, subjects
     own["distance"], own["standing"] = scan.standings[NEAREST], by_subject[NEAREST, owner]
     leading = np.where(own["distance"] == own["standing"], entries, np.iinfo(np.int32).max)
     own["leader"] = np.minimum.reduceat(leading, starts)[owner]
 
     def at(columns: Array, distances: Array) -> Array:
-        found = hits[columns]
+        found = hits.take(columns)
         found["distance"] = distances
         return np.asarray(found)
 
@@ -82,8 +82,8 @@ def combine(first: Tally | None, second: Tally | None, rules: Rules) -> Tally | 
         return first or second
 
     def merged(one: Array, other: Array, count: int) -> Array:
-        both = np.concatenate([one, other], dtype=HIT)
-        return np.asarray(both[np.argsort(both["distance"], kind="stable")[:count]])
+        both = np.frombuffer(one.tobytes() + other.tobytes(), HIT)  # far quicker than concatenating records
+        return both.take(np.argsort(both["distance"], kind="stable")[:count])
 
     return Tally(
         [merged(*lists, rules.candidates) for lists in zip(first.candidates, second.candidates, strict=True)],

@@ -72,12 +72,16 @@ class Scores:
         return OperatingPoint(float(threshold), float(self.fmr(threshold)), float(self.fnmr(threshold)))
 
     def equal_error(self) -> OperatingPoint | None:
-        """Where FMR and FNMR are closest, midway between two distinct scores; of two such points, the stricter."""
+        """Where FMR and FNMR are closest, midway between two distinct scores; of two such points, the stricter.
+
+        The threshold never lies inside a bin, where the FMR is not known and the scores may all be tied.
+        """
         if not self.measurable:
             return None
-        last, first = self._crossing(self._low)
-        if math.isnan(last) or self._excess(first, self._low) < -self._excess(last, self._low):
-            last, first = first, self._next_score(first)
+        first, end = self._span(self._crossing(self._low)[1])
+        last = self._previous_score(first)
+        if math.isnan(last) or self._excess(end, self._low) < -self._excess(last, self._low):
+            last, first = end, self._next_score(end)
         # With nothing accepted the rates are a whole 1 apart, which accepting the least score never exceeds.
         return self.at(midway(last, first))
 
@@ -164,6 +168,16 @@ class Scores:
             below += scores[max(place - 1, 0) : place].tolist()
             above += scores[place : place + 1].tolist()
         return max(below, default=math.nan), min(above)
+
+    def _span(self, score: float) -> tuple[float, float]:
+        """The ends of the bin that holds the score, or else the score itself."""
+        place = np.searchsorted(self._low, score, "right") - 1
+        inside = place >= 0 and score <= self._high[place]
+        return (float(self._low[place]), float(self._high[place])) if inside else (score, score)
+
+    def _previous_score(self, score: float) -> float:
+        earlier = [scores[: np.searchsorted(scores, score)] for scores in (self.genuine, self._high)]
+        return max((float(scores[-1]) for scores in earlier if len(scores)), default=math.nan)
 
     def _next_score(self, score: float) -> float:
         later = [scores[np.searchsorted(scores, score, "right") :] for scores in (self.genuine, self._low)]

@@ -5,7 +5,6 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from faceflow.matching import binning
 from faceflow.matching.committees import NO_MATE, Rules, combine, decide, tally
 from faceflow.matching.grid import Grid, lattice
 from faceflow.matching.scanning import NEAREST, scan
@@ -110,12 +109,3 @@ def test_the_papers_grid():
     assert [len(lattice(points)) for points in (1, 5, 13, 25, 61)] == [1, 5, 13, 25, 61]
     weights = Grid(5).weights()
     assert weights[0] / weights[12] == pytest.approx(np.exp(-4 * 2**2 / 2))  # four coordinates, each two SDs out
-
-
-def test_bins_hold_their_distances():
-    distances = np.random.default_rng(0).normal(0, 50, (1, 500)).astype(np.float32)
-    binning.count_into(counts := np.zeros((1, binning.BINS), np.int64), distances)
-    bins = np.repeat(np.arange(binning.BINS), counts[0])
-    low, high = (np.sort(edge) for edge in binning.edges(bins))
-    assert (low <= np.sort(distances[0])).all() and (np.sort(distances[0]) <= high).all()
-    assert (high - low <= np.abs(high) / 1000).all()

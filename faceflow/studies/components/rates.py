@@ -30,6 +30,8 @@ def measure(
     choosing = Comparisons.of_all_pairs(Bootstrap(1, resamples=1), _matrix(held_out[0], case), held_out[1])
     chosen = choosing.scores.equal_error()
     last_accepted = np.float32(chosen.threshold if chosen else np.nan)
+    if chosen and float(last_accepted) > chosen.threshold:  # it was rounded up, perhaps onto a rejected distance
+        last_accepted = np.nextafter(last_accepted, np.float32(-np.inf))
     distance, subjects = _matrix(test[0], case), test[1]
     pairs, estimates = resampled(distance, subjects, bootstrap_of(subjects, settings, seed), float(last_accepted))
     measured = {

@@ -1,5 +1,6 @@
 """Gather the match stage's blocks into the run's dataset, in the manifest's order. docs/output.md has its layout."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import xarray as xr
 
 from faceflow.arrays import Array
 from faceflow.experiment.settings import COMMITTEES
-from faceflow.matching import binning
+from faceflow.matching.binning import Histogram
 from faceflow.matching.scanning import DISTANCE_COMMITTEES
 from faceflow.studies.perturbation.matching import Matched
 from faceflow.studies.split import Split
@@ -63,7 +64,7 @@ class _Gathering:
         if plan.every_perturbation:
             self._declare("perturbation_distance", (*_ROW[:2], "probe", "perturbation", "gallery"), np.float32, np.nan)
         self._reasons = {b"": 0}
-        self._histograms: dict[tuple[int, int, int], tuple[Array, Array]] = {}
+        self._histograms: dict[tuple[int, int, int], Histogram] = defaultdict(Histogram)
 
     def _declare(self, name: str, dimensions: tuple[str, ...], dtype: Any, fill: Any) -> None:
         self.variables[name] = dimensions, np.full([self._sizes[dimension] for dimension in dimensions], fill, dtype)
@@ -84,7 +85,6 @@ class _Gathering:
         out["probe_failure"][:], out["gallery_failure"][:] = map(
             self._codes, (row.condition.probes.failures, row.gallery.failures)
         )
-        counts = np.zeros((3, 0 if row.plan.rules.keeps_matrix else binning.BINS), np.int64)
         for probes, block in zip(row.probes, self._split.run.read(row.blocks, skip=["grid"]), strict=True):
             for name in ("mate_entry", "candidate_entry"):
                 block[name] = order[block[name]]
@@ -95,7 +95,9 @@ class _Gathering:
             if "distance" in block:
                 out["distance"][np.ix_(places, probes, order[:-1])] = block["distance"].swapaxes(0, 1)
             else:
-                counts[:, block["bins"]] += block["impostor_counts"]
+                for committee, kind in scoring.items():
+                    name = DISTANCE_COMMITTEES[kind]
+                    self._histograms[*at, committee].merge(block[f"{name}_bin_low"], block[f"{name}_impostor_count"])
             if "every" in block:
                 out["perturbation_distance"][np.ix_(probes, np.arange(row.plan.grid.pairs), order[:-1])] = block[
                     "every"
@@ -104,8 +106,6 @@ class _Gathering:
             pairs = np.searchsorted(self._pairs, probes[probe] * self._sizes["gallery"] + order[position])
             for committee, kind in scoring.items():
                 out["genuine"][committee, pairs] = block["genuine"][kind]
-        for committee, kind in scoring.items():
-            self._histograms[*at, committee] = (bins := np.flatnonzero(counts[kind])), counts[kind, bins]
 
     def dataset(self) -> xr.Dataset:
         coords: dict[str, Any] = {name: _text(labels) for name, labels in self._labels.items()}
@@ -115,16 +115,19 @@ class _Gathering:
             "genuine_entry": (("pair",), entry.astype("i4")),
         }
         if "distance" not in self.variables:
-            used = np.unique(np.concatenate([np.zeros(0, int), *(bins for bins, _ in self._histograms.values())]))
-            low, high = binning.edges(used)
-            order = np.lexsort((high, low))
-            self._sizes["bin"] = len(used)
-            self._declare("impostor_count", (*_ROW, "bin"), np.int64, 0)
-            places = np.argsort(order)
-            for at, (bins, counts) in self._histograms.items():
-                self.variables["impostor_count"][1][at][places[np.searchsorted(used, bins)]] = counts
-            coords |= {"bin_low": ("bin", low[order]), "bin_high": ("bin", high[order])}
+            coords |= self._bins()
         return xr.Dataset(self.variables, coords, {"failures": [r.decode(errors="replace") for r in self._reasons]})
+
+    def _bins(self) -> dict[str, tuple[str, Array]]:
+        """Lay every row's bins along one dimension, and give its coordinates."""
+        rows = {at: histogram.bins() for at, histogram in self._histograms.items()}
+        ends = {at: np.stack([low, high], 1).view(np.complex64)[:, 0] for at, (low, high, _) in rows.items()}
+        used = np.unique(np.concatenate([np.zeros(0, np.complex64), *ends.values()]))  # by low end, then high end
+        self._sizes["bin"] = len(used)
+        self._declare("impostor_count", (*_ROW, "bin"), np.int64, 0)
+        for at, (_, _, counts) in rows.items():
+            self.variables["impostor_count"][1][at][np.searchsorted(used, ends[at])] = counts
+        return {"bin_low": ("bin", used.real.copy()), "bin_high": ("bin", used.imag.copy())}
 
 
 def _text(values: Any) -> Array:

@@ -11,6 +11,7 @@ from faceflow.engine.store import Block
 from faceflow.errors import ImageError
 from faceflow.faces.alignment import eye_distance
 from faceflow.matching import adaptive
+from faceflow.matching.binning import Histogram
 from faceflow.matching.committees import Rules, combine, decide
 from faceflow.matching.grid import Grid
 from faceflow.recognizers.base import Recognizer
@@ -40,8 +41,8 @@ def match(plan: Matching, probes: Shots, mates: Array) -> Arrays:
 
 
 def match_share(plan: Matching, probes: Shots, mates: Array, share: int, shares: int) -> Share:
-    recognizer = plan.model.open()
-    tallying = Tallying(recognizer, Enrolled.open(plan.gallery), plan.grid, plan.rules, plan.every_perturbation)
+    recognizer, gallery = plan.model.open(), Enrolled.open(plan.gallery)
+    tallying = Tallying(recognizer, gallery, plan.grid, plan.rules, plan.every_perturbation, plan.committees)
     embedded = (_searched if plan.adaptive else _whole_grid)(plan, recognizer, probes)
     for (pairs, templates), (start, stop) in zip(embedded, mates, strict=True):
         if isinstance(templates, ImageError):
@@ -119,8 +120,9 @@ def finish(shares: list[Share], plan: Matching, probes: Shots) -> Arrays:
             genuine.append(standings)
     out["failures"] = as_reasons(failures)
     out["genuine_pairs"], out["genuine"] = np.concatenate(genuine_pairs), np.concatenate(genuine, axis=1)
-    if not rules.keeps_matrix:
-        counts = np.sum([share.impostor_counts for share in shares], axis=0)  # type: ignore[arg-type]
-        out["bins"] = np.flatnonzero(counts.any(0)).astype(np.int32)
-        out["impostor_counts"] = counts[:, out["bins"]]
+    for name in shares[0].bins:
+        whole = Histogram()
+        for low, _, counts in (share.bins[name] for share in shares):
+            whole.merge(low, counts)
+        out[f"{name}_bin_low"], _, out[f"{name}_impostor_count"] = whole.bins()
     return out

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceflow.arrays import Array
-from faceflow.matching import binning
+from faceflow.matching.binning import Histogram
 from faceflow.matching.committees import NO_MATE, Rules, Tally, combine, tally
 from faceflow.matching.grid import Grid
-from faceflow.matching.scanning import NEAREST, Scan, scan
+from faceflow.matching.scanning import DISTANCE_COMMITTEES, NEAREST, Scan, scan
 from faceflow.matching.screening import LEAST_ENTRIES, LEAST_FACES, Rounded, Screen
 from faceflow.recognizers.base import Recognizer
 from faceflow.studies.embedding import compare
@@ -32,7 +32,7 @@ class Share:
     """A block of probes against a share of the gallery."""
 
     probes: list[Standing]
-    impostor_counts: Array | None  # (distance committee, bin), where no matrix is kept
+    bins: dict[str, tuple[Array, Array, Array]]  # of each committee's impostors, where no matrix is kept
 
 
 @dataclass
@@ -46,23 +46,31 @@ class _Probe:
 
 class Tallying:
     def __init__(
-        self, recognizer: Recognizer, gallery: Enrolled, grid: Grid, rules: Rules, every_perturbation: bool
+        self,
+        recognizer: Recognizer,
+        gallery: Enrolled,
+        grid: Grid,
+        rules: Rules,
+        every_perturbation: bool,
+        committees: tuple[str, ...] = DISTANCE_COMMITTEES,
     ) -> None:
         self._recognizer, self._gallery, self._grid, self._rules = recognizer, gallery, grid, rules
         self._keeps_every = every_perturbation
         keeps_all = rules.keeps_matrix or every_perturbation
         self._may_screen = recognizer.scores_by_dot and not keeps_all and gallery.size > LEAST_ENTRIES
-        self._share = Share([], None if rules.keeps_matrix else np.zeros((3, binning.BINS), np.int64))
+        binned = [] if rules.keeps_matrix else [name for name in DISTANCE_COMMITTEES if name in committees]
+        self._histograms = {name: Histogram() for name in binned}
+        self._standings: list[Standing] = []
         self._probes: list[_Probe] = []
 
     def add_failure(self, reason: str) -> None:
-        self._share.probes.append(Standing(np.zeros(0, int), failure=reason))
+        self._standings.append(Standing(np.zeros(0, int), failure=reason))
 
     def add_probe(self, pairs: Array, templates: Array, start: int, stop: int) -> None:
         """Score its mates, which have the positions from `start` up to `stop`."""
         standing = Standing(pairs, centre=int(np.argmax(pairs == self._grid.centre)))
         probe = _Probe(standing, templates, self._grid.weights()[pairs], (start, stop))
-        self._share.probes.append(standing)
+        self._standings.append(standing)
         self._probes.append(probe)
         if self._keeps_every:
             standing.every = np.full((self._grid.pairs, self._gallery.size), np.nan, np.float32)
@@ -79,7 +87,7 @@ class Tallying:
             rounded = Rounded.of(pane.templates) if screens else None
             for probe in self._probes:
                 self._add_impostors(probe, pane, rounded)
-        return self._share
+        return Share(self._standings, {name: histogram.bins() for name, histogram in self._histograms.items()})
 
     def _add_impostors(self, probe: _Probe, pane: Pane, rounded: Rounded | None) -> None:
         standing, others = probe.standing, (pane.entries < probe.mates[0]) | (pane.entries >= probe.mates[1])
@@ -94,8 +102,8 @@ class Tallying:
         else:
             scanned = self._scan(probe, pane)
             counted = scanned.standings
-        if self._share.impostor_counts is not None:
-            binning.count_into(self._share.impostor_counts, counted)
+        for name, histogram in self._histograms.items():
+            histogram.add(counted[DISTANCE_COMMITTEES.index(name)])
         part = tally(scanned, pane.entries, pane.subjects, self._rules, mate)
         standing.impostors = combine(standing.impostors, part, self._rules)
 

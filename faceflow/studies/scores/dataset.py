@@ -58,7 +58,6 @@ def results_of(scores: ScoreFile, name: str, threshold: float | None = None) -> 
         if compared < shape[0] * shape[1]:
             variables["compared"] = xr.Variable(("probe", "gallery"), np.concatenate([one.compared for one in kept]))
     else:
-        joined["genuine"] = joined["genuine"].astype(np.float32)  # as the bins are, so that ties stay ties
         bins = condense(joined["genuine"], impostors, FMR_TARGETS, [] if threshold is None else [threshold])
         variables["impostor_count"] = of_row(bins.counts, "bin")
         coords |= {"bin_low": ("bin", bins.low), "bin_high": ("bin", bins.high)}
