@@ -2,12 +2,15 @@
 
 import os
 import posixpath
+import re
 from pathlib import Path
 from typing import Any
 
 import fsspec
 
+from faceflow.errors import InputError
 from faceflow.outages import patiently
+from faceflow.redaction import without_logins, without_secrets
 
 
 def is_url(location: str) -> bool:
@@ -27,17 +30,39 @@ def resolve(location: str | os.PathLike[str], folder: str = "") -> str:
 
 
 def parent(location: str) -> str:
-    return location.rsplit("/", 1)[0] if is_url(location) else str(Path(location).parent)
+    return without_query(location).rsplit("/", 1)[0] if is_url(location) else str(Path(location).parent)
+
+
+def on_the_web(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
+def without_query(location: str) -> str:
+    """The location up to the end of its file's name."""
+    return location.partition("?")[0] if on_the_web(location) else location
 
 
 def open_filesystem(location: str) -> tuple[Any, str]:
     """The fsspec file system of a location, and the path within it."""
     if not is_url(location):  # fsspec would read "::" in a name as a chain of file systems
         return fsspec.filesystem("file"), Path(resolve(location)).as_posix()
+    if "@" in location and without_logins(location) != location:
+        _check_login(location)
     # By default s3fs asks for an object's size before it fetches it, and remembers listings that others outdate.
     options = {"max_concurrency": 1, "use_listings_cache": False} if location.startswith("s3://") else {}
     filesystem, path = fsspec.url_to_fs(location, **options)
     return filesystem, path
+
+
+def _check_login(url: str) -> None:
+    """Refuse a login that would be taken for a host or a bucket, and so be sent astray and named in errors."""
+    if url.startswith(("s3://", "s3a://")):
+        remedy = "S3 takes none there. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+    elif not re.search(r"://[^/?#\[\]]*@", url):
+        remedy = "Write /, ?, #, [ and ] in it as %2F, %3F, %23, %5B and %5D."
+    else:
+        return
+    raise InputError(f"The login in the URL of {without_secrets(url)} cannot be used. {remedy}")
 
 
 def read_bytes(location: str) -> bytes:

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from faceflow.redaction import without_secrets
+
 R = TypeVar("R")
 
 PATIENCE = 600.0
@@ -28,14 +30,20 @@ def patiently(request: Callable[[], R]) -> R:
             passing = isinstance(plain, ConnectionError | TimeoutError) or getattr(plain, "errno", 0) in _SERVER_FAULTS
             passing &= not isinstance(error, FileNotFoundError)  # the first contact with a web server
             if not (passing and storage_seen.is_set() and time.monotonic() < deadline):
-                if plain is error:
-                    raise
-                raise plain from None  # botocore's errors hold the signed request
+                raise _discreet(plain) from None  # the clients' own errors hold the signed request
             time.sleep(pause)
             pause = min(2 * pause, 10)
         else:
             storage_seen.set()
             return answer
+
+
+def _discreet(error: Exception) -> Exception:
+    """The error itself or, if it names a secret, one of the nearest built-in kind that does not."""
+    if all(without_secrets(text) == text for text in (str(error), repr(error))):
+        return error
+    kind: type[Exception] = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    return kind(without_secrets(str(error)))
 
 
 def _plain(error: Exception) -> Exception:

@@ -3,12 +3,15 @@
 import io
 import pkgutil
 import sys
+import traceback
 from importlib import import_module
+from typing import Any, TextIO
 
 import typer
 
 from faceflow import __version__
 from faceflow.errors import InputError
+from faceflow.redaction import without_logins, without_secrets
 
 BAD_INPUT = 2
 
@@ -30,14 +33,30 @@ def build_app() -> typer.Typer:
     return app
 
 
+class _WithoutLogins:
+    """A stream on which any command or library can name a store by its URL."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(without_logins(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' names may not fit the terminal's encoding
+    sys.stdout, sys.stderr = _WithoutLogins(sys.stdout), _WithoutLogins(sys.stderr)
     try:
         build_app()(prog_name="faceflow")
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     except OSError as error:
-        print(f"Error: {error}\nFinished work is kept: the same command resumes.", file=sys.stderr)
+        print(without_secrets(f"Error: {error}\nFinished work is kept: the same command resumes."), file=sys.stderr)
         sys.exit(1)
+    except Exception:
+        sys.exit(without_secrets(traceback.format_exc().rstrip()))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby, islice
 
 from faceflow.errors import InputError
+from faceflow.redaction import without_secrets
 
 SHOWN_VALUES = 10
 SPELLED_OUT_ROWS = 500
@@ -21,7 +22,8 @@ def name_rows(rows: Iterable[int]) -> str:
 def name_values(values: Iterable[object]) -> str:
     """The first few distinct values, quoted, so that control characters and stray spaces show."""
     distinct = list(islice(dict.fromkeys(map(str, values)), SHOWN_VALUES + 1))
-    shown = [repr(value if len(value) <= 80 else f"{value[:77]}...") for value in distinct[:SHOWN_VALUES]]
+    public = map(without_secrets, distinct[:SHOWN_VALUES])  # first, since a password cut short is not recognised
+    shown = [repr(value if len(value) <= 80 else f"{value[:77]}...") for value in public]
     return ", ".join(shown + ["..."] * (len(distinct) > SHOWN_VALUES))
 
 

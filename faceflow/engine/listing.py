@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from faceflow.errors import InputError
-from faceflow.locations import is_url, open_filesystem, parent, read_bytes
+from faceflow.locations import is_url, on_the_web, open_filesystem, parent, read_bytes
 from faceflow.outages import patiently
+from faceflow.redaction import without_secrets
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,7 +44,7 @@ def _remote_stamps(folder: str, urls: set[str]) -> dict[str, str]:
     filesystem, path = open_filesystem(folder)
     filesystem.invalidate_cache()
     details: dict[str, dict[str, Any]] = {}
-    web = folder.startswith("http")  # a web server lists nothing, so each file is asked for
+    web = on_the_web(folder)  # a web server lists nothing, so each file is asked for
     for url in sorted(urls) if web else [folder]:
         try:
             if web:
@@ -54,8 +55,10 @@ def _remote_stamps(folder: str, urls: set[str]) -> dict[str, str]:
         except FileNotFoundError:
             continue
         except PermissionError as error:
-            unsigned, reason = url.partition("?")[0], str(error).rstrip(".")
-            raise InputError(f"{unsigned} cannot be read: {reason}. Check the URL and your access to it.") from None
+            reason = str(error).rstrip(".")
+            raise InputError(
+                f"{without_secrets(url)} cannot be read: {reason}. Check the URL and your access to it."
+            ) from None
     return {
         url: f"{item['size']} {next((item[key] for key in _VERSION_KEYS if item.get(key)), uuid.uuid4())}"
         for url, item in details.items()
