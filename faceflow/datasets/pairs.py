@@ -1,4 +1,4 @@
-"""Pair lists in the layout of LFW's pairs.txt."""
+"""Pair lists: a table of images, or the layout of LFW's pairs.txt."""
 
 import csv
 import re
@@ -10,13 +10,19 @@ import numpy as np
 
 from faceflow.arrays import Array
 from faceflow.datasets.manifest import Manifest
-from faceflow.datasets.problems import Problems
+from faceflow.datasets.problems import Problems, name_values
 from faceflow.datasets.protocol import check_overlap
-from faceflow.datasets.text import read_lines
+from faceflow.datasets.tables import has_column, read_table
+from faceflow.datasets.text import read_input, read_lines
 from faceflow.errors import InputError
+from faceflow.locations import parent, resolve
+from faceflow.redaction import without_logins, without_secrets
 
 MAX_PAIRS = 1_000_000
 DEFAULT_FOLDS = 10
+IMAGE_COLUMNS = ("gallery_image", "probe_image")
+LIST_COLUMN = "pair_list"
+"""The column by which a manifest names the only comparisons that its protocol allows."""
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,9})[^0-9/\\]*\.\w+$")
 _FORM = "Write `name i j` for one person, or `name1 i name2 j` for two."
@@ -33,7 +39,47 @@ class PairList:
     """Each pair's number in the file."""
 
 
+def own_pair_list(manifest: str) -> str | None:
+    """The location of the pair list that a manifest names, if it names one."""
+    if not has_column(read_input(manifest), manifest, LIST_COLUMN):
+        return None
+    names = [name for name in read_table(manifest, [LIST_COLUMN])[LIST_COLUMN].unique() if name]
+    if names[1:]:
+        raise InputError(f"{manifest}: the column {LIST_COLUMN} names several lists, {name_values(names)}. Keep one.")
+    return resolve(names[0].replace("\\", "/"), parent(manifest)) if names else None
+
+
 def read_pairs(url: str, manifest: Manifest) -> PairList:
+    is_table = has_column(read_input(url), url, IMAGE_COLUMNS[0])
+    images, rows, header = _table_pairs(url, manifest) if is_table else _lfw_pairs(url, manifest)
+    subjects = manifest.table["subject"].to_numpy(dtype=object)
+    same = subjects[images[:, 0]] == subjects[images[:, 1]]
+    folds = int(np.clip(min(same.sum(), (~same).sum()), 2, DEFAULT_FOLDS)) if is_table else DEFAULT_FOLDS
+    return PairList(url, images, same, _folds(url, header, same, rows, folds), rows)
+
+
+def _table_pairs(url: str, manifest: Manifest) -> tuple[Array, Array, list[int]]:
+    """Each cell is an image as the manifest writes it. Of several rows with that image, the side's role decides."""
+    listed, problems = read_table(url, IMAGE_COLUMNS), Problems(url)
+    if len(listed) > MAX_PAIRS:
+        raise InputError(f"{url} has {len(listed):,} rows, and the limit is {MAX_PAIRS:,} pairs. Split it.")
+    rows, table, sides = listed.index.to_numpy(), manifest.table, []
+    names, urls = table["image"].tolist(), [without_logins(image) for image in table["url"]]
+    for role, column in zip(("gallery", "probe"), IMAGE_COLUMNS, strict=True):
+        order = np.argsort((table["role"] == role).to_numpy(), kind="stable").tolist()
+        places = {known[place]: place for known in (names, urls) for place in order}
+        cells = listed[column].to_numpy(object)
+        found = {cell: places.get(without_logins(cell), places.get(without_secrets(cell), -1)) for cell in set(cells)}
+        sides.append(side := np.array([found[cell] for cell in cells], np.int64))
+        fault = f"{manifest.url} has no such image"
+        problems.add(rows[side < 0], fault, "Write it as the manifest does.", cells[side < 0])
+    twice = (sides[0] == sides[1]) & (sides[0] >= 0)
+    problems.add(rows[twice], "an image is paired with itself", "Name two different images.")
+    problems.refuse()
+    return np.stack(sides, axis=1), rows, []
+
+
+def _lfw_pairs(url: str, manifest: Manifest) -> tuple[Array, Array, list[int]]:
     """`name i` is the image of the subject `name` whose file name ends in the number i, as in name_0001.jpg.
 
     The header `10 300` promises 10 folds of 300 pairs of each kind. Without folds, each kind is cut into ten runs.
@@ -52,10 +98,7 @@ def read_pairs(url: str, manifest: Manifest) -> PairList:
     finder = _ImageFinder(manifest, problems)
     images = np.array([finder.pair(number, fields) for number, fields in rows], dtype=np.int64).reshape(-1, 2)
     problems.refuse()
-    subjects = manifest.table["subject"].to_numpy(dtype=object)
-    same = subjects[images[:, 0]] == subjects[images[:, 1]]
-    numbers = np.array([number for number, _ in rows], dtype=np.int64)
-    return PairList(url, images, same, _folds(url, header, same, numbers), numbers)
+    return images, np.array([number for number, _ in rows], dtype=np.int64), header
 
 
 def training_rows(manifest: Manifest, pairs: PairList, *, allow_overlap: bool = False) -> Array:
@@ -124,7 +167,8 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
-def _folds(url: str, header: list[int], same: Array, rows: Array) -> Array:
+def _folds(url: str, header: list[int], same: Array, rows: Array, cuts: int) -> Array:
+    """As the header says, or else by cutting each kind of pair into so many runs."""
     counts = int(same.sum()), int((~same).sum())
     found = f"it holds {counts[0]:,} pairs of one person and {counts[1]:,} of two"
     folds, each = header if len(header) == 2 else (1, header[0] if header else None)
@@ -140,9 +184,9 @@ def _folds(url: str, header: list[int], same: Array, rows: Array) -> Array:
                 "Restore the order of the rows, which gives the folds."
             )
         return fold
-    if min(counts) < DEFAULT_FOLDS:
-        raise InputError(f"{url}: {found}. {DEFAULT_FOLDS} folds need at least {DEFAULT_FOLDS} of each kind.")
+    if min(counts) < cuts:
+        raise InputError(f"{url}: {found}. {cuts} folds need at least {cuts} of each kind.")
     fold = np.empty(len(same), dtype=np.int64)
     for kind, count in zip((same, ~same), counts, strict=True):
-        fold[kind] = np.arange(count) * DEFAULT_FOLDS // count
+        fold[kind] = np.arange(count) * cuts // count
     return fold

@@ -56,6 +56,15 @@ def read_table(url: str, required: Sequence[str], optional: Sequence[str] = ()) 
     return table.astype(str)
 
 
+def has_column(content: bytes, url: str, name: str) -> bool:
+    """Whether a file is a table with such a column. Most that are not are told from their first bytes."""
+    start = content[: 2**18].replace(b"\0", b"").lower()  # without the zeros of UTF-16
+    if not (start.startswith(b"pk\3\4") or all(word.encode() in start for word in name.split("_"))):
+        return False
+    known = {_letters(name): name}
+    return any(not _best_header(rows, known, [name]).missing for rows in _readings(content, url).values())
+
+
 def table_blocks(
     content: bytes, problems: Problems, required: Sequence[str], optional: Sequence[str] = ()
 ) -> Iterator[pd.DataFrame]:

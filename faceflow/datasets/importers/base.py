@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from faceflow.datasets.manifest import EYE_COLUMNS, is_reserved
+from faceflow.datasets.pairs import LIST_COLUMN
 
 Row = dict[str, str]
 
@@ -29,6 +30,8 @@ class Imported:
     """The manifest's rows. `image` and `landmarks` are absolute."""
     landmarks: dict[str, bytes] = field(default_factory=dict)
     """The .pts files to write beside the manifest, by the image that each belongs to."""
+    pairs: list[tuple[str, str]] = field(default_factory=list)
+    """The gallery image and the probe of each comparison, where the protocol does not make them all."""
     notes: list[str] = field(default_factory=list)
     """What the user should know: files that were skipped, lists that were chosen."""
 
@@ -41,4 +44,5 @@ def eye_cells(coordinates: Iterable[float]) -> Row:
 
 def metadata(cells: Mapping[str, str], tool: str) -> Row:
     """Another tool's columns as groups. One whose name means something else in a manifest gets the tool's name."""
-    return {f"{tool}_{name}" if name != "date" and is_reserved(name) else name: cell for name, cell in cells.items()}
+    taken = {name for name in cells if name == LIST_COLUMN or (name != "date" and is_reserved(name))}
+    return {f"{tool}_{name}" if name in taken else name: cell for name, cell in cells.items()}

@@ -1,4 +1,4 @@
-"""Writing an imported set: its manifest, and landmark files in a folder beside it."""
+"""Writing an imported set: its manifest and, beside it, its pair list and a folder of landmark files."""
 
 import csv
 import io
@@ -9,10 +9,12 @@ from pathlib import PurePath
 
 from faceflow.datasets.importers.base import Imported, Row
 from faceflow.datasets.manifest import EYE_COLUMNS
+from faceflow.datasets.pairs import IMAGE_COLUMNS, LIST_COLUMN
 from faceflow.errors import InputError
 from faceflow.locations import is_url, parent, read_bytes, write_bytes
 
 _FIRST_COLUMNS = ("image", "subject", "role", *EYE_COLUMNS)
+_PATH_COLUMNS = ("image", "landmarks", LIST_COLUMN, *IMAGE_COLUMNS)
 
 
 def write_manifest(imported: Imported, out: str, force: bool) -> None:
@@ -24,6 +26,11 @@ def write_manifest(imported: Imported, out: str, force: bool) -> None:
         if row["image"] in imported.landmarks:
             row["landmarks"] = f"{out[:-4]}-landmarks/{PurePath(row['image']).stem}.pts"
             files[row["landmarks"]] = imported.landmarks[row["image"]]
+    if imported.pairs:
+        listed = f"{out[:-4]}-pairs.csv"
+        files[listed] = _as_csv([dict(zip(IMAGE_COLUMNS, pair, strict=True)) for pair in imported.pairs], parent(out))
+        for row in imported.rows:
+            row[LIST_COLUMN] = listed
     files[out] = _as_csv(imported.rows, parent(out))  # last, so that a manifest never names a file not yet written
     try:
         changed = [url for url in files if _differs(url, files[url])]
@@ -50,9 +57,7 @@ def _as_csv(rows: list[Row], folder: str) -> bytes:
     writer.writeheader()
     inside, beside = _prefixes(folder)
     for row in rows:
-        writer.writerow(
-            row | {name: _as_written(row[name], inside, beside) for name in ("image", "landmarks") if row.get(name)}
-        )
+        writer.writerow(row | {name: _as_written(row[name], inside, beside) for name in _PATH_COLUMNS if row.get(name)})
     try:
         return text.getvalue().encode()
     except UnicodeEncodeError as error:
