@@ -14,7 +14,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.transforms import ScaledTranslation
 
 from faceflow.report.figures import GREY, Axis, Figure, Heatmap, Panel, Series
-from faceflow.report.scales import Ruler, place, ruler
+from faceflow.report.scales import Ruler, ruler
 from faceflow.report.wording import printable
 
 INK, FAINT = "#1c2128", "#e3e6ea"
@@ -75,13 +75,15 @@ def _panel(canvas: Canvas, panel: Panel, cell: Sequence[float]) -> dict[str, Art
     left, right = max(left, 44), 56 if panel.heatmap else 14
     box = (cell[0] + left, cell[1] + 36, cell[2] - left - right, cell[3] - 58)
     axes = _axes(canvas, box)
+    axes.set(xscale=x.scale, xlim=x.limits[:: -1 if panel.x.reverse else 1])
+    axes.set(yscale=y.scale, ylim=y.limits[:: -1 if panel.y.reverse else 1])
     handles = {series.label: _series(axes, panel, series) for series in panel.series}
     if panel.heatmap:
         _heatmap(axes, panel.heatmap, _axes(canvas, (box[0] + box[2] + 6, box[1], 7, box[3])))
     for value in panel.x_rules:
-        axes.axvline(place(panel.x, value), color=GREY, linewidth=0.7, linestyle=":", zorder=1.5)
+        axes.axvline(value, color=GREY, linewidth=0.7, linestyle=":", zorder=1.5)
     for value in panel.y_rules:
-        axes.axhline(place(panel.y, value), color=GREY, linewidth=0.7, linestyle=":", zorder=1.5)
+        axes.axhline(value, color=GREY, linewidth=0.7, linestyle=":", zorder=1.5)
     _frame(axes, panel, x, y, box[2], left)
     return handles
 
@@ -116,8 +118,6 @@ def _text(axes: Axes, text: str, at: tuple[float, float], shift: tuple[float, fl
 
 
 def _frame(axes: Axes, panel: Panel, x: Ruler, y: Ruler, width: float, left: float) -> None:
-    axes.set_xlim(*x.limits[:: -1 if panel.x.reverse else 1])
-    axes.set_ylim(*y.limits[:: -1 if panel.y.reverse else 1])
     across, up = _fractions(x, panel.x), _fractions(y, panel.y)
     grid: list[tuple[float, float]] = []
     grid += [point for at in across * (not panel.x.names) for point in ((at, 0), (at, 1), (np.nan, 0))]
@@ -137,12 +137,13 @@ def _frame(axes: Axes, panel: Panel, x: Ruler, y: Ruler, width: float, left: flo
 
 
 def _fractions(scale: Ruler, axis: Axis) -> list[float]:
-    start, end = scale.limits[:: -1 if axis.reverse else 1]
-    return [(tick - start) / (end - start) for tick in scale.ticks]
+    places = np.array([*scale.limits[:: -1 if axis.reverse else 1], *scale.ticks], float)
+    start, end, *ticks = scale.scale.get_transform().transform(places)
+    return [(tick - start) / (end - start) for tick in ticks]
 
 
 def _series(axes: Axes, panel: Panel, series: Series) -> Artist:
-    x, y = [place(panel.x, value) for value in series.x], [place(panel.y, value) for value in series.y]
+    x, y = (np.array(values, float).tolist() for values in (series.x, series.y))
     _intervals(axes, panel, series, x, y)
     style: dict[str, Any] = {"color": series.ink, "linestyle": (0, series.dashes) if series.dashes else "-"}
     if series.kind == "bars":
@@ -163,8 +164,7 @@ def _series(axes: Axes, panel: Panel, series: Series) -> Artist:
 def _intervals(axes: Axes, panel: Panel, series: Series, x: list[float], y: list[float]) -> None:
     if not series.intervals:
         return
-    along = panel.x if panel.y.names else panel.y
-    ends = np.array([[place(along, end) for end in interval or (None, None)] for interval in series.intervals])
+    ends = np.array([interval or (None, None) for interval in series.intervals], float)
     if series.kind == "line":
         axes.fill_between(x, ends[:, 0], ends[:, 1], color=series.ink, alpha=0.15, linewidth=0)
         return

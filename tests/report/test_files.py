@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from faceflow.report import build
 from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
-from faceflow.report.scales import place, ruler
+from faceflow.report.scales import ruler
 from tests.report.summaries import HOSTILE, study, summary_of, with_eye_data, write_report
 from tests.studies.made_up_results import results_of
 
@@ -149,5 +149,5 @@ def test_a_point_is_drawn_where_the_ticks_say():
 def test_an_axis_holds_its_values_and_has_a_few_distinct_ticks(values, scale):
     axis = Axis(percent=True, scale=scale)
     found = ruler(axis, values)
-    assert all(found.limits[0] < place(axis, value) < found.limits[1] for value in values if value)
+    assert all(found.limits[0] < value < found.limits[1] for value in values if value)
     assert 2 <= len(set(found.labels)) == len(found.ticks) <= 8
