@@ -7,6 +7,8 @@ from faceflow.report import markup, table_files
 from faceflow.report.figures import Figure
 from faceflow.report.markup import Drawn
 from faceflow.report.parts import Page, Summary
+from faceflow.report.perturbation.trend import comparable
+from faceflow.report.perturbation.unperturbed import without_idle_committees
 from faceflow.report.provenance import framed
 from faceflow.studies.cases import CaseSection
 
@@ -14,7 +16,8 @@ from faceflow.studies.cases import CaseSection
 def page_of(summary: Summary, history: Sequence[Summary] = ()) -> Page:
     """`history` holds the store's published summaries, oldest first, with or without this one."""
     study = import_module(f"faceflow.report.studies.{summary.get('study', 'perturbation')}")
-    return framed(study.page(summary, history), summary)
+    runs = [without_idle_committees(run) for run in (*comparable(summary, history), summary)]
+    return framed(study.page(runs[-1], runs[:-1]), summary)
 
 
 def figures(summary: Summary, history: Sequence[Summary] = ()) -> list[Figure]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from faceflow.report.perturbation.rows import Key, Row, Rows, eyes_in_words, is_significant, key_of
+from faceflow.report.perturbation.unperturbed import unperturbed
 from faceflow.report.wording import SIGNIFICANCE, counted, listed, p_value, percent, percent_interval, signed_points
 
 
@@ -70,19 +71,23 @@ def _locating(rows: Rows, recognizer: str, eyes: str, committee: str = "single")
 
 def _headline(rows: Rows, working: list[Row], eyes: str) -> str:
     steps = {name: step for name in rows.recognizers if (step := _perturbing(rows, name, eyes))}
+    firsts: dict[str, Row] = {}
+    for row in working:
+        if row["eyes"] == eyes and row["recognizer"] not in steps:
+            firsts.setdefault(row["recognizer"], row)
+    return " ".join([*_effect(rows, steps, eyes), *(_plainly(rows, row) for row in firsts.values())])
+
+
+def _effect(rows: Rows, steps: dict[str, Step], eyes: str) -> Iterator[str]:
     if len(steps) > 1:
         verdicts = {1: "raises rank 1", 0: "makes no clear difference to rank 1", -1: "lowers rank 1"}
         names = {way: [name for name, step in steps.items() if step.direction == way] for way in verdicts}
         told = [f"{verdicts[way]} for {listed(names[way])}" for way in verdicts if names[way]]
-        return f"Perturbing the {eyes_in_words(eyes)} {'; it '.join(told)}."
+        yield f"Perturbing the {eyes_in_words(eyes)} {'; it '.join(told)}."
+        return
     for name, step in steps.items():
         change = step.told("rank 1", tested=False)
-        return f"With {name}, perturbing the {eyes_in_words(eyes)} {change}.{_recovery(rows, name, eyes, step)}"
-    firsts: dict[str, Row] = {}
-    for row in working:
-        if row["eyes"] == eyes:
-            firsts.setdefault(row["recognizer"], row)
-    return " ".join(_plainly(rows, row) for row in firsts.values())
+        yield f"With {name}, perturbing the {eyes_in_words(eyes)} {change}.{_recovery(rows, name, eyes, step)}"
 
 
 def _recovery(rows: Rows, recognizer: str, eyes: str, gain: Step) -> str:
@@ -132,7 +137,8 @@ def _comparisons(rows: Rows, recognizer: str, main_eyes: str) -> Iterator[str]:
             subject = "it" if step and step.before != step.after else "perturbation"
             yield f"{subject} {errors.told('the equal error rate')}."
         if loss := _locating(rows, recognizer, eyes):
-            yield f"without perturbation, going from marked to {eyes_in_words(eyes)} {loss.told('rank 1')}."
+            alignment = "without perturbation, " * (recognizer not in unperturbed(rows.summary))
+            yield f"{alignment}going from marked to {eyes_in_words(eyes)} {loss.told('rank 1')}."
 
 
 def _terms(rows: Rows) -> str:

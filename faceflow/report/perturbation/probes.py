@@ -35,10 +35,9 @@ def _extremity(rows: Rows) -> Section:
         for entry in entries
         if entry["eyes"] == rows.main_eyes or all(other["eyes"] != rows.main_eyes for other in entries)
     ]
-    caption = (
-        "How far each probe's nearest distance lies below the mean of all its distances, which after perturbation "
-        "are those of every perturbed face to every gallery image (the paper's Fig. 6)."
-    )
+    which = ", which after perturbation are those of every perturbed face to every gallery image"
+    caption = "How far each probe's nearest distance lies below the mean of all its distances"
+    caption += f"{which * (rows.committees != ['single'])} (the paper's Fig. 6)."
     columns = [
         column
         for side in ("Right", "Wrong")

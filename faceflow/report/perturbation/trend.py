@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from faceflow.engine.publishing import kind_of
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section, Summary
 from faceflow.report.perturbation.rows import Rows, key_of
@@ -13,17 +14,32 @@ STATE = ("inputs", "settings", "versions", "results")
 RATES = {"rank1": "Rank 1", "accuracy": "Accuracy", "eer": "EER"}
 
 
+def comparable(current: Summary, history: Sequence[Summary]) -> list[Summary]:
+    """The earlier runs that a line may join to this one: of its kind, and each on the data set of the next."""
+    chain = [current]
+    for run in reversed(history):
+        is_earlier = run.get("run") != current.get("run") and not run.get("sample")
+        if is_earlier and _kind(run) == _kind(current) and _same_data_set(run, chain[-1]):
+            chain.append(run)
+    return chain[:0:-1]
+
+
+def _kind(run: Summary) -> tuple[str, bool, bool]:
+    return kind_of(run), bool(run.get("synthetic")), bool(run.get("sensitivity", {}).get("ideal"))
+
+
+def _same_data_set(one: Summary, other: Summary) -> bool:
+    """A set may grow and change, so it is enough to share the gallery, the probes or some of the sampled images."""
+    first, second = one.get("inputs", {}), other.get("inputs", {})
+    roles = [role for role in ("gallery", "probe") if one.get("counts", {}).get(role) != 0]
+    equal = [first[role] == second[role] for role in roles if role in first and role in second]
+    return not equal or any(equal) or not set(one.get("image_sketch", ())).isdisjoint(other.get("image_sketch", ()))
+
+
 def section(rows: Rows, history: Sequence[Summary]) -> Section:
-    """Earlier runs count where they share a result row with this one. Trials on a sample do not."""
+    """`history` holds the comparable runs. They count where they share a result row with this one."""
     current = rows.summary
-    earlier = [
-        run
-        for run in history
-        if run.get("run") != current.get("run")
-        and run.get("study") == current.get("study")
-        and not run.get("sample")
-        and any(key_of(row) in rows.by_key for row in run.get("results", ()))
-    ]
+    earlier = [run for run in history if any(key_of(row) in rows.by_key for row in run.get("results", ()))]
     if not earlier or current.get("sample"):
         return Section("Trend", [])
     # Unchanged reruns share a point, so that they have nothing new to draw.

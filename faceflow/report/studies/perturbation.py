@@ -6,12 +6,15 @@ from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.perturbation import differences, identification, probes, tradeoff, trend, verification
 from faceflow.report.perturbation.finding import finding
 from faceflow.report.perturbation.rows import Rows
+from faceflow.report.perturbation.unperturbed import unperturbed
+from faceflow.report.wording import listed
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
     rows = Rows(summary)
+    perturbs = rows.has_eyes and set(rows.recognizers) != set(unperturbed(summary))
     sections = [
-        Section("Main result", [identification.rank1_table(rows), identification.method(rows)]),
+        Section("Main result", [identification.rank1_table(rows), *(_method(summary) if perturbs else [])]),
         identification.section(rows),
         differences.section(rows),
         tradeoff.section(rows),
@@ -21,4 +24,11 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         differences.split_section(rows),
         trend.section(rows, history),
     ]
-    return Page("Eye perturbation" if rows.has_eyes else "Recognition scores", finding(rows), sections)
+    return Page("Eye perturbation" if perturbs else "Recognition scores", finding(rows), sections)
+
+
+def _method(summary: Summary) -> list[str | None]:
+    plain = unperturbed(summary)
+    grids = {label: grid for label, grid in (summary.get("grids") or {}).items() if label not in plain}
+    exception = f"Only the single alignment was scored for {listed(plain)}." if plain else None
+    return [identification.method(Rows({**summary, "grids": grids})), exception]
