@@ -19,6 +19,15 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def real_models():
+    """The folder that holds face_detection_yunet_2023mar.onnx and dlib_resnet.onnx."""
+    folder = os.environ.get("FACEFLOW_TEST_MODELS")
+    if not folder:
+        pytest.skip("FACEFLOW_TEST_MODELS is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
 def client():
     """One local cluster for the whole session: pass it to `faceflow.evaluate`."""
     from faceflow.engine.cluster import connect

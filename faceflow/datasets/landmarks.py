@@ -11,13 +11,14 @@ from faceflow.datasets.text import read_lines
 from faceflow.errors import InputError
 
 MAX_FILE_BYTES = 2**20
+_STEEP = 3**0.5  # the slope of 60 degrees
 
 Indices = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """Which points make each facial part. eye1 is on the image's left; indices start at 0."""
+    """Which points make each facial part. eye1 is on the left of an upright face's picture; indices start at 0."""
 
     points: int
     groups: Mapping[str, Indices]
@@ -25,11 +26,35 @@ class Scheme:
     """The points whose means are the two eye centres, the tip of the nose and the two corners of the mouth."""
 
     def five_points(self, landmarks: Array) -> Array:
-        """(..., 5, 2) from (..., points, 2): eyes, nose tip, mouth corners, each pair left first. NaN if unknown."""
+        """(..., 5, 2) from (..., points, 2): eyes, nose tip, mouth corners, in the scheme's order. NaN if unknown."""
         five = np.full((*landmarks.shape[:-2], 5, 2), np.nan)
         for index, members in enumerate(self.anchors or (self.groups["eye1"], self.groups["eye2"])):
             five[..., index, :] = landmarks[..., list(members), :].mean(axis=-2)
         return five
+
+
+def in_order(points: Array, ordered: Array | bool = False) -> Array:
+    """(n, 2 or 5, 2) with the left eye and mouth corner first, as one sees them once the face is set upright.
+
+    The mouth, or else the nose, shows which way is up. Eyes alone do not: unless they are known to be `ordered`, they
+    are taken for an upright face's, or, where one stands above the other, left as they are.
+    """
+    points, down = points.copy(), np.full((len(points), 2), np.nan)
+    if points.shape[1] == 5:
+        mouth = points[:, 3:].mean(axis=1)
+        down = np.where(np.isnan(mouth), points[:, 2], mouth) - points[:, :2].mean(axis=1)
+    down[np.isnan(down).any(axis=1) & (eye_direction(points) != 0) & np.logical_not(ordered)] = (0, 1)
+    for first in range(0, points.shape[1], 3):  # the eyes, then the corners of the mouth
+        across = points[:, first + 1] - points[:, first]
+        swapped = across[:, 0] * down[:, 1] < across[:, 1] * down[:, 0]
+        points[swapped, first : first + 2] = points[swapped, first : first + 2][:, ::-1]
+    return points
+
+
+def eye_direction(points: Array) -> Array:
+    """(n,) 1 where eye 2 lies to the right of eye 1, -1 to the left, and 0 if unknown or their line is steep."""
+    x, y = (points[:, 1] - points[:, 0]).T
+    return np.where(np.abs(y) <= np.abs(x) * _STEEP, np.sign(x), 0)
 
 
 def _span(first: int, last: int) -> Indices:

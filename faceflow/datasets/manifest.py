@@ -14,6 +14,7 @@ import pandas as pd
 from faceflow.arrays import Array
 from faceflow.datasets.coordinates import CoordinateReader, check_eyes
 from faceflow.datasets.dates import parse_dates
+from faceflow.datasets.landmarks import eye_direction, in_order
 from faceflow.datasets.problems import Problems, name_values
 from faceflow.datasets.tables import table_blocks
 from faceflow.datasets.text import read_input
@@ -43,7 +44,7 @@ class Manifest:
     groups: pd.DataFrame
     """Every other column, as text."""
     sources: dict[str, Array]
-    """(n, 2 or 5, 2) points by eye source, in lower case; NaN where there are none. Pairs run from left to right."""
+    """(n, 2 or 5, 2) points by eye source, in lower case; NaN where there are none. Ordered by `in_order`."""
 
 
 def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None) -> Manifest:
@@ -132,10 +133,9 @@ def _points(source: str, columns: dict[str, Array], rows: Array, problems: Probl
         check_eyes(points[:, :2].reshape(-1, 4), rows, problems)
     points[np.isnan(points[:, :2]).any(axis=(1, 2))] = np.nan
     points[np.isnan(points).any(axis=2)] = np.nan
-    for left in range(0, points.shape[1], 3):  # the eyes, then the corners of the mouth
-        swapped = points[:, left, 0] > points[:, left + 1, 0]
-        points[swapped, left : left + 2] = points[swapped, left : left + 2][:, ::-1]
-    return points
+    if eye_direction(points).sum() < 0:  # the file names the subject's sides, and so it does on a sideways face
+        points[:, :2] = points[:, 1::-1].copy()
+    return in_order(points)
 
 
 def _roles(cells: Array, rows: Array, problems: Problems) -> Array:

@@ -16,11 +16,13 @@ from faceflow.arrays import Array, Pixels
 from faceflow.faces.alignment import Crop, Face, as_complex, as_points
 from faceflow.faces.locator import Location, Locator
 from faceflow.faces.reduction import Reduced
+from faceflow.faces.sightings import TURNS, Sighting, location, merged, turned_back
 
 WINDOW = 20  # the face cascade's, in pixels
 PORTRAIT = 0.15  # the smallest face of the first search
 MOST_GAIN = 8
-CONVINCING_HITS = 10  # a face with this many ends the searching
+CONVINCING_HITS = 10  # a face with this many ends the searching,
+CENTRAL = 0.5  # unless its centrality is less: it may then be a bystander's
 
 BOX = 200  # the face box's side in the picture that the eye cascades search
 USUAL_EYES = np.array([(0.313, 0.398), (0.687, 0.398)]) * BOX
@@ -59,16 +61,43 @@ class Adaboost(Locator):
         )
 
     def locate(self, image: Pixels) -> Location | None:
-        best, most_hits = None, 0
+        faces: list[Sighting] = []
         for search in self._searches:
-            boxes = [(hits, *_eyes(image, usual)) for usual, hits in _faces(image, search)]
-            faces = [(hits, points, guessed) for hits, points, guessed in boxes if hits >= search.hits[guessed]]
-            if faces and faces[0][0] > most_hits:
-                most_hits, points, guessed = faces[0]
-                best = Location(np.clip(points, 0, np.array(image.shape[::-1]) - 1), len(faces), guessed)
-            if most_hits >= CONVINCING_HITS:
+            settled = [face for face in faces if face.strength >= CONVINCING_HITS]
+            if any(face.centrality(image.shape) >= CENTRAL for face in settled):
                 break
-        return best
+            faces = merged(faces, [face for face in _sightings(image, search) if not any(map(face.overlaps, settled))])
+        for search in self._searches:
+            if any(map(_is_upright, faces)) or (search is self._searches[-1] and any(map(_is_face, faces))):
+                break
+            for turn in TURNS:
+                faces = merged(faces, filter(_is_confirmed, _sightings(image, search, turn)))
+        sure = sorted(filter(_is_face, faces), key=lambda face: -face.prominence(image.shape))
+        doubtful = sorted((face for face in faces if not _is_face(face)), key=lambda face: -face.strength)
+        return location(sure + doubtful, max(len(sure), 1))
+
+
+def _is_face(face: Sighting) -> bool:
+    """Chance seldom gives many hits, or both eyes."""
+    return face.strength >= CONVINCING_HITS or not face.guessed_eyes
+
+
+def _is_confirmed(face: Sighting) -> bool:
+    return _is_face(face) and face.guessed_eyes < 2
+
+
+def _is_upright(face: Sighting) -> bool:
+    """Whether it is surely the right way up as it was seen. The face cascade also fires, weakly, on a turned face."""
+    return face.strength >= CONVINCING_HITS * (1 + face.guessed_eyes)
+
+
+def _sightings(image: Pixels, search: _Search, turn: int = 0) -> Iterator[Sighting]:
+    turned = np.ascontiguousarray(np.rot90(image, turn))
+    for box, side, hits in _faces(turned, search):
+        eyes, guessed = _eyes(turned, box[:2])
+        if hits >= search.hits[guessed]:
+            eyes = np.clip(turned_back(eyes, turn, image.shape), 0, np.array(image.shape[::-1]) - 1)
+            yield Sighting(eyes, turned_back(box[2], turn, image.shape), side, hits, guessed)
 
 
 def _cascade(name: str) -> cv2.CascadeClassifier:
@@ -83,8 +112,8 @@ def _cascade(name: str) -> cv2.CascadeClassifier:
     return found
 
 
-def _faces(image: Pixels, search: _Search) -> Iterator[tuple[Array, int]]:
-    """The usual places (2, 2) of the eyes in each face box, in the original, and the box's hits. Largest first."""
+def _faces(image: Pixels, search: _Search) -> Iterator[tuple[Array, float, int]]:
+    """Of each face box, in the original: the eyes' usual places and its centre (3, 2), its side, and its hits."""
     copy = Reduced(image, WINDOW / search.smallest_face / math.sqrt(image.size))
     height, width = copy.image.shape
     border = round(search.border * min(height, width))
@@ -95,8 +124,8 @@ def _faces(image: Pixels, search: _Search) -> Iterator[tuple[Array, int]]:
     boxes, counts = _cascade("frontalface_alt2").detectMultiScale2(searched, 1.15, search.hits[0] - 1)
     # OpenCV's order depends on its threads; this one does not.
     for side, hits, x, y in sorted(((b[2], n, b[0], b[1]) for b, n in zip(boxes, counts, strict=True)), reverse=True):
-        usual = USUAL_EYES * side / BOX + (x, y) - 0.5
-        yield copy.to_original(usual @ back[:, :2].T + back[:, 2]), int(hits)
+        usual = np.vstack([USUAL_EYES, (BOX / 2, BOX / 2)]) * side / BOX + (x, y) - 0.5
+        yield copy.to_original(usual @ back[:, :2].T + back[:, 2]), side * copy.step.mean(), int(hits)
 
 
 def _eyes(image: Pixels, usual: Array) -> tuple[Array, int]:

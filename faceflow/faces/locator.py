@@ -10,8 +10,10 @@ from faceflow.arrays import Array, Arrays, Pixels
 @dataclass(frozen=True)
 class Location:
     points: Array  # (2, 2) eyes, or (5, 2) with the nose tip and the mouth's corners
-    faces: int = 1  # how many faces were seen; the largest wins
+    faces: int = 1  # how many faces were seen
     guessed_eyes: int = 0  # eyes that were not found, and stand at their usual place in the face box
+    ordered: bool = False  # eye 1 is the left one of the face set upright; needed only for two points upside down
+    others: tuple["Location", ...] = ()  # the other faces, among which marks may choose
 
 
 class Locator(ABC):
@@ -26,4 +28,4 @@ class Locator(ABC):
 
     @abstractmethod
     def locate(self, image: Pixels) -> Location | None:
-        """The largest face's points, or None where there is no face."""
+        """The subject's points, or None where there is no face."""

@@ -19,8 +19,8 @@ class Reduced:
         before = np.array(image.shape[1::-1])
         after = np.maximum(np.rint(before * min(factor * halvings, 1)), 1).astype(int)
         self.image = np.asarray(cv2.resize(image, after.tolist(), interpolation=cv2.INTER_AREA), np.uint8)
-        self._step = halvings * before / after
+        self.step = halvings * before / after  # a pixel's width and height, in the original
 
     def to_original(self, points: Array) -> Array:
         """Points (..., 2) of the reduced copy, in the original."""
-        return np.asarray((points + 0.5) * self._step - 0.5)
+        return np.asarray((points + 0.5) * self.step - 0.5)

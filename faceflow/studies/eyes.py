@@ -1,17 +1,19 @@
 """Where the eyes are, by each source: marks, a user's detector in the manifest, or a locator run on the workers."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from faceflow.arrays import Array, Arrays
+from faceflow.arrays import Array, Arrays, Pixels
+from faceflow.datasets.landmarks import in_order
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.errors import ImageError, InputError, suggestion
 from faceflow.faces.alignment import eye_distance
 from faceflow.faces.locator import Location
+from faceflow.faces.marked_face import is_another_face, marked_face
 from faceflow.studies.images import Images
 from faceflow.studies.models import Model
 from faceflow.studies.shots import Shots
@@ -68,17 +70,17 @@ class EyeSources:
 
     def attach(self, run: Run, images: Images, marks: Array) -> None:
         self._run, self._images = run, images
-        self._columns = self._columns | {MARKED: marks}
+        self._columns = self._columns | {MARKED: in_order(marks, ordered=True)}  # eye columns may have met landmarks
 
     def locate(self, source: str, rows: Array) -> Eyes:
         images = self._images
         points = np.full((len(rows), 5, 2), np.nan)
         faces, guessed = np.zeros(len(rows), np.int16), np.zeros(len(rows), np.int8)
-        failures = images.failures[rows]
+        failures, marks = images.failures[rows], self._usable_marks(rows) if source != MARKED else points[:, :2]
         if source in self._locators:
             readable = np.flatnonzero(failures == b"")
             if len(readable):
-                found = self._detect(source, rows[readable])
+                found = self._detect(source, rows[readable], marks[readable])
                 points[readable], faces[readable], guessed[readable] = found["points"], found["faces"], found["guessed"]
             absent = "no face found"
         else:
@@ -91,6 +93,7 @@ class EyeSources:
             (np.isnan(eyes).any((1, 2)), absent),
             (((eyes < -0.5) | (eyes > images.sizes[rows][:, None] - 0.5)).any((1, 2)), "an eye lies outside the image"),
             (eye_distance(eyes) < _LEAST_EYE_DISTANCE, "the eyes coincide"),
+            (is_another_face(eyes, marks), "the face found is not the marked one"),
         ):
             if wrong.any():
                 failures = np.where(wrong & (failures == b""), reason.encode(), failures)
@@ -112,34 +115,48 @@ class EyeSources:
             merged[name][unmarked] = getattr(rest, name)
         return Eyes(**merged)
 
-    def _detect(self, source: str, rows: Array) -> Arrays:
+    def _usable_marks(self, rows: Array) -> Array:
+        """(n, 2, 2) the marked eyes, which say which face is meant; NaN where there are none or they are faulty."""
+        marked = self.locate(MARKED, rows)
+        return np.where((marked.failures == b"")[:, None, None], marked.points[:, :2], np.nan)
+
+    def _detect(self, source: str, rows: Array, marks: Array) -> Arrays:
         if not self._locators[source].parts:
             self._locators[source] = self._locators[source].with_files(self._run)
         model, images = self._locators[source], self._images
 
         def job(key: str, part: Array) -> Job:
-            return Job(key, Call(_locate, (model, images.shots(rows[part]))), images.subjects[rows[part]].tolist())
+            shots = images.shots(rows[part], marks[part])
+            return Job(key, Call(_locate, (model, shots)), images.subjects[rows[part]].tolist())
 
         self._run.used.update(block.path for block in model.blocks)
-        return self._run.per_item("locate", fingerprint(model), images.keys(rows), job, (16, 512))
+        return self._run.per_item("locate", fingerprint(model), images.keys(rows, marks), job, (16, 512))
 
 
 def _locate(model: Model, shots: Shots) -> Arrays:
     locator = model.open()
-    points = np.full((len(shots), 5, 2), np.nan)
-    faces, guessed = np.zeros(len(shots), np.int16), np.zeros(len(shots), np.int8)
-    for row, image in enumerate(shots.images(locator.colour)):
+
+    def locate(image: Pixels) -> Location | None:
         try:
             found = locator.locate(image)
         except ImageError:
-            continue
-        if found is not None:
-            if not isinstance(found, Location) or np.shape(found.points) not in ((2, 2), (5, 2)):
-                raise InputError(
-                    f"The locator {model.name!r} must return None, or Location(points) with two or five (x, y) points."
-                )
-            points[row, : len(found.points)], faces[row], guessed[row] = found.points, found.faces, found.guessed_eyes
-    for pair in (slice(0, 2), slice(3, 5)):
-        swapped = points[:, pair.start, 0] > points[:, pair.start + 1, 0]
-        points[swapped, pair] = points[swapped, pair][:, ::-1]
-    return {"points": points, "faces": faces, "guessed": guessed}
+            return None
+        return None if found is None else _checked(found, model.name)
+
+    points = np.full((len(shots), 5, 2), np.nan)
+    faces, guessed, ordered = (np.zeros(len(shots), kind) for kind in (np.int16, np.int8, bool))
+    for row, (image, marks) in enumerate(zip(shots.images(locator.colour), shots.points, strict=True)):
+        if found := marked_face(locate, image, marks):
+            points[row, : len(found.points)] = found.points
+            faces[row], guessed[row], ordered[row] = found.faces, found.guessed_eyes, found.ordered
+    return {"points": in_order(points, ordered), "faces": faces, "guessed": guessed}
+
+
+def _checked(found: object, locator: str) -> Location:
+    """With arrays for points, where the locator gave lists."""
+    if not isinstance(found, Location) or np.shape(found.points) not in ((2, 2), (5, 2)):
+        raise InputError(
+            f"The locator {locator!r} must return None, or Location(points) with two or five (x, y) points."
+        )
+    others = tuple(_checked(other, locator) for other in found.others)
+    return replace(found, points=np.asarray(found.points, float), others=others)

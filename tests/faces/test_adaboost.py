@@ -64,7 +64,7 @@ def test_eyes_are_found(change):
         assert error(found, eyes) < 0.12  # the cascades follow the gaze, which wanders up to 0.08
 
 
-def test_the_largest_face_wins_and_all_are_counted():
+def test_of_two_faces_side_by_side_the_larger_wins_and_both_are_counted():
     (small, _), (large, eyes) = face(1, (135, 180)), face(2)
     found = Adaboost().locate(np.hstack([np.pad(small, ((30, 30), (0, 0)), "edge"), large]))
     assert found.faces == 2
@@ -125,4 +125,4 @@ def test_muct_probes(real_data):
 def test_orl_tight_crops(real_data):
     images = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in (real_data / "orl").glob("s*/*")]
     assert len(images) == 400
-    assert sum(Adaboost().locate(image) is None for image in images) < 20
+    assert sum(Adaboost().locate(image) is None for image in images) == 0

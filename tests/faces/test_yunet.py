@@ -1,4 +1,4 @@
-"""YuNet's weights are not at hand, so these tests build a model with its inputs and outputs that finds red squares."""
+"""These tests need no weights: they build a model with YuNet's inputs and outputs that finds red squares."""
 
 import cv2
 import numpy as np
@@ -59,7 +59,7 @@ def test_five_points_come_back_in_the_original_pixels(longest, enlarged):
     np.testing.assert_allclose(found.points, ((128, 64) + 32 * FIVE_POINTS + 0.5) * enlarged - 0.5, atol=1e-3)
 
 
-def test_the_largest_face_wins_and_all_are_counted():
+def test_the_large_central_face_wins_and_all_are_counted():
     image = np.zeros((320, 320, 3), np.uint8)
     image[32:64, 32:64] = image[256:288, 32:64] = (255, 0, 0)
     image[128:160, 192:224] = (255, 200, 10)
