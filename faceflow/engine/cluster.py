@@ -13,6 +13,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from faceflow.engine import cluster_key
 from faceflow.engine.local_cluster import local_cluster
 from faceflow.errors import InputError
 from faceflow.experiment.cluster import Cluster
@@ -33,11 +34,13 @@ def connect(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
+    lasting: bool = False,
     announce: Callable[[str], None] = lambda message: None,
 ) -> Iterator["Client"]:
     """A client of the experiment's cluster. `workers` and `scheduler`, from the command line, override it.
 
-    A cluster that is started here is closed on the way out, also by an error, Ctrl-C or SIGTERM.
+    A cluster that is started here is closed on the way out, also by an error, Ctrl-C or SIGTERM. A `lasting` local
+    one is for the runs of other clients, and gives each of them fresh workers.
     """
     if workers is not None and scheduler:
         raise InputError("A running scheduler brings its own workers. Give --workers or --scheduler, not both.")
@@ -50,10 +53,11 @@ def connect(
         opening = _pool(settings.cluster_class, settings, workers or settings.workers)
     else:
         opening = local_cluster(
-            workers or settings.workers, settings.dashboard_port, profile=settings.performance_report
+            workers or settings.workers, settings.dashboard_port, profile=settings.performance_report, lasting=lasting
         )
     with exiting_on_sigterm(), opening as client:
-        if link := client.dashboard_link:
+        # Only the process that started a local cluster knows the link to its dashboard.
+        if not (address and cluster_key.find(address)) and (link := client.dashboard_link):
             announce(f"Dask dashboard: {link}")
         with _plain_failures(client):
             yield client
@@ -138,7 +142,9 @@ def _running_scheduler(address: str, settings: Cluster) -> Iterator["Client"]:
     from distributed.comm.addressing import get_address_host_port
     from distributed.comm.core import FatalCommClosedError
 
-    security = _security(settings)
+    from faceflow.engine.stuck_workers import restart_stuck_workers
+
+    security = cluster_key.find(address) or _security(settings)
     if "://" not in address:
         address = f"{'tls' if security else 'tcp'}://{address}"
     try:
@@ -156,6 +162,8 @@ def _running_scheduler(address: str, settings: Cluster) -> Iterator["Client"]:
         raise ClusterError(f"No scheduler answers at {address}. Start it, or correct the address.") from error
     logging.getLogger("distributed.client").addFilter(_is_no_cancellation)
     with client:
+        with _plain_failures(client):
+            restart_stuck_workers(client)
         yield client
 
 

@@ -1,11 +1,10 @@
-"""A cluster on this machine: a scheduler in this process, a single-threaded worker a core, all on loopback."""
+"""A cluster on this machine: a scheduler in this process, a single-threaded worker a core, open to its owner alone."""
 
 import json
 import logging
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from faceflow.engine import cluster_key
 from faceflow.engine.tuning import ONE_THREAD
 
 if TYPE_CHECKING:
@@ -52,19 +52,26 @@ class _Supervisor:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
-    def join(self, scheduler: str, config: dict[str, Any]) -> None:
-        """Send the workers to the scheduler."""
+    def join(self, scheduler: str, folder: Path, config: dict[str, Any]) -> None:
+        """Send the workers to the scheduler, whose key is in `folder`."""
         self._joined = True
-        orders = {"scheduler": scheduler, "config": config, "path": [os.fspath(entry) for entry in sys.path]}
-        threading.Thread(target=self._keep_alive, args=(orders,), daemon=True).start()
+        orders = {"scheduler": scheduler, "folder": folder, "config": config, "path": sys.path}
+        line = json.dumps(orders, default=os.fspath).encode() + b"\n"
+        threading.Thread(target=self._keep_alive, args=(line,), daemon=True).start()
 
-    def _keep_alive(self, orders: dict[str, Any]) -> None:
+    def replace_workers(self) -> None:
+        self._send(b"\n")
+
+    def _send(self, line: bytes) -> None:
+        assert self._process.stdin
+        with suppress(OSError, ValueError):
+            self._process.stdin.write(line)
+
+    def _keep_alive(self, orders: bytes) -> None:
         while True:
             assert self._process.stdin
-            with tempfile.TemporaryDirectory(prefix="faceflow-", ignore_cleanup_errors=True) as folder:
-                with suppress(OSError, ValueError):
-                    self._process.stdin.write(json.dumps(orders | {"folder": folder}).encode() + b"\n")
-                self._process.wait()
+            self._send(orders)
+            self._process.wait()
             threading.Event().wait(0.5)
             with self._lock:
                 if self._closed:
@@ -105,31 +112,11 @@ def _uninstalled_root() -> str:
     return "" if root.name.endswith("-packages") else str(root)
 
 
-def _load_dashboard_when_visited(scheduler: Any) -> None:
-    """Importing bokeh takes over a second, and most runs are never watched."""
-    import dask.config
-    from tornado.web import Application, RequestHandler
-
-    class FirstVisit(RequestHandler):
-        def get(self) -> None:
-            from distributed.dashboard.scheduler import connect
-
-            if waiting in scheduler.http_application.applications:
-                scheduler.http_application.applications.remove(waiting)
-                own_pages = ["127.0.0.1", "localhost"]  # Dask's default lets any web page open the dashboard's socket
-                origins = [f"{host}:{scheduler.http_server.port}" for host in own_pages]
-                with dask.config.set(
-                    {"distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin": origins}
-                ):
-                    connect(scheduler.http_application, scheduler.http_server, scheduler)
-            self.redirect("/" + self.request.path.lstrip("/\\"))
-
-    waiting = Application([(r".*", FirstVisit)])
-    scheduler.http_application.add_application(waiting)
-
-
 @contextmanager
-def local_cluster(workers: int | None, dashboard_port: int, *, profile: bool = False) -> Iterator["Client"]:
+def local_cluster(
+    workers: int | None, dashboard_port: int, *, profile: bool = False, lasting: bool = False
+) -> Iterator["Client"]:
+    """A `lasting` cluster is for the runs of other clients, and gives each of them fresh workers."""
     from dask.system import CPU_COUNT  # respects affinity and container limits
 
     count = workers or CPU_COUNT
@@ -139,29 +126,39 @@ def local_cluster(workers: int | None, dashboard_port: int, *, profile: bool = F
         stack.callback(supervisor.close)
 
         import dask.config
-        from distributed import Client, Scheduler, SpecCluster
+        from distributed import Client
+
+        from faceflow.engine.dashboard import PrivateCluster, PrivateScheduler
+        from faceflow.engine.stuck_workers import FreshWorkers
 
         config = {} if profile else _NO_SAMPLING
-        routes = ["distributed.http.scheduler.info", "distributed.http.health", "distributed.http.statics"]
+        folder = stack.enter_context(cluster_key.folder_with_new_key())
+        security = cluster_key.security(folder)
         options = {
+            "protocol": "tls",
+            "security": security,
             "host": "127.0.0.1",
             "port": 0,
-            "dashboard": False,
             "dashboard_address": f"127.0.0.1:{dashboard_port}",
         }
-        with warnings.catch_warnings(), dask.config.set({"distributed.scheduler.http.routes": routes, **config}):
+        with warnings.catch_warnings(), dask.config.set(config):
             warnings.filterwarnings("ignore", "Port .* is already in use")
             cluster = stack.enter_context(
-                SpecCluster(
-                    scheduler={"cls": Scheduler, "options": options}, name=LOCAL_NAME, silence_logs=logging.CRITICAL + 1
+                PrivateCluster(
+                    scheduler={"cls": PrivateScheduler, "options": options},
+                    security=security,
+                    name=LOCAL_NAME,
+                    silence_logs=logging.CRITICAL + 1,
                 )
             )
         stack.callback(supervisor.close)  # the scheduler closes faster without workers
         logging.getLogger("distributed.batched").setLevel(logging.WARNING)  # it would log a traceback as they go
-        supervisor.join(cluster.scheduler_address, config)
-        _load_dashboard_when_visited(cluster.scheduler)
+        cluster_key.label(folder, cluster.scheduler_address)
+        supervisor.join(cluster.scheduler_address, folder, config)
         client = stack.enter_context(Client(cluster))
         _wait_for_workers(cluster.scheduler, count)
+        if lasting:
+            cluster.scheduler.add_plugin(FreshWorkers(supervisor.replace_workers))
         yield client
 
 

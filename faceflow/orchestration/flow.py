@@ -17,7 +17,7 @@ import faceflow
 from faceflow import locations
 from faceflow.orchestration import artifacts
 from faceflow.orchestration.failures import GateError, RunError, caller_reports, is_transient, names_withheld
-from faceflow.orchestration.server import prefect_api
+from faceflow.orchestration.server import lock_temporary_server, prefect_api
 
 if TYPE_CHECKING:
     from faceflow import Experiment, Results
@@ -28,6 +28,8 @@ RETRY_DELAY = 10.0
 
 # Prefect sends every library's log to the terminal, and Dask's reports each connection.
 logging.getLogger("distributed").setLevel(logging.WARNING)
+# On import, since that server starts before the first line of a flow, be it `evaluate_flow` or the user's own.
+lock_temporary_server()
 
 
 @flow(name=FLOW_NAME, persist_result=False)

@@ -55,6 +55,22 @@ def _new_login() -> str:
     return f"faceflow:{secrets.token_urlsafe(24)}"
 
 
+def lock_temporary_server() -> None:
+    """With no API configured, a flow that is simply called starts Prefect's temporary server. Give that a login.
+
+    Prefect hands its settings to the server in the environment, and its clients log in with them.
+    """
+    from prefect.context import GLOBAL_SETTINGS_CONTEXT
+    from prefect.settings import get_current_settings
+    from pydantic import SecretStr
+
+    new_login = SecretStr(_new_login())
+    for settings in (GLOBAL_SETTINGS_CONTEXT.settings, get_current_settings()):
+        if not settings.api.url and not settings.api.key:  # a login would be sent in place of the key
+            login = settings.server.api.auth_string or settings.api.auth_string or new_login
+            settings.server.api.auth_string = settings.api.auth_string = login
+
+
 @contextmanager
 def prefect_api() -> Iterator[None]:
     """Flows that run inside report to the configured API, or else to a quiet server that lasts as long as the block."""

@@ -63,7 +63,7 @@ def serve(
         elif cluster.cluster_class:  # a pool costs money or a queue's time, so each run makes its own
             parameters["workers"] = workers
         else:
-            client = stack.enter_context(connect(cluster, workers=workers, announce=announce))
+            client = stack.enter_context(connect(cluster, workers=workers, lasting=True, announce=announce))
             assert client.scheduler
             parameters["scheduler"] = client.scheduler.address
         if not server.api_is_configured():

@@ -84,7 +84,7 @@ def test_a_plain_script_gets_a_private_cluster_that_ends_with_it(tmp_path, stop)
         until(lambda: "answer" in script.output() or script.poll() is not None)
         assert script.output() == "answer 3 leaked False\n"
         members = family(script.pid)
-        assert listening_hosts(members) == ["127.0.0.1"] * 6  # a port for tasks and one for HTTP, three times
+        assert listening_hosts(members) == ["127.0.0.1"] * 4  # the scheduler, its dashboard and two workers
         script.send_signal(stop)
         assert script.wait(60) != 0
         until(lambda: all_gone(members), 30)
@@ -104,9 +104,14 @@ def test_the_dashboard_loads_and_moves_when_its_port_is_taken(local):
         assert said == [f"Dask dashboard: {client.dashboard_link}"]
         assert f":{taken}/" not in client.dashboard_link
         with chromium_page() as page:
+            answers = {}
+            page.on("response", lambda response: answers.update({response.url: response.status}))
             page.goto(client.dashboard_link)
             page.wait_for_selector("canvas", timeout=120_000)  # drawn only once the live connection works
             assert "Dask" in page.title()
+            page.click("a:text-is('Info')")
+            page.wait_for_selector("text=local-0")
+            assert [url for url, status in answers.items() if status >= 400] == []
         assert urllib.request.urlopen(client.dashboard_link.replace("status", "workers")).status == 200
 
 
@@ -115,6 +120,7 @@ def test_the_performance_report_is_saved_with_the_run_and_needs_no_network(local
     page = Path(faceflow.evaluate(settings, store, local).url, "dask-performance.html").read_text()
     assert "train_part" in page
     assert ".jpg" not in page.split("</head>")[1]
+    assert local.dashboard_link.split("/")[3] not in page
     assert not re.search(r"<script[^>]* src=", page)
 
 

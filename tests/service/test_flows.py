@@ -25,6 +25,18 @@ from tests.browser import chromium_page
 from tests.service.faults import EXPERIMENT, assert_same_values, latest, stage
 from tests.service.processes import FACEFLOW, REPOSITORY, all_gone, family, listening_hosts, running, until
 
+HANGS_ONCE = """
+import ctypes, os, pathlib
+from faceflow.recognizers.base import Recognizer
+
+class Hangs(Recognizer):
+    def embed(self, crops):
+        if not (marker := pathlib.Path(__file__).with_name("hung")).exists():
+            marker.touch()
+            ctypes.PyDLL(None).sleep(600)  # holding the GIL
+        return crops.reshape(len(crops), -1)[:, ::50].astype("float32")
+"""
+
 
 @pytest.fixture(scope="module")
 def served(experiment, undisturbed, tmp_path_factory):
@@ -108,6 +120,23 @@ def test_a_run_that_falls_due_during_another_is_dropped(served):
 
     until(lambda: set(states()) <= {"CANCELLED", "COMPLETED", "FAILED", "CRASHED"}, 300)
     assert states() == ["CANCELLED", "COMPLETED"]
+
+
+def test_the_run_after_one_that_hung_until_its_timeout_has_working_workers(served, experiment, store, tmp_path):
+    (tmp_path / "hangs_once.py").write_text(HANGS_ONCE)
+    text = EXPERIMENT.replace('"faces.csv"', repr(str(experiment.with_name("faces.csv"))))
+    (plan := tmp_path / "hangs.toml").write_text(f'recognizers = ["hangs_once:Hangs"]{text}')
+
+    def outcome(timeout):
+        parameters = {"experiment": str(plan), "out": str(store), "timeout": timeout}
+        order = {"parameters": parameters, "state": {"type": "SCHEDULED"}}
+        run = served.post(f"/deployments/{served.scheduled['deployment_id']}/create_flow_run", json=order).json()["id"]
+        ended = {"id": {"any_": [run]}, "state": {"type": {"any_": ["CANCELLED", "COMPLETED", "FAILED", "CRASHED"]}}}
+        return until(lambda: served.ask("flow_runs", flow_runs=ended), 400)[0]["state_name"]
+
+    assert outcome(timeout=15) == "TimedOut"
+    assert (tmp_path / "hung").exists()
+    assert outcome(timeout=200) == "Completed"
 
 
 def test_it_is_private(served):
