@@ -5,6 +5,7 @@ from typing import Any
 
 import dask.config
 from distributed import Scheduler, SpecCluster
+from distributed.http import statics
 from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
 from tornado.routing import Router
 from tornado.web import Application, ErrorHandler, RequestHandler
@@ -22,7 +23,7 @@ class PrivateScheduler(Scheduler):
         self.http_application.add_application(Application([(r".*", _FirstVisit, {"scheduler": self})]))
 
     def start_http_server(self, *arguments: Any, **options: Any) -> None:
-        super().start_http_server(*arguments, **options)
+        super().start_http_server(*arguments, **options)  # type: ignore[no-untyped-call]
         self.http_server.request_callback = _Guard(self.http_application, self.secret_path)
 
 
@@ -38,11 +39,13 @@ class _Guard(Router):
 
     def __init__(self, pages: Application, secret_path: str) -> None:
         self._pages, self._start = pages, f"{secret_path}/".encode()
+        # Some pages look for Dask's style sheets and icons at the root.
+        routes: list[Any] = [*statics.routes, (r".*", _Refusal, {"status_code": 403})]
+        self._outside = Application(routes, log_function=lambda request: None)
 
     def find_handler(self, request: HTTPServerRequest, **options: Any) -> HTTPMessageDelegate:
-        if secrets.compare_digest(request.path.encode()[: len(self._start)], self._start):
-            return self._pages.find_handler(request, **options)
-        return Application(log_function=lambda _: None).get_handler_delegate(request, _Refusal, {"status_code": 403})
+        admitted = secrets.compare_digest(request.path.encode()[: len(self._start)], self._start)
+        return (self._pages if admitted else self._outside).find_handler(request, **options)
 
 
 class _Refusal(ErrorHandler):
@@ -53,7 +56,7 @@ class _Refusal(ErrorHandler):
 class _FirstVisit(RequestHandler):
     """Loads the dashboard. Importing bokeh takes over a second, and most runs are never watched."""
 
-    def initialize(self, scheduler: PrivateScheduler) -> None:
+    def initialize(self, scheduler: Any) -> None:
         self._scheduler = scheduler
 
     def get(self) -> None:

@@ -144,7 +144,7 @@ def local_cluster(
         with warnings.catch_warnings(), dask.config.set(config):
             warnings.filterwarnings("ignore", "Port .* is already in use")
             cluster = stack.enter_context(
-                PrivateCluster(
+                PrivateCluster(  # type: ignore[no-untyped-call]
                     scheduler={"cls": PrivateScheduler, "options": options},
                     security=security,
                     name=LOCAL_NAME,

@@ -71,13 +71,13 @@ def test_a_key_in_another_users_folder_is_not_trusted(tmp_path, monkeypatch):
 
 
 def test_the_dashboard_shows_an_images_name_only_under_its_link(client):
-    failed = client.submit(int, "ann-smith.jpg", key="read-0")
+    failed = client.submit(int, "ann-smith.jpg")
     assert failed.exception()
     link = httpx.URL(client.dashboard_link)
     with httpx.Client(trust_env=False, follow_redirects=True, timeout=120) as browser:
-        assert "ann-smith" in browser.get(link.join("info/task/read-0.html")).text
+        assert "ann-smith" in browser.get(link.join("info/main/exceptions.html")).text
         assert browser.get(link).status_code == 200
-        for path in ("", "status", "status/ws", "sitemap.json", "info/task/read-0.html", f"{'0' * 32}/status"):
+        for path in ("", "status", "status/ws", "sitemap.json", "info/main/exceptions.html", f"{'0' * 32}/status"):
             answer = browser.get(link.join(f"/{path}"))
             assert answer.status_code == 403
             assert "whole link" in answer.text
