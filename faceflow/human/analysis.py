@@ -11,10 +11,10 @@ from faceflow.arrays import Array
 from faceflow.human.run import ComponentsRun
 from faceflow.human.significance import Bootstrap, d_prime, holm, percentile_interval, t_interval, t_test
 
-Row = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
-def analyse(answers: pd.DataFrame, run: ComponentsRun) -> Row:
+def analyse(answers: pd.DataFrame, run: ComponentsRun) -> JsonObject:
     scored = answers[answers["scored"]]
     counts = {
         "participants": scored["participant"].nunique(),
@@ -65,7 +65,7 @@ class _Trials:
         means = self._bootstrap.means([(self._in[case], self._correct[judge]) for judge, case in keys])
         self._resampled = dict(zip(keys, means, strict=True))
 
-    def repeats(self) -> Row:
+    def repeats(self) -> JsonObject:
         """The most pairs, and pictures, that one participant saw more than once."""
         seen = pd.DataFrame({"participant": self._participant, "pair": self._pair})
         pictures = pd.DataFrame({"participant": np.repeat(self._participant, 2), "picture": self._sides.ravel()})
@@ -76,7 +76,7 @@ class _Trials:
             for name, table in (("repeated_pairs", seen), ("repeated_pictures", pictures))
         }
 
-    def people(self, case: str) -> Row:
+    def people(self, case: str) -> JsonObject:
         chosen, accuracies = self._in[case], self._accuracies(None, case)
         accuracies = accuracies[~np.isnan(accuracies)]
         answered = chosen & ~np.isnan(self._said[None])
@@ -97,7 +97,7 @@ class _Trials:
             "median_ms": float(np.median(times)) if len(times) else None,
         }
 
-    def computer(self, case: str, recognizer: str) -> Row:
+    def computer(self, case: str, recognizer: str) -> JsonObject:
         """Its d' counts each pair once, however many people saw it."""
         decided = np.flatnonzero(self._in[case] & ~np.isnan(self._said[recognizer]))
         once = decided[np.unique(self._pair[decided], return_index=True)[1]]
@@ -107,7 +107,7 @@ class _Trials:
             "criterion": criterion,
         }
 
-    def between(self, first: str, second: str) -> Row:
+    def between(self, first: str, second: str) -> JsonObject:
         """Table 2: `second` less `first`, paired by participant."""
         differences = self._accuracies(None, second) - self._accuracies(None, first)
         both = ~np.isnan(differences)[self._participant]
@@ -120,13 +120,13 @@ class _Trials:
         interval = self._interval(resampled[1] - resampled[0], differences)
         return {"first": first, "second": second, **t_test(differences), "interval": interval}
 
-    def against_computer(self, case: str, recognizer: str) -> Row:
+    def against_computer(self, case: str, recognizer: str) -> JsonObject:
         """Table 3: people less the computer, whose accuracy the t-test takes for exact and the bootstrap does not."""
         differences = self._accuracies(None, case) - np.nanmean(self._accuracies(recognizer, case))
         interval = self._interval(self._resampled[None, case] - self._resampled[recognizer, case], differences)
         return {"recognizer": recognizer, "case": case, **t_test(differences), "interval": interval}
 
-    def _judged(self, judge: str | None, case: str) -> Row:
+    def _judged(self, judge: str | None, case: str) -> JsonObject:
         chosen, said, accuracies = self._in[case], self._said[judge], self._accuracies(judge, case)
         answered = chosen & ~np.isnan(said)
         return {
@@ -155,7 +155,7 @@ class _Trials:
         return percentile_interval(resampled) if np.count_nonzero(~np.isnan(by_participant)) > 1 else None
 
 
-def _with_holm(tests: Sequence[Row]) -> list[Row]:
+def _with_holm(tests: Sequence[JsonObject]) -> list[JsonObject]:
     return [test | {"p_holm": p} for test, p in zip(tests, holm([test["p"] for test in tests]), strict=True)]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse, stats
 
 from faceflow.arrays import Array
 
@@ -28,24 +28,19 @@ def t_test(differences: Array) -> TTest:
     test = TTest(participants=count, difference=float(values.mean()) if count else None, t=None, df=None, p=None)
     if count < 2 or np.ptp(values) < 1e-12:
         return test
-    t = float(values.mean() / _standard_error(values))
-    return test | {"t": t, "df": count - 1, "p": float(2 * special.stdtr(count - 1, -abs(t)))}
+    result = stats.ttest_1samp(values, 0)
+    return test | {"t": float(result.statistic), "df": int(result.df), "p": float(result.pvalue)}
 
 
 def t_interval(values: Array) -> list[float] | None:
-    """Of the mean."""
+    """Of the mean. It is scaled here, since scipy gives NaN for values without spread."""
     if len(values) < 2:
         return None
-    reach = special.stdtrit(len(values) - 1, (1 + LEVEL) / 2) * _standard_error(values)
-    return [float(values.mean() - reach), float(values.mean() + reach)]
-
-
-def _standard_error(values: Array) -> float:
-    return float(values.std(ddof=1) / np.sqrt(len(values)))
+    return [float(values.mean() + t * stats.sem(values)) for t in stats.t.interval(LEVEL, len(values) - 1)]
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's step-down correction, over the tests that have a p."""
+    """Holm's step-down correction, over the tests that have a p. scipy has none."""
     ranked = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
     corrected: list[float | None] = [None] * len(p_values)
     highest = 0.0
@@ -61,7 +56,7 @@ def d_prime(said_same: Array, same: Array) -> tuple[float, float] | None:
     """
     if same.all() or not same.any():
         return None
-    hit, false_alarm = (special.ndtri((said_same[kind].sum() + 0.5) / (kind.sum() + 1)) for kind in (same, ~same))
+    hit, false_alarm = stats.norm.ppf([(said_same[kind].sum() + 0.5) / (kind.sum() + 1) for kind in (same, ~same)])
     return float(hit - false_alarm), float(-(hit + false_alarm) / 2)
 
 
