@@ -114,8 +114,9 @@ def report(
     from faceflow.human.reporting import write_report
     from faceflow.human.run import find_run
 
-    written = write_report(find_run(url, name), name, answers or [], out)
-    print(*written.finding, sep="\n")
+    run = find_run(url, name)
+    written = write_report(run, name, answers or [], out)
+    print(f"Study {name!r} on run {run.id}.", *written.finding, sep="\n")
     if written.url:
         print(f"Report: {written.url}/report.html\nAnswers: {written.url}/answers.csv")
 
@@ -123,19 +124,27 @@ def report(
 def withdraw(
     url: Url,
     participant: Annotated[str, typer.Argument(help="The name beside the link.")],
-    name: Name = "main",
+    name: Annotated[
+        str | None, typer.Option(help="The study.  [default: the only one that has this participant]")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """End a participant's link, delete their answers for good, and write the report again without them."""
     from faceflow.human.reporting import write_report
-    from faceflow.human.run import find_run
+    from faceflow.human.run import find_run, study_of_participant
+    from faceflow.human.session import Session
     from faceflow.human.study import Study
+    from faceflow.report.wording import counted
 
+    name = study_of_participant(url, participant) if name is None else name
     run = find_run(url, name)
     if not (study := Study.find(run, name)):
         raise InputError(f"{run.url} has no study named {name!r}. Check the URL and --name.")
     leaving = study.named(participant)
+    answers = counted(Session(study, leaving).count_answers(), "answer")
+    whose = f"{answers} of {participant} in study {name!r} on run {run.id}"
     if not yes:
-        typer.confirm(f"Delete the answers of {participant} for good?", abort=True)
+        typer.confirm(f"End the link, and delete the {whose} for good?", abort=True)
     study.withdraw(leaving)
+    print(f"Ended the link, and deleted the {whose}.", flush=True)
     print(f"{participant} is withdrawn, and no longer in {write_report(run, name).url}. Delete your own copies too.")

@@ -26,11 +26,15 @@ class Records:
         self._files, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
 
     def create(self, name: str, record: Record, *, private: bool = False) -> bool:
-        """Store a record for good. False, and nothing changes, if there is one of that name already."""
+        """Store a record for good. False, and nothing changes, if there is one of that name already.
+
+        Only a record at the top makes the folder itself, so that a late answer cannot bring back an erased study.
+        """
         if self.has(name):
             return False
         path, content = self._path(name), json.dumps(record).encode()
         if isinstance(self._files, LocalFileSystem):
+            _make_folder(Path(path).parent, inside=Path(self._root) if "/" in name else None)
             return _create_file(Path(path), content, 0o600 if private else 0o666)
         try:
             self._files.pipe_file(path, content, mode="create")
@@ -72,7 +76,8 @@ class Records:
         """Delete the files in a folder whose names start with `prefix`."""
         for name in self.entries(folder):
             if name.startswith(prefix):
-                self._files.rm_file(f"{self._root}/{folder}/{name}")
+                with suppress(FileNotFoundError):
+                    self._files.rm_file(f"{self._root}/{folder}/{name}")
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}.json"
@@ -88,7 +93,6 @@ class Records:
 
 def _create_file(path: Path, content: bytes, mode: int) -> bool:
     """The file appears whole or not at all, and survives a power cut once this returns."""
-    _make_folder(path.parent)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -104,9 +108,9 @@ def _create_file(path: Path, content: bytes, mode: int) -> bool:
     return True
 
 
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
+def _make_folder(folder: Path, inside: Path | None) -> None:
+    if folder != inside and not folder.is_dir():
+        _make_folder(folder.parent, inside)
         folder.mkdir(exist_ok=True)
         _sync_folder(folder.parent)
 

@@ -42,6 +42,7 @@ def write_report(run: ComponentsRun, name: str, files: Sequence[str] = (), out: 
     summary = {
         "format": FORMAT,
         "study": "human",
+        "name": name,
         **{key: run.summary[key] for key in _OF_THE_RUN if key in run.summary},
         "source": "files" if files else "served",
         "stimulus": {"width": width, "height": height},
@@ -51,7 +52,7 @@ def write_report(run: ComponentsRun, name: str, files: Sequence[str] = (), out: 
         **analyse(answers, run),
     }
     if study:
-        summary["counts"] |= {"invited": study.invited, "withdrawn": study.invited - len(study.participants)}
+        summary["counts"] |= {"invited": study.invited, **study.withdrawals()}
     page = build.page_of(summary)
     finding = [*page.notices, *page.finding]
     if not (study or files or out):  # a folder in human/ would make `prune` keep the run

@@ -32,6 +32,10 @@ class ComponentsRun:
         """Where a study's answers are kept: outside runs/ and cache/, which `prune` clears."""
         return f"{self.store_url}/human/{self.id}/{name}"
 
+    def is_stored(self) -> bool:
+        """False once the run has been erased, though its faces are still in this process's memory."""
+        return Records(self.url).has("summary")
+
     @cached_property
     def picture_digests(self) -> list[bytes]:
         return [hashlib.sha256(picture.tobytes()).digest() for picture in self._stimuli[0]]
@@ -80,7 +84,7 @@ def find_run(url: str, name: str) -> ComponentsRun:
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
         raise InputError(f"--name {name!r} must serve as a folder's name. Use up to 40 of a-z, 0-9, '-' and '_'.")
     results = open_results(url)
-    if not resolve(url).replace("\\", "/").rstrip("/").endswith(f"/runs/{results.summary['run']}"):
+    if not _names_run(url, results):
         chosen = _run_of_study(results.store_url, name) or _newest_components_run(results)
         results = results if chosen == results.summary["run"] else open_results(f"{results.store_url}/runs/{chosen}")
     if (study := results.summary.get("study")) != "components":
@@ -95,6 +99,26 @@ def studies_in(store_url: str) -> list[tuple[str, str]]:
     studies = Records(f"{store_url}/human")
     folders = [(run, name) for run in studies.entries() for name in studies.entries(run)]
     return [(run, name) for run, name in folders if studies.has(f"{run}/{name}/study")]
+
+
+def study_of_participant(url: str, participant: str) -> str:
+    """The name of the one study at `url` that invited `participant`. Most studies have a P01, so none is preferred."""
+    results = open_results(url)
+    studies, found = Records(f"{results.store_url}/human"), []
+    for run, name in studies_in(results.store_url):
+        if run == results.run or not _names_run(url, results):
+            invited = studies.read_all(studies.names(f"{run}/{name}/participants"))
+            found += [(run, name) for record in invited if record["name"] == participant]
+    if not found:
+        raise InputError(f"No study in {url} has a participant {participant!r}. Give the name beside their link.")
+    if len(found) > 1:
+        choices = ", or ".join(f"{results.store_url}/runs/{run} --name {name}" for run, name in found)
+        raise InputError(f"Several studies have a {participant!r}, so nothing was deleted. Say which: {choices}.")
+    return found[0][1]
+
+
+def _names_run(url: str, results: Results) -> bool:
+    return resolve(url).replace("\\", "/").rstrip("/").endswith(f"/runs/{results.run}")
 
 
 def _run_of_study(store_url: str, name: str) -> str | None:

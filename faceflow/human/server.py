@@ -5,6 +5,7 @@ import logging
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cache
 from importlib.resources import files
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from faceflow.errors import InputError
 from faceflow.human.records import Record
 from faceflow.human.session import OutOfTurnError, Response, Session
-from faceflow.human.study import Study
+from faceflow.human.study import LinkClosedError, Study
 
 LARGEST_REQUEST = 1024
 ASSETS = {"study.js": "text/javascript", "study.css": "text/css"}
@@ -36,6 +37,7 @@ def build_app(study: Study) -> FastAPI:
 
     def find_session(token: str) -> Session:
         if participant := study.holder_of(token):
+            study.check_link(participant)
             return Session(study, participant)
         raise HTTPException(404)
 
@@ -52,6 +54,17 @@ def build_app(study: Study) -> FastAPI:
     @app.exception_handler(404)
     def no_such_link(request: Request, error: Exception) -> Reply:
         return HTMLResponse(page["no-link.html"], 200 if request.url.path == "/" else 404)
+
+    @cache
+    def say_once(message: str) -> None:
+        logging.getLogger(__name__).warning(message)
+
+    @app.exception_handler(LinkClosedError)
+    def link_closed(request: Request, error: LinkClosedError) -> Reply:
+        """The header tells this from the 404 of a proxy whose server is restarting. The page shows the reason."""
+        if error.reason == "ended":
+            say_once(f"{study.records.url} or its run has been deleted, so every link is closed. Ctrl-C stops.")
+        return HTMLResponse(page["study.html"], 404, {"Link-Closed": error.reason})
 
     @app.exception_handler(OutOfTurnError)
     def out_of_turn(request: Request, error: Exception) -> Reply:
@@ -86,8 +99,8 @@ def build_app(study: Study) -> FastAPI:
         return {}
 
     @app.post("/p/{token}/trials/{index}/show")
-    def show(session: Own, index: int) -> Record:
-        return session.show(index)
+    def show(session: Own, index: int, tab: Annotated[str | None, Body(embed=True, max_length=64)] = None) -> Record:
+        return session.show(index, tab)
 
     @app.post("/p/{token}/trials/{index}/answer")
     def answer(session: Own, index: int, response: Response) -> Record:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from faceflow.errors import InputError, suggestion
 from faceflow.human import design
@@ -19,6 +19,13 @@ from faceflow.human.settings import MOST_PARTICIPANTS, Settings, refuse_changes
 
 FORMAT = 1
 TOKEN_BYTES = 18
+
+
+class LinkClosedError(Exception):
+    """The participant has withdrawn, or the study has ended because it or its run was deleted."""
+
+    def __init__(self, reason: Literal["withdrawn", "ended"]) -> None:
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -114,8 +121,21 @@ class Study:
 
     def withdraw(self, participant: Participant) -> None:
         """End a participant's link, and delete their consent and answers."""
-        self.records.create(_withdrawal(participant), {})
+        began = any(name.endswith("-shown") for name in self.records.names(participant.folder))
+        self.records.create(_withdrawal(participant), {"began": began})
         self.records.delete(participant.folder)
+
+    def withdrawals(self) -> dict[str, int]:
+        """How many people left after they began, and how many links were ended before their first pair."""
+        began = [record.get("began", True) for record in self.records.read_all(self.records.names("withdrawn"))]
+        return {"withdrawn": began.count(True), "ended_unused": began.count(False)}
+
+    def check_link(self, participant: Participant) -> None:
+        """Asks the store each time, since another process withdraws and erases."""
+        if not (self.records.has("study") and self.run.is_stored()):
+            raise LinkClosedError("ended")
+        if self.records.has(_withdrawal(participant)):
+            raise LinkClosedError("withdrawn")
 
     def token(self, participant: Participant) -> str:
         code = hmac.digest(self._key, str(participant.number).encode(), "sha256")
@@ -124,8 +144,7 @@ class Study:
     def holder_of(self, token: str) -> Participant | None:
         if len(self._by_token) < self.invited:
             self._by_token = {_hashed(self.token(participant)): participant for participant in self._invited}
-        participant = self._by_token.get(_hashed(token))  # by hash, so that the time taken tells nothing of a token
-        return None if participant is None or self.records.has(_withdrawal(participant)) else participant
+        return self._by_token.get(_hashed(token))  # by hash, so that the time taken tells nothing of a token
 
     @cached_property
     def _key(self) -> bytes:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import xarray as xr
 
+from faceflow.engine.fingerprints import subject_tag
 from faceflow.engine.publishing import publish
 from faceflow.engine.store import Store
 from faceflow.studies.results import dataset_files
@@ -45,7 +46,8 @@ def write_run(store, run="r1", subjects=40, sittings=3, failed=(), study="compon
     stimulus[:, :, 0, 2] = np.arange(len(cases))[:, None]
     stimuli = xr.Dataset({"stimulus": (("case", "image", "y", "x"), stimulus)}, _text(labels))
     files = dataset_files("results", results) | dataset_files("stimuli", stimuli)
-    publish(Store(store), {"format": 1, "run": run, "study": study, "synthetic": True}, files, [], [])
+    tags = {subject_tag(f"{who:03d}") for who in subject}
+    publish(Store(store), {"format": 1, "run": run, "study": study, "synthetic": True}, files, [], tags)
     return str(store)
 
 

@@ -9,6 +9,7 @@ from fastapi.testclient import TestClient
 from faceflow.errors import InputError
 from faceflow.human.answers import served_answers
 from faceflow.human.records import Records
+from faceflow.human.reporting import write_report
 from faceflow.human.roster import numbered_roster
 from faceflow.human.server import build_app
 from faceflow.human.study import Study
@@ -44,10 +45,27 @@ def test_a_pair_is_shown_once_in_turn_and_answered_once(client, study):
     assert status(client, 0, "answer", SAME) == 200  # the receipt may have been lost
     assert status(client, 0, "answer", SAME | {"answer": "different"}) == 409
     assert [status(client, index, "show") for index in (1, 2)] == [200, 200]
-    assert status(client, 1, "answer", SAME) == 409  # passed over, and closed
     assert status(client, 2, "answer", SAME | {"response_ms": 2001}) == 200
     assert served_answers(study)["answer"].tolist() == ["same", "interrupted", "timeout"]
     assert client.get("state").json()["next"] == 3
+    assert status(client, 1, "answer", SAME) == 200  # given in time, in a tab that another has passed
+    assert served_answers(study)["answer"].tolist() == ["same", "same", "timeout"]
+
+
+def test_only_the_tab_that_asked_for_a_pair_may_ask_again_until_it_answers(client):
+    assert [status(client, 0, "show", {"tab": tab}) for tab in ("a", "a", "b", None)] == [200, 200, 409, 409]
+    assert status(client, 0, "answer", SAME) == 200
+    assert status(client, 0, "show", {"tab": "a"}) == 409
+
+
+def test_a_report_scores_the_pair_on_screen_only_once_it_is_abandoned(client, study, store):
+    for index in range(6):  # the practice and one case
+        client.post(f"trials/{index}/show")
+        if index < 5:
+            client.post(f"trials/{index}/answer", json=SAME)
+    assert write_report(study.run, "main").summary["counts"].items() >= {"scored": 0, "left_out": 3}.items()
+    (store / "human/r1/main/answers/0001/0006-shown.json").write_text('{"at": "2020-01-01T00:00:00.000000+00:00"}')
+    assert served_answers(study).query("scored")["answer"].tolist() == ["same"] * 3 + ["interrupted"]
 
 
 def test_nothing_is_shown_without_a_link_and_consent(client, study):
@@ -126,8 +144,6 @@ def test_a_damaged_or_newer_record_is_refused_by_name(client, study, store):
 
 
 def test_withdrawing_ends_the_link_and_leaves_no_answer_behind(client, study, store):
-    from faceflow.human.reporting import write_report
-
     for index in range(6):
         client.post(f"trials/{index}/show")
         client.post(f"trials/{index}/answer", json=SAME)

@@ -2,63 +2,75 @@
 
 const FIXATION_MS = 500;
 const RETRY_MS = 500;
-const ATTENTION_MS = 2000; // after a longer wait for the server, the next pair waits for the participant
+const ATTENTION_MS = 2500; // a pair that would come later than this after the participant's last action waits for them
+const DOUBLE_TAP_MS = 600;
+const WATCH_MS = 1000;
 const REQUEST_MS = 15000;
 const KEYS = { f: "same", j: "different" };
 const KEY_PLACES = { KeyF: "same", KeyJ: "different" }; // for keyboards without Latin letters
 
 const link = location.pathname;
+const tab = crypto.getRandomValues(new Uint32Array(4)).join("-");
 const element = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const nextFrame = () => new Promise(requestAnimationFrame);
 const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
-class OutOfTurn extends Error {}
-class LinkClosed extends Error {}
+let lastAction = -Infinity;
 
-// Tries until the server answers. `repeat: false` gives up instead, for a request that must not catch a person unready.
-async function request(path, body, { repeat = true } = {}) {
+class OutOfTurn extends Error {}
+class LinkClosed extends Error {} // its message names the screen that explains
+
+// Tries until the study's own server answers. Any other reply, a 404 too, may be a proxy's during a restart.
+async function request(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  for (;;) {
-    let status = 0;
-    let result;
-    try {
-      const reply = await fetch(`${link}/${path}`, { ...(body && post), signal: AbortSignal.timeout?.(REQUEST_MS) });
-      result = reply.ok && (await reply.json());
-      status = reply.status;
-    } catch {
-      // The server cannot be reached, which is handled below like its failure.
+  const stalled = setTimeout(() => (element("offline").hidden = false), ATTENTION_MS);
+  try {
+    for (;;) {
+      const options = { ...(body && post), signal: AbortSignal.timeout?.(REQUEST_MS) };
+      const reply = await fetch(`${link}/${path}`, options).catch(() => null);
+      if (reply?.headers.has("Link-Closed")) throw new LinkClosed(reply.headers.get("Link-Closed"));
+      if (reply?.status === 409 || reply?.status === 422) throw new OutOfTurn();
+      const result = reply?.ok && (await reply.json().catch(() => null));
+      if (result) return result;
+      element("offline").hidden = false;
+      await sleep(RETRY_MS);
     }
-    element("offline").hidden = [200, 404, 409, 422].includes(status);
-    if (status === 200) return result;
-    if (status === 404) throw new LinkClosed();
-    if (element("offline").hidden || !repeat) throw new OutOfTurn();
-    await sleep(RETRY_MS);
+  } finally {
+    clearTimeout(stalled);
+    element("offline").hidden = true;
   }
 }
 
-// A response that the server has not acknowledged outlives a reload or a closed tab. Storage may be switched off.
-function remember(response) {
+// Faces that were erased must leave the screen and the page's memory. The reloaded page says why.
+async function leaveIfClosed() {
+  const reply = await fetch(link, { signal: AbortSignal.timeout?.(REQUEST_MS) }).catch(() => null);
+  if (!reply?.headers.has("Link-Closed")) return;
+  hideFaces();
+  location.reload();
+}
+
+// Storage may be switched off.
+function withStorage(use) {
   try {
-    if (response) localStorage.setItem(link, JSON.stringify(response));
-    else localStorage.removeItem(link);
+    return use(localStorage);
   } catch {}
 }
 
-function remembered() {
-  try {
-    return JSON.parse(localStorage.getItem(link));
-  } catch {
-    return null;
-  }
+// A response outlives a reload or a closed tab until the server has it. Tabs share the storage, so each has its own key.
+async function deliver(held, key = `${link}/${held.index}`) {
+  withStorage((storage) => storage.setItem(key, JSON.stringify(held)));
+  const forget = () => withStorage((storage) => storage.removeItem(key));
+  await request(`trials/${held.index}/answer`, held.response).then(forget, (error) => {
+    if (error.message !== "ended") forget(); // a store that was only moved may come back
+    throw error;
+  });
 }
 
-async function deliver({ index, response }) {
-  remember({ index, response });
-  try {
-    await request(`trials/${index}/answer`, response);
-  } finally {
-    remember(null);
+async function deliverHeld() {
+  for (const key of withStorage(Object.keys) ?? []) {
+    const held = key.startsWith(link) && withStorage((storage) => JSON.parse(storage.getItem(key)));
+    if (held) await deliver(held, key);
   }
 }
 
@@ -75,35 +87,35 @@ function until(watch) {
   return new Promise((finish) => watch(on, finish)).finally(() => listeners.abort());
 }
 
-function waitToContinue(id) {
+// Shows a card, and resolves with the button that was chosen. Space chooses the one that is labelled with it.
+async function choose(id) {
   showScreen(id);
-  return until((on, finish) => {
-    // A finger that came down too late for the last pair must not press this button as it lifts.
-    const button = element(id).querySelector(".continue");
-    let pressed = false;
-    on(button, "pointerdown", () => (pressed = true));
-    on(button, "click", (event) => (pressed || event.detail === 0) && finish());
-    on(document, "keydown", (event) => {
-      if (event.key !== " " || event.repeat) return;
-      event.preventDefault();
-      finish();
-    });
+  const buttons = [...element(id).querySelectorAll("button")];
+  // Neither the second half of a double tap, nor a finger that came down on the last screen, may press a button here.
+  for (const button of buttons) button.disabled = true;
+  const waking = setTimeout(() => buttons.forEach((button) => (button.disabled = false)), DOUBLE_TAP_MS);
+  const chosen = await until((on, finish) => {
+    for (const button of buttons) {
+      let pressed = false;
+      on(button, "pointerdown", () => (pressed = !button.disabled));
+      on(button, "click", (event) => (pressed || event.detail === 0) && finish(button));
+      if (!button.querySelector("kbd")) continue;
+      on(document, "keydown", (event) => {
+        if (event.key !== " " || event.repeat || buttons.includes(event.target)) return;
+        event.preventDefault();
+        finish(button);
+      });
+    }
   });
+  clearTimeout(waking);
+  lastAction = performance.now();
+  return chosen;
 }
 
-function pause(title, text) {
+async function pause(title, text) {
   element("pause-title").textContent = title;
   element("pause-text").textContent = text;
-  return waitToContinue("pause");
-}
-
-function askConsent(state) {
-  element("consent-text").textContent = state.consent;
-  showScreen("consent");
-  return until((on, finish) => {
-    on(element("agree"), "click", () => finish(true));
-    on(element("decline"), "click", () => finish(false));
-  });
+  while ((await choose("pause")).id === "reread") await choose("instructions");
 }
 
 function draw(state, base64) {
@@ -159,20 +171,34 @@ function revealAndWait(limit) {
   });
 }
 
-// Returns the answer, or "interrupted" if the participant may be looking elsewhere by now.
-async function runTrial(state, index, label) {
-  element("progress").textContent = label;
+const mayBeAway = (ahead = 0) => document.hidden || performance.now() + ahead - lastAction > ATTENTION_MS;
+
+async function fixate() {
   showScreen("trial");
   await sleep(FIXATION_MS);
   element("trial").querySelector(".chosen")?.classList.remove("chosen");
-  if (document.hidden) throw new OutOfTurn();
-  // Fetched at the last moment, since a pair that has left the server is never sent again.
-  draw(state, (await request(`trials/${index}/show`, {}, { repeat: false })).pixels);
+}
+
+// Returns the answer. `getReady` waits for the participant, so that no pair catches them looking elsewhere.
+async function runTrial(state, index, getReady) {
+  do {
+    if (mayBeAway(FIXATION_MS)) await getReady();
+    await fixate();
+  } while (document.hidden);
+  // Fetched at the last moment, since a pair that has left the server is never sent to another tab.
+  const { pixels } = await request(`trials/${index}/show`, { tab });
+  const watch = setInterval(leaveIfClosed, WATCH_MS);
+  while (mayBeAway()) {
+    await getReady();
+    await fixate();
+  }
+  draw(state, pixels);
   const response = await revealAndWait(state.limit_ms);
+  clearInterval(watch);
+  lastAction = response.input ? performance.now() : -Infinity;
   element("trial").querySelector(`[data-answer="${response.answer}"]`)?.classList.add("chosen");
-  const sent = performance.now();
   await deliver({ index, response });
-  return performance.now() - sent > ATTENTION_MS ? "interrupted" : response.answer;
+  return response.answer;
 }
 
 async function runBlocks(state) {
@@ -185,20 +211,18 @@ async function runBlocks(state) {
       if (index === first) {
         const note = block.practice ? "They do not count." : "They count. Rest as long as you like before you start.";
         await pause(name, `${count(block.pairs, "pair")}. ${note}`);
-      } else if (index === state.next) {
-        await pause("Ready to go on?", `${name}: ${count(last + 1 - index, "pair")} to go.`);
       }
-      const outcome = await runTrial(state, index, `${name}: pair ${index - first + 1} of ${block.pairs}`);
-      if (index === last) continue;
-      // Waiting here also keeps the pairs from running out while nobody is looking.
-      if (outcome === "timeout") await pause("Too slow", "Please answer sooner, and guess if you are unsure.");
-      else if (outcome === "interrupted") await pause("Ready to go on?", `${name}: ${count(last - index, "pair")} to go.`);
+      element("progress").textContent = `${name}: pair ${index - first + 1} of ${block.pairs}`;
+      const getReady = () => pause("Ready to go on?", `${name}: ${count(last + 1 - index, "pair")} to go.`);
+      const answer = await runTrial(state, index, getReady);
+      if (answer === "timeout" && index < last) await pause("Too slow", "Please answer sooner, and guess if you are unsure.");
     }
     first = last + 1;
   }
 }
 
 function prepare(state) {
+  element("consent-text").textContent = state.consent;
   const pairs = state.blocks.reduce((sum, block) => sum + block.pairs, 0);
   const minutes = Math.ceil((pairs * (state.limit_ms + FIXATION_MS)) / 60000) + 1;
   document.querySelector('[data-fill="minutes"]').textContent = count(minutes, "minute");
@@ -208,15 +232,18 @@ function prepare(state) {
 
 // Picks up from wherever the server says the participant is, and returns the last screen.
 async function takePart() {
-  const unsent = remembered();
-  if (unsent) await deliver(unsent);
-  const state = await request("state");
+  await deliverHeld();
+  let state = await request("state");
   prepare(state);
   if (!state.consented) {
-    if (!(await askConsent(state))) return "declined";
-    await request("consent", { scripted: Boolean(navigator.webdriver) });
+    const agrees = (await choose("consent")).id === "agree";
+    if (agrees) await request("consent", { scripted: Boolean(navigator.webdriver) });
+    state = await request("state"); // another tab may have gone on while this one showed the form
+    if (!state.consented) return "declined";
+    if (!agrees) await choose("agreed");
+    lastAction = -Infinity;
   }
-  if (state.next === 0) await waitToContinue("instructions");
+  if (state.next === 0) await choose("instructions");
   await runBlocks(state);
   return "done";
 }
@@ -226,9 +253,15 @@ for (;;) {
     showScreen(await takePart());
     break;
   } catch (error) {
-    if (error instanceof OutOfTurn) continue;
+    if (error instanceof OutOfTurn) {
+      await pause(
+        "Your link is open somewhere else",
+        "The study went on in another tab or on another device. Please use only one. Your answers from both are kept.",
+      );
+      continue;
+    }
     if (!(error instanceof LinkClosed)) throw error;
-    showScreen("closed");
+    showScreen(error.message);
     break;
   }
 }

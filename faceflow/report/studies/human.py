@@ -25,8 +25,9 @@ _TEST_COLUMNS = [
 
 
 def page(summary: Summary, history: Sequence[Summary] = ()) -> Page:
+    subtitle = f'Human study "{summary["name"]}"' if "name" in summary else "Human study"
     if not summary["people"]:
-        return Page(TITLE, list(_no_answers(summary)), [], "Human study")
+        return Page(TITLE, [*_no_answers(summary), *_withdrawals(summary["counts"])], [], subtitle)
     judges = "Participants" if summary["counts"]["scripted"] else "People"
     sections = [
         Section("Accuracy", [_accuracy_table(summary, judges), _figure_6(summary, judges), _spread(summary)]),
@@ -37,7 +38,7 @@ def page(summary: Summary, history: Sequence[Summary] = ()) -> Page:
     ]
     stamp = "Includes scripted answers, which are not people's" if summary["counts"]["scripted"] else ""
     title = TITLE.replace("People", judges)
-    return Page(title, list(_finding(summary, judges)), sections, "Human study", list(_notices(summary)), stamp)
+    return Page(title, list(_finding(summary, judges)), sections, subtitle, list(_notices(summary)), stamp)
 
 
 def _case(case: str, parts: bool = False) -> str:
@@ -54,7 +55,9 @@ def _no_answers(summary: Summary) -> Iterator[str]:
     counts = summary["counts"]
     if counts["started"]:
         yield "There are no answers to report yet: nobody has finished a case."
-        yield f"{counted(counts['started'], 'participant')} began. What they answered so far is in answers.csv."
+        yield f"{counted(_began(counts), 'participant')} began. The answers so far are in answers.csv."
+    elif counts.get("withdrawn"):
+        yield "There are no answers to report: everyone who began has withdrawn."
     elif summary["source"] == "files":
         yield "There are no answers to report: the file has no rows."
     else:
@@ -260,7 +263,7 @@ def _method(summary: Summary) -> Iterator[str]:
     else:
         matched = listed(settings["match"])
         yield (
-            f"{counts['started']:,} of {counts['invited']:,} invited began. Each was to judge "
+            f"{_began(counts):,} of {counts['invited']:,} invited began. Each was to judge "
             f"{counted(settings['pairs'], 'pair')} a case, half of them of one person, with {settings['seconds']:g} s "
             f"to answer, after {settings['practice']} for practice. The faces were the computer's grey regions before "
             f"mean subtraction, in frames of {size['width']} \N{MULTIPLICATION SIGN} {size['height']} pixels. The "
@@ -271,5 +274,15 @@ def _method(summary: Summary) -> Iterator[str]:
         yield f"A participant saw up to {counted(counts['repeated_pictures'], 'photograph')} in more than one pair."
     if counts["left_out"]:
         yield f"Left out: {counted(counts['left_out'], 'pair')} from cases that their participant did not finish."
+    yield from _withdrawals(counts)
+
+
+def _began(counts: Summary) -> int:
+    return int(counts["started"] + counts.get("withdrawn", 0))
+
+
+def _withdrawals(counts: Summary) -> Iterator[str]:
     if counts.get("withdrawn"):
-        yield f"{counted(counts['withdrawn'], 'participant')} withdrew. Their answers were deleted."
+        yield f"Of those who began, {counts['withdrawn']:,} withdrew. Their answers were deleted."
+    if counts.get("ended_unused"):
+        yield f"The researcher ended {counted(counts['ended_unused'], 'link')} on which no pair had been shown."
