@@ -34,11 +34,28 @@ class Recognizer(ABC):
     version: str = ""  # change it when the values change for a reason outside its Python source
     points: int = 13  # the default density of the grid: what this recognizer can afford
     batch: int = 64  # the most crops in one call of `embed`
-    scores_by_dot: bool = True  # whether `distances` is minus the dot product, which large galleries exploit
 
-    def __init_subclass__(cls) -> None:
-        if "distances" in vars(cls) and "scores_by_dot" not in vars(cls):
-            cls.scores_by_dot = False
+    @property
+    def scores_by_dot(self) -> bool:
+        """Whether `distances` is certain to be minus the dot product, so that a large gallery need not call it."""
+        return self._is_built_in("distances") and self._by_dot
+
+    @property
+    def _by_dot(self) -> bool:
+        """Whether the built-in `distances` is minus the dot product."""
+        return type(self).distances is Recognizer.distances
+
+    @property
+    def _needs_unit_templates(self) -> bool:
+        """Whether the distance is a cosine, of templates that `embed` may give at any length."""
+        if type(self).distances is Recognizer.distances:
+            return "distances" not in vars(self)
+        return self.scores_by_dot and not self._is_built_in("embed")
+
+    def _is_built_in(self, method: str) -> bool:
+        """Whether no subclass, mixin or instance has a `method` of its own. Only then may a fast path stand in."""
+        owners = (owner for owner in type(self).__mro__ if method in vars(owner))
+        return method not in vars(self) and all(owner.__module__.startswith("faceflow.") for owner in owners)
 
     def train(self, faces: TrainingSet) -> Arrays:
         """The model, as numeric arrays."""
@@ -78,7 +95,7 @@ class Recognizer(ABC):
         if len(waiting):
             templates.append(self.embed(waiting))
         joined = np.concatenate(templates)
-        if type(self).distances is not Recognizer.distances:
+        if not self._needs_unit_templates:
             return joined
         vectors = joined.reshape(len(joined), -1).astype(np.float32)
         with np.errstate(invalid="ignore"):  # a template of zeros has no direction, and counts as refused

@@ -61,8 +61,12 @@ class OnnxModel(Recognizer):
         self._std = _per_channel("std", chosen["std"], self._depth, least=1e-4)
         self._model_may_scale = preset == "arcface" and mean is None and std is None
         self._name, self._output, self._providers = str(model), output, _providers(providers)
-        self.scores_by_dot = one_of("distance", distance, ("cosine", "euclidean")) == "cosine"
+        self._distance = one_of("distance", distance, ("cosine", "euclidean"))
         self.batch = whole_number("batch", batch, 1, 1024)
+
+    @property
+    def _by_dot(self) -> bool:
+        return self._distance == "cosine"
 
     def load(self, model: Arrays) -> None:
         from faceflow.recognizers.onnx_session import Network  # slow to import, and the options need none of it
@@ -78,13 +82,13 @@ class OnnxModel(Recognizer):
 
     def embed(self, crops: Pixels) -> Array:
         vectors = self._network(self._pictures(crops))
-        if self.scores_by_dot:
+        if self._by_dot:
             with np.errstate(invalid="ignore"):  # a face whose template is not finite fails alone
                 vectors /= np.maximum(np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True), 1e-30)
         return vectors
 
     def distances(self, probes: Array, gallery: Array) -> Array:
-        return super().distances(probes, gallery) if self.scores_by_dot else euclidean(probes, gallery)
+        return super().distances(probes, gallery) if self._by_dot else euclidean(probes, gallery)
 
     def _pictures(self, crops: Pixels) -> Array:
         pixels = crops.reshape(*crops.shape[:3], self._depth)[..., :: -1 if self._channels == "bgr" else 1]

@@ -21,17 +21,24 @@ class PCA(Subspace):
         self.components = (
             components if components is None else whole_number("components", components, 1, MOST_COMPONENTS)
         )
-        self.scores_by_dot = distance.endswith("angle")
+
+    @property
+    def _by_dot(self) -> bool:
+        return self.distance.endswith("angle")
+
+    @property
+    def _needs_unit_templates(self) -> bool:
+        return self.distance != "yambor-angle" and super()._needs_unit_templates  # its weights come after the scaling
 
     def train(self, faces: TrainingSet) -> Arrays:
         mean, vectors, variances = principal_components(faces.crops, self.crop, self.components)
         if self.distance.startswith("mahalanobis"):
             vectors /= np.sqrt(variances).astype(np.float32)
         weights = variances**-0.25 if self.distance == "yambor-angle" else None
-        return linear_model(mean, vectors, unit=self.scores_by_dot, weights=weights)
+        return linear_model(mean, vectors, unit=self._by_dot, weights=weights)
 
     def distances(self, probes: Array, gallery: Array) -> Array:
-        if self.scores_by_dot:
+        if self._by_dot:
             return super().distances(probes, gallery)
         if self.distance in ("cityblock", "mahalanobis-l1"):
             return _cityblock(probes, gallery)

@@ -47,6 +47,8 @@ class Subspace(Recognizer):
         return self._project(*equalise_crops(crops, self.crop))
 
     def embed_faces(self, faces: Sequence[tuple[Face, Array]]) -> Array:
+        if not self._is_built_in("embed"):
+            return super().embed_faces(faces)
         pixels, moments = np.empty((self.batch, pixel_count(self.crop)), np.uint8), np.empty((self.batch, 2))
         templates, filled = [], 0
         for face, offsets in faces:

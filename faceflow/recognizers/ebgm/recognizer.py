@@ -54,7 +54,7 @@ class EBGM(Recognizer):
 
     def embed(self, crops: Pixels) -> Array:
         """(n, nodes, 2, 40) uint8: the jets at the landmarks, then at the midpoints of the edges."""
-        return np.array([self._graph(pyramid(crop)) for crop in crops])
+        return np.array([self._graph(crop) for crop in crops])
 
     def distances(self, probes: Array, gallery: Array) -> Array:
         return graph_distances(np.ascontiguousarray(probes), np.ascontiguousarray(gallery))
@@ -65,8 +65,12 @@ class EBGM(Recognizer):
     def model_bytes(self, training_images: int) -> int:
         return self.landmarks * (self.bunch + 4 * TILE) * JET_SIZE  # as stored, and unpacked
 
-    def _graph(self, images: tuple[Pixels, ...]) -> Pixels:
-        points = place_landmarks(images, wavelets(), self._shape, self._bunch)
+    def _graph(self, crop: Pixels) -> Pixels:
+        images = pyramid(crop)
+        if self._is_built_in("locate"):  # the same, without a second pyramid
+            points = place_landmarks(images, wavelets(), self._shape, self._bunch)
+        else:
+            points = self.locate(crop)
         return read_jets(images, wavelets(), np.concatenate([points, points[self._edges].mean(1)]))
 
 
