@@ -17,7 +17,7 @@ from faceflow.engine.store import DamagedBlockError, Store
 from faceflow.errors import InputError
 from faceflow.experiment.file import ExperimentLike, load_experiment
 from faceflow.experiment.settings import Experiment
-from faceflow.plugins import find
+from faceflow.plugin_loading import put_away
 from faceflow.report.publication import Publication
 from faceflow.studies.catalogue import study_for
 from faceflow.studies.results import Results
@@ -54,7 +54,9 @@ def evaluate(
     settings, store = load_experiment(experiment), Store(out)
     started, local = datetime.now(UTC), 0 if client or scheduler else local_workers(settings, workers)
     has_work = not store.check_format() and local > 0  # an empty store has nothing to reuse
-    with cluster.exiting_on_sigterm(), head_start(local, ["faceflow.preloading"]) if has_work else nullcontext():
+    starting = head_start(local, ["faceflow.preloading"]) if has_work else nullcontext()
+    with cluster.exiting_on_sigterm(), starting, ExitStack() as stack:
+        stack.callback(put_away)
         study = study_for(settings, sample)
         publication = Publication(study.name, settings, started)
         publication.validate(store)
@@ -77,10 +79,11 @@ def _prepared(
 ) -> Iterator["Client"]:
     """A client whose workers have been checked for this study."""
     settings = study.experiment.cluster
-    classes = [find(model.kind, model.name) for model in study.plugins]
-    modules = sorted({one.__module__ for one in classes if not one.__module__.startswith("faceflow.")})
+    if any(model.plugin.__module__ == "__main__" for model in study.plugins):
+        raise InputError("Workers cannot import a plug-in from the running script. Move it to a module of its own.")
+    plugins = list(dict.fromkeys(model.code for model in study.plugins if model.code))
     with opening as client, ExitStack() as stack:
-        cluster.prepare(client, store.url, modules, wait=settings.wait)
+        cluster.prepare(client, store.url, plugins, wait=settings.wait)
         if settings.performance_report:
             publication.performance = stack.enter_context(cluster.recording_performance(client))
         yield client

@@ -1,14 +1,15 @@
 """Find a recognizer or an eye locator by name: built in, from an entry point, or as `module:Class`."""
 
 import inspect
-import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, Literal
 
 from faceflow.errors import InputError, suggestion
-from faceflow.plugin_sources import current_version
+from faceflow.plugin_faults import PluginError, describe
+from faceflow.plugin_loading import Code, current_code
 
 Kind = Literal["recognizer", "locator"]
 
@@ -24,26 +25,40 @@ BUILT_IN = {
 }
 
 
-def find(kind: Kind, name: str, folder: str | None = None) -> type[Any]:
-    """With a `folder`, a user's module is also sought there, and imported again if it has been edited."""
-    target = name if ":" in name else BUILT_IN[kind].get(name)
-    if target is None:
-        installed = {point.name: point.value for point in entry_points(group=f"faceflow.{kind}s")}
-        if name not in installed:
-            raise InputError(f"Unknown {kind} {name!r}. {suggestion(name, [*BUILT_IN[kind], *installed])}")
-        target = installed[name]
+def code_of(kind: Kind, name: str, folder: str) -> Code | None:
+    """Import a user's plug-in as it now is on disk, from `folder` if that has it. A built-in one gives None."""
+    module = _target(kind, name).partition(":")[0]
+    if module.partition(".")[0] in ("faceflow", "__main__"):
+        return None
+    with _importing(kind, name):
+        return current_code(module, folder)
+
+
+def _target(kind: Kind, name: str) -> str:
+    if target := name if ":" in name else BUILT_IN[kind].get(name):
+        return target
+    installed = {point.name: point.value for point in entry_points(group=f"faceflow.{kind}s")}
+    if name not in installed:
+        raise InputError(f"Unknown {kind} {name!r}. {suggestion(name, [*BUILT_IN[kind], *installed])}")
+    return installed[name]
+
+
+@contextmanager
+def _importing(kind: Kind, name: str) -> Iterator[None]:
     try:
-        if folder is not None and name not in BUILT_IN[kind]:
-            current_version(target.partition(":")[0], folder)
-        found = resolve_name(target)
+        yield
     except ModuleNotFoundError as error:
         raise InputError(
             f"The {kind} {name!r} cannot be imported: {error}. Install it, or put its module beside the experiment."
         ) from error
-    except Exception as error:  # whatever the user's module raises
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f" ({frame.filename}, line {frame.lineno})" if frame.name == "<module>" else ""
-        raise InputError(f"The {kind} {name!r} cannot be imported: {type(error).__name__}: {error}{place}") from error
+    except (Exception, SystemExit) as error:  # whatever the user's module raises
+        raise InputError(f"The {kind} {name!r} cannot be imported: {describe(error)}") from error
+
+
+def find(kind: Kind, name: str) -> type[Any]:
+    target = _target(kind, name)
+    with _importing(kind, name):
+        found = resolve_name(target)
     if not (isinstance(found, type) and issubclass(found, resolve_name(_BASES[kind]))):
         raise InputError(f"The {kind} {name!r} must be a subclass of {_BASES[kind].replace(':', '.')}.")
     return found
@@ -60,3 +75,7 @@ def create(kind: Kind, name: str, options: Mapping[str, Any]) -> Any:
         return plugin(**options)
     except (TypeError, ValueError, OSError) as error:
         raise InputError(f"The {kind} {name!r} cannot use its options: {error}") from error
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"The {kind} {name!r} failed in __init__: {describe(error)}") from None

@@ -17,6 +17,7 @@ from faceflow.engine import cluster_key
 from faceflow.engine.local_cluster import local_cluster
 from faceflow.errors import InputError
 from faceflow.experiment.cluster import Cluster
+from faceflow.plugin_loading import Code
 
 if TYPE_CHECKING:
     from distributed import Client, Security
@@ -79,14 +80,14 @@ def _plain_failures(client: "Client") -> Iterator[None]:
         raise ClusterError("The Dask scheduler was lost, or it cancelled the work.") from error
 
 
-def prepare(client: "Client", store_url: str, modules: Sequence[str] = (), *, wait: float = 600) -> None:
+def prepare(client: "Client", store_url: str, plugins: Sequence[Code] = (), *, wait: float = 600) -> None:
     """Check that the cluster can do this client's work, and tune its workers, present and future.
 
-    `modules` are the plug-ins' modules. `wait` is how many seconds a pool may take to bring its first worker.
+    `plugins` is the users' own code. `wait` is how many seconds a pool may take to bring its first worker.
     """
     from faceflow.engine import readiness
 
-    readiness.prepare(client, store_url, modules, wait)
+    readiness.prepare(client, store_url, plugins, wait)
 
 
 @contextmanager

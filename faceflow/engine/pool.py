@@ -4,8 +4,11 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+
+from faceflow.plugin_faults import in_hand
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -50,22 +53,36 @@ class Pool(ExitStack):
 
     def map(self, name: str, calls: Iterable[Call]) -> Iterator[tuple[int, Any]]:
         """Each call's position and result, as they finish. Leaving early cancels the rest."""
-        from distributed import as_completed
+        from distributed import KilledWorker, as_completed
 
         waiting = enumerate(calls)
-        running: dict[Future[Any], int] = {}
+        running: dict[Future[Any], tuple[int, Call]] = {}
+        isolated: set[int] = set()
         finishing = as_completed(loop=self.client.loop)
 
         def submit(count: int) -> None:
             for position, call in islice(waiting, max(count, 0)):
-                running[future := self._submit(name, call, -position)] = position
+                running[future := self._submit(name, call, -position)] = position, call
                 finishing.add(future)
 
         try:
             # Enough to keep every worker busy and to make an adaptive cluster grow.
             submit(window := max(_LEAST_WINDOW, 4 * self.threads()))
             for done, future in enumerate(finishing, 1):
-                yield running.pop(future), future.result()
+                position, call = running.pop(future)
+                try:
+                    result = future.result()
+                except KilledWorker as error:
+                    if position in isolated:
+                        raise
+                    # Once more, ahead of the rest, where a crash spares the worker and can be traced.
+                    isolated.add(position)
+                    future.release()
+                    again = self._submit(name, call, 1, isolate=True, isolate_inputs=error.task != future.key)
+                    running[again] = position, call
+                    finishing.add(again)
+                    continue
+                yield position, result
                 future.release()
                 if done % _LEAST_WINDOW == 0:
                     window = max(_LEAST_WINDOW, 4 * self.threads())
@@ -74,9 +91,11 @@ class Pool(ExitStack):
             for future in running:
                 future.release()
 
-    def _submit(self, name: str, call: Call, priority: int) -> "Future[Any]":
-        inputs = [self._submit(f"{name}_part", part, priority) for part in call.inputs]
-        task = _Task(Call(call.function, call.arguments))
+    def _submit(
+        self, name: str, call: Call, priority: int, isolate: bool = False, isolate_inputs: bool = False
+    ) -> "Future[Any]":
+        inputs = [self._submit(f"{name}_part", part, priority, isolate_inputs) for part in call.inputs]
+        task = _Task(Call(call.function, call.arguments), isolate)
         future: Future[Any] = self.client.submit(task, *inputs, key=f"{name}-{uuid.uuid4().hex}", priority=priority)
         return future
 
@@ -84,11 +103,16 @@ class Pool(ExitStack):
 class _Task:
     """Keeps a call's arguments from Dask, which would search each list in them for tasks and keys."""
 
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, isolate: bool) -> None:
+        self._call, self._isolate = call, isolate
 
     def __call__(self, *inputs: Any) -> Any:
         from faceflow.engine.readiness import refuse_if_unfit
 
         refuse_if_unfit()  # a worker with other code must not store its values under this run's fingerprints
+        in_hand.image = ""  # a task that failed may have left one
+        if self._isolate:
+            from faceflow.engine.isolation import run_isolated
+
+            return run_isolated(partial(_invoke, self._call, *inputs))
         return _invoke(self._call, *inputs)

@@ -3,6 +3,9 @@
 import asyncio
 import os
 import socket
+import sys
+import threading
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -17,7 +20,7 @@ from faceflow.engine.cluster import ClusterError
 from faceflow.engine.local_cluster import LOCAL_NAME
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
-from faceflow.plugin_sources import current_version, import_root
+from faceflow.plugin_loading import Code, StaleCodeError, adopt
 
 # These shape the values, which are stored under the client's fingerprints.
 _SAME_EVERYWHERE = ("faceflow", "numpy", "cv2", "zarr")
@@ -32,9 +35,8 @@ class WorkerSetup(WorkerPlugin):
 
     name = "faceflow-setup"
 
-    def __init__(self, versions: dict[str, str], plugins: Sequence[str]) -> None:
+    def __init__(self, versions: dict[str, str]) -> None:
         self.versions = versions
-        self.sources = {module: (import_root(module), current_version(module)) for module in plugins}
         self.client_process = (socket.gethostname(), os.getpid())
 
     def setup(self, worker: Any) -> None:
@@ -42,7 +44,7 @@ class WorkerSetup(WorkerPlugin):
             tuning.limit_threads()
             tuning.keep_freed_memory()
             outages.storage_seen.set()
-        problem = _differences(_surveyor()(list(self.versions)), self.versions) or _plugin_problem(self.sources)
+        problem = _differences(_surveyor()(list(self.versions)), self.versions)
         _unfit[:] = [f"The worker {worker.address} {problem}"] if problem else []
 
 
@@ -52,9 +54,7 @@ def refuse_if_unfit() -> None:
         raise InputError(_unfit[0])
 
 
-def prepare(client: Client, store_url: str, modules: Sequence[str], wait: float) -> None:
-    if "__main__" in modules:
-        raise InputError("Workers cannot import a plug-in from the running script. Move it to a module of its own.")
+def prepare(client: Client, store_url: str, plugins: Sequence[Code], wait: float) -> None:
     survey = _surveyor()
     started_here = getattr(client.cluster, "name", "") == LOCAL_NAME  # and so from the very same files
     versions = survey(_SAME_EVERYWHERE if started_here else (*_SAME_EVERYWHERE, _CODE))
@@ -71,8 +71,10 @@ def prepare(client: Client, store_url: str, modules: Sequence[str], wait: float)
     for address, found in _ask_workers(client, survey, list(versions)).items():
         if problem := _differences(found, versions):
             raise InputError(f"The worker {address} {problem}")
-    client.register_plugin(WorkerSetup(versions, modules))
+    client.register_plugin(WorkerSetup(versions))
     _ask_workers(client, refuse_if_unfit)
+    if plugins:
+        _import_plugins(client, plugins, wait)
     _check_store(client, store_url)
 
 
@@ -109,15 +111,30 @@ def _differences(found: dict[str, str], here: dict[str, str]) -> str:
     return f"differs from this client: {'; '.join(wrong)}. {remedy}" if wrong else ""
 
 
-def _plugin_problem(sources: dict[str, tuple[str, str]]) -> str:
-    for module, (folder, expected) in sources.items():
-        try:
-            found = current_version(module, folder)
-        except Exception as error:
-            return f"cannot import {module!r}: {error}. Install the plug-in on every worker."
-        if found != expected:
-            return f"has another version of {module!r}. Install the same one on every worker."
-    return ""
+def _import_plugins(client: Client, plugins: Sequence[Code], wait: float) -> None:
+    """A worker that holds an old compiled library is restarted, if something will start it again."""
+    count = len(client.nthreads())
+    stale = [address for address, fit in _ask_workers(client, _try_plugins, plugins).items() if not fit]
+    if stale:
+        client.run(_end_soon, workers=stale, on_error="ignore")
+        deadline = time.monotonic() + wait
+        while len(client.nthreads().keys() - set(stale)) < count and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _try_plugins(plugins: Sequence[Code], dask_worker: Any) -> bool:
+    try:
+        for code in plugins:
+            adopt(code)
+    except StaleCodeError:
+        if dask_worker.nanny or getattr(sys.modules["__main__"].__spec__, "name", "") == "faceflow.engine.supervisor":
+            return False
+        raise
+    return True
+
+
+def _end_soon() -> None:
+    threading.Timer(0.1, os._exit, [1]).start()  # once it has answered
 
 
 def _check_store(client: Client, store_url: str) -> None:

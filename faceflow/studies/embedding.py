@@ -8,6 +8,7 @@ from faceflow.arrays import Array
 from faceflow.errors import ImageError, InputError
 from faceflow.faces.alignment import UNPERTURBED, Face, eye_distance
 from faceflow.matching.grid import Grid
+from faceflow.plugin_faults import PluginError, calling, image_of, in_hand, made_from
 from faceflow.recognizers.base import Recognizer
 from faceflow.studies.shots import Shots
 
@@ -18,7 +19,8 @@ def grid_faces(grid: Grid, recognizer: Recognizer, probes: Shots) -> Iterator[tu
     """Each probe's face, and the eye offsets of the whole grid."""
     for image, points in zip(probes.images(recognizer.crop.colour), probes.points, strict=True):
         between = float(eye_distance(points))
-        yield Face(image, points, recognizer.crop, grid.reach(between)), grid.offsets(between)
+        face = Face(image, points, recognizer.crop, grid.reach(between))
+        yield made_from(in_hand.image, face), grid.offsets(between)
 
 
 def embed_each(
@@ -28,15 +30,16 @@ def embed_each(
 
     If `forgiving`, the unperturbed face stands in for any perturbation that the recognizer refuses.
     """
-    for group in _groups(faces, 4 * recognizer.batch):
+    for group in _groups(faces, 1 if in_hand.trail else 4 * recognizer.batch):  # a crash must point at one image
         for (face, offsets), templates in zip(group, _embed_group(recognizer, group), strict=True):
             refused = forgiving and isinstance(templates, ImageError)
-            yield _one_by_one(recognizer, face, offsets) if refused else templates
+            yield made_from(image_of(face), _one_by_one(recognizer, face, offsets) if refused else templates)
 
 
 def compare(recognizer: Recognizer, probes: Array, gallery: Array) -> Array:
     """The recognizer's distances (probes, gallery), whose shape the kernels trust."""
-    distances = np.asarray(recognizer.distances(probes, gallery), np.float32)
+    with calling(recognizer, "distances", image_of(probes)):
+        distances = np.asarray(recognizer.distances(probes, gallery), np.float32)
     if distances.shape != (expected := (len(probes), len(gallery))):
         raise InputError(f"{type(recognizer).__name__}.distances gave the shape {distances.shape}, not {expected}.")
     return distances
@@ -45,7 +48,7 @@ def compare(recognizer: Recognizer, probes: Array, gallery: Array) -> Array:
 def _groups(faces: Iterable[tuple[Face, Array]], enough: int) -> Iterator[list[tuple[Face, Array]]]:
     group, crops, size = [], 0, 0
     for face, offsets in faces:
-        group.append((face, offsets))
+        group.append((made_from(image_of(face), face), offsets))
         crops, size = crops + len(offsets), size + face.image.nbytes
         if crops >= enough or size > _GROUP_BYTES:
             yield group
@@ -56,7 +59,12 @@ def _groups(faces: Iterable[tuple[Face, Array]], enough: int) -> Iterator[list[t
 
 def _embed_group(recognizer: Recognizer, group: list[tuple[Face, Array]]) -> list[Array | ImageError]:
     try:
-        templates = np.asarray(recognizer.embed_faces(group))
+        with calling(recognizer, "embed", image_of(group[0][0]) if len(group) == 1 else ""):
+            templates = np.asarray(recognizer.embed_faces(group))
+    except PluginError:
+        for one in group if len(group) > 1 else ():
+            _embed_group(recognizer, [one])  # to name the image, if one alone is to blame
+        raise
     except ImageError as error:
         return [error] if len(group) == 1 else [_embed_group(recognizer, [one])[0] for one in group]
     ends = np.cumsum([len(offsets) for _, offsets in group])

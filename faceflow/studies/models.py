@@ -5,6 +5,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from faceflow.engine.listing import stamps
 from faceflow.engine.run import Run
 from faceflow.engine.store import Block, DamagedBlockError
 from faceflow.errors import InputError
+from faceflow.plugin_faults import calling
+from faceflow.plugin_loading import Code, using
 from faceflow.studies.versions import code_version, plugin_version
 
 
@@ -29,17 +32,23 @@ class Model:
     folder: str
     version: str = ""
     parts: tuple[tuple[Block, str], ...] = ()  # the blocks that `load` gets, each with the digest of its content
+    code: Code | None = None  # of a user's plug-in
 
     @classmethod
     def choose(cls, kind: plugins.Kind, name: str, options: dict[str, Any], folder: str) -> "Model":
         """Checks the name and the options."""
-        plugins.find(kind, name, "" if locations.is_url(folder) else folder)
-        model = cls(kind, name, json.dumps(options, sort_keys=True), folder)
-        return replace(model, version=plugin_version(model.create()))
+        code = plugins.code_of(kind, name, "" if locations.is_url(folder) else str(Path(folder).absolute()))
+        model = cls(kind, name, json.dumps(options, sort_keys=True), folder, code=code)
+        return replace(model, version=plugin_version(model.create().version, code))
+
+    @property
+    def plugin(self) -> type[Any]:
+        with using(self.code):
+            return plugins.find(self.kind, self.name)
 
     @property
     def fingerprint(self) -> str:
-        files = plugins.find(self.kind, self.name).file_options
+        files = self.plugin.file_options
         options = {key: value for key, value in json.loads(self.options).items() if key not in files}
         return fingerprint(code_version(), self.name, options, self.version, [digest for _, digest in self.parts])
 
@@ -49,10 +58,13 @@ class Model:
 
     def create(self) -> Any:
         """A new instance with nothing loaded."""
-        return plugins.create(self.kind, self.name, json.loads(self.options))
+        with using(self.code):
+            return plugins.create(self.kind, self.name, json.loads(self.options))
 
     def open(self) -> Any:
         """This thread's loaded instance."""
+        with using(self.code):  # for the modules that it imports late
+            pass
         return _opened(self, threading.get_ident())
 
     def arrays(self) -> Arrays:
@@ -69,7 +81,7 @@ class Model:
     def files(self) -> dict[str, str]:
         """The location of each option that names a file."""
         options = json.loads(self.options)
-        named = [key for key in plugins.find(self.kind, self.name).file_options if options.get(key)]
+        named = [key for key in self.plugin.file_options if options.get(key)]
         return {key: locations.resolve(str(options[key]).replace("\\", "/"), self.folder) for key in named}
 
     def missing_files(self) -> list[str]:
@@ -99,6 +111,7 @@ class Model:
 
 @lru_cache(maxsize=8)
 def _opened(model: Model, thread: int) -> Any:
-    plugin = model.create()
-    plugin.load(model.arrays())
+    plugin, arrays = model.create(), model.arrays()
+    with calling(plugin, "load", image=""):
+        plugin.load(arrays)
     return plugin

@@ -10,6 +10,7 @@ from faceflow.engine.fingerprints import digest
 from faceflow.engine.listing import read_many
 from faceflow.errors import InputError
 from faceflow.faces.decoding import decode
+from faceflow.plugin_faults import holding
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,12 @@ class Shots:
         return len(self.urls)
 
     def images(self, colour: bool = False) -> Iterator[Pixels]:
-        """Decoded one at a time. Each is the very content that the block's fingerprint covers."""
+        """Decoded, and in hand, one at a time. Each is the very content that the block's fingerprint covers."""
         for url, expected, content in zip(self.urls, self.digests, read_many(self.urls), strict=True):
             if digest(content).encode() != expected:
                 raise InputError(f"{url} changed during the run. Run the same command again.")
-            yield decode(content, colour)
+            with holding(url):
+                yield decode(content, colour)
 
 
 def as_reasons(reasons: list[str]) -> Array:

@@ -11,6 +11,7 @@ from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.errors import InputError
 from faceflow.faces.alignment import Face, eye_distance
+from faceflow.plugin_faults import calling
 from faceflow.recognizers.base import Recognizer, TrainingSet
 from faceflow.studies.eyes import Eyes
 from faceflow.studies.images import Images
@@ -91,8 +92,9 @@ def _cut(model: Model, shots: Shots, landmarks: Array, copies: int) -> tuple[Arr
 def _fit(parts: list[tuple[Array, Array]], model: Model, subjects: Array) -> Arrays:
     recognizer = model.create()
     crops, landmarks = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    trained = recognizer.train(TrainingSet(crops, subjects, landmarks if recognizer.needs_landmarks else None))
-    arrays = {name: np.asarray(array) for name, array in trained.items()}
+    with calling(recognizer, "train", image=""):
+        trained = recognizer.train(TrainingSet(crops, subjects, landmarks if recognizer.needs_landmarks else None))
+        arrays = {name: np.asarray(array) for name, array in trained.items()}
     for name in (name for name, array in arrays.items() if array.dtype.kind not in "biufc"):
         raise InputError(
             f"The recognizer {model.name!r} must return numeric arrays from train, and {name!r} is not one."

@@ -1,14 +1,12 @@
 """The version of everything that shapes stored values."""
 
-import sys
 from functools import cache
-from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
 
 import faceflow
 from faceflow.engine.fingerprints import fingerprint, source_digest
-from faceflow.plugin_sources import current_version
+from faceflow.plugin_loading import Code
 
 _SHAPING_CODE = ("faces", "matching", "recognizers", "studies", "metrics", "datasets/landmarks.py", "jit.py")
 _SHAPING_LIBRARIES = ("opencv-contrib-python-headless", "pillow")
@@ -29,18 +27,9 @@ def code_version() -> str:
     return fingerprint([source_digest(root / part) for part in _SHAPING_CODE], [*map(_installed, _SHAPING_LIBRARIES)])
 
 
-def plugin_version(plugin: Any) -> str:
-    """Of a recognizer or locator: its declared version and, for a user's own, its classes' source and its package."""
-    parts = [plugin.version]
-    for module in dict.fromkeys(base.__module__ for base in type(plugin).__mro__):
-        if (package := module.split(".")[0]) not in ("faceflow", *sys.stdlib_module_names, "__main__"):
-            parts += [current_version(module), *map(_installed, _distributions().get(package, ()))]
-    return fingerprint(parts)
-
-
-@cache
-def _distributions() -> dict[str, list[str]]:
-    return dict(packages_distributions())
+def plugin_version(declared: str, code: Code | None) -> str:
+    """Of a recognizer or locator. A declared version vouches for the libraries and programs that cannot be found."""
+    return fingerprint([declared, code.digest, "" if declared else code.unknown_libraries] if code else [declared])
 
 
 def reported_versions() -> dict[str, str]:

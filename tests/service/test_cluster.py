@@ -16,6 +16,7 @@ import faceflow
 from faceflow import InputError
 from faceflow.engine.cluster import ClusterError, connect, prepare
 from faceflow.experiment.cluster import Cluster
+from faceflow.plugin_loading import current_code
 from tests.browser import chromium_page
 from tests.service import processes
 from tests.service.processes import all_gone, family, free_port, listening_hosts, running, until
@@ -128,7 +129,7 @@ def test_plugins_beside_the_experiment_reach_the_workers_also_after_an_edit(loca
     monkeypatch.syspath_prepend(tmp_path)
     for value in (1, 22):
         (tmp_path / "edited_plugin.py").write_text(f"VALUE = {value}\n")
-        prepare(local, str(tmp_path / "store"), ["edited_plugin"])
+        prepare(local, str(tmp_path / "store"), [current_code("edited_plugin")])
         assert local.submit(lambda: __import__("edited_plugin").VALUE, pure=False).result() == value
     assert not list((tmp_path / "store").iterdir())
 
@@ -137,7 +138,7 @@ def test_a_plugin_that_workers_cannot_import_is_named(local, tmp_path, monkeypat
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "client_only.py").write_text(f"import os\nif os.getpid() != {os.getpid()}: import vendor_sdk\n")
     with pytest.raises(InputError, match=r"cannot import 'client_only'.*vendor_sdk"):
-        prepare(local, str(tmp_path), ["client_only"])
+        prepare(local, str(tmp_path), [current_code("client_only")])
 
 
 def test_another_version_on_the_workers_is_named(local, tmp_path, monkeypatch):

@@ -1,0 +1,136 @@
+"""A plug-in's results come from the code that is there now, also on workers that have run an older one."""
+
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+
+import pytest
+
+from faceflow import evaluate
+
+PLUGIN = """
+import numpy as np
+from faceflow.recognizers.base import Recognizer
+{top}
+
+class Mine(Recognizer):
+    points = 1
+    def embed(self, crops):
+        return np.ones((len(crops), 1))
+    def distances(self, probes, gallery):
+        {inside}
+        return np.full((len(probes), len(gallery)), VALUE)
+"""
+ON_PATH = "import sys; sys.path.append(__file__[:-11] + 'site')"  # also on a worker that has been restarted
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def plugin(top="", inside=""):
+    return {"mine.py": PLUGIN.format(top=top, inside=inside)}
+
+
+def install(site, name, version, files, requires=None):
+    for old in site.glob(f"{name}-*.dist-info"):
+        shutil.rmtree(old)
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n" + f"Requires-Dist: {requires}\n" * bool(
+        requires
+    )
+    record = "".join(f"{file},,\n" for file in files)
+    write(
+        site, files | {f"{name}-{version}.dist-info/METADATA": metadata, f"{name}-{version}.dist-info/RECORD": record}
+    )
+
+
+@pytest.fixture
+def run(small_set, tmp_path, client):
+    """Gives the distance that the plug-in in a folder returns, and whether any was computed."""
+
+    def run(folder=tmp_path / "lab"):
+        experiment = {"manifest": small_set, "folder": folder, "eyes": "marked", "committees": "single"}
+        results = evaluate(experiment | {"recognizers": "mine:Mine"}, tmp_path / "out", client)
+        (match,) = (stage for stage in results.summary["stages"] if stage["name"] == "match")
+        return float(results.arrays["distance"].max()), bool(match["computed"])
+
+    return run
+
+
+@pytest.fixture
+def site(tmp_path, client, monkeypatch):
+    """A folder on the path of the client and of the workers."""
+    (site := tmp_path / "site").mkdir()
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.syspath_prepend(tmp_path / "script")
+    client.run(lambda folder: __import__("sys").path.append(folder), str(site))
+    yield site
+    client.run(lambda folder: folder in (path := __import__("sys").path) and path.remove(folder), str(site))
+
+
+@pytest.mark.parametrize("place", ["top", "inside"])
+def test_an_upgraded_package_recomputes(run, site, tmp_path, place):
+    write(tmp_path / "lab", plugin(**{place: "from vendor_sdk import VALUE"}))
+    install(site, "vendor_sdk", "1.0", {"vendor_sdk/__init__.py": "from vendor_core import VALUE"})
+    install(site, "vendor_core", "1.0", {"vendor_core.py": "VALUE = 1"})
+    assert run() == (1, True)
+    install(site, "unrelated", "1.0", {"unrelated.py": ""})
+    assert run() == (1, False)
+    install(site, "vendor_core", "1.0", {"vendor_core.py": "VALUE = 2"})
+    assert run() == (2, True)
+
+
+def test_a_declared_dependency_counts_however_it_is_imported(run, site, tmp_path):
+    write(tmp_path / "lab", plugin("from vendor_sdk import VALUE"))
+    install(
+        site, "vendor_sdk", "1.0", {"vendor_sdk.py": "VALUE = __import__('vendor' + '_core').VALUE"}, "vendor-core>=1"
+    )
+    for value in (1, 22):
+        install(site, "vendor_core", f"{value}.0", {"vendor_core.py": f"VALUE = {value}"})
+        assert run() == (value, True)
+
+
+@pytest.mark.parametrize(
+    ("imports", "edited"),
+    [
+        ("from helpers.deep import value; VALUE = value.VALUE", "lab/helpers/deep/value.py"),
+        ("from editable_sdk.value import VALUE", "site/editable_sdk/value.py"),
+        ("import sys; sys.path.append(__file__[:-7] + 'lib'); from value import VALUE", "lab/lib/value.py"),
+        ("import importlib; VALUE = importlib.import_module('val' + 'ue').VALUE", "lab/value.py"),
+        (f"{ON_PATH}; import importlib; VALUE = importlib.import_module('val' + 'ued').VALUE", "site/valued.py"),
+    ],
+)
+def test_an_edit_to_any_module_that_runs_recomputes(run, site, tmp_path, imports, edited):
+    write(tmp_path / "lab", plugin(imports))
+    write(site, {"editable_sdk/__init__.py": ""})
+    for value in (1, 22):
+        write(tmp_path, {edited: f"VALUE = {value}"})
+        assert run() == (value, True)
+    if "importlib" not in imports:
+        assert run() == (22, False)
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+def test_workers_that_hold_an_old_compiled_library_are_restarted(run, tmp_path):
+    write(tmp_path / "lab", plugin(inside="import ctypes; VALUE = ctypes.CDLL(__file__[:-7] + 'libv.so').value()"))
+    for value in (1, 2):
+        source = f"int value(void) {{ return {value}; }}".encode()
+        subprocess.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "lab/libv.so"], input=source, check=True)
+        assert run() == (value, True)
+
+
+def test_each_experiment_and_the_calling_script_keep_their_own_modules(run, tmp_path, monkeypatch):
+    for value, folder in enumerate(("script", "first", "second")):
+        write(tmp_path / folder, plugin("from utils import VALUE") | {"utils.py": f"VALUE = {value}"})
+    write(tmp_path / "second", {"mine.py": plugin(inside="from utils import VALUE")["mine.py"]})
+    monkeypatch.syspath_prepend(tmp_path / "script")
+    own = import_module("mine")
+    try:
+        assert [run(tmp_path / name) for name in ("first", "second", "first")] == [(1, True), (2, True), (1, False)]
+        assert import_module("mine") is own
+        assert import_module("utils").VALUE == 0
+    finally:
+        del sys.modules["mine"], sys.modules["utils"]
