@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from faceflow.errors import ImageError, InputError
+from faceflow.redaction import without_secrets
 
 T = TypeVar("T")
 
@@ -77,13 +78,13 @@ def describe(error: BaseException) -> str:
     what = (
         f"it called sys.exit({error.code!r})" if isinstance(error, SystemExit) else f"{type(error).__name__}: {error}"
     )
-    what = " ".join(what.split())[:300]
+    what = without_secrets(" ".join(what.split()))[:300]
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _OURS.match(frame.filename)]
     own = [frame for frame in frames if frame.name == "<module>" or frame.filename == frames[0].filename]
     return f"{what} ({own[-1].filename}, line {own[-1].lineno})" if own else what
 
 
 def _accusation(plugin: object, method: str, image: str | None) -> str:
-    image = in_hand.image if image is None else image
+    image = without_secrets(in_hand.image if image is None else image)
     place = f", comparing {image} with the gallery" if method == "distances" else f" on {image}"
     return f"The plug-in {type(plugin).__module__}:{type(plugin).__name__} failed in {method}{place if image else ''}"
