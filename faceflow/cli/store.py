@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from faceflow.engine.maintenance import Removal
     from faceflow.engine.store import Store
 
-DAMAGED = 1
+DAMAGED = INCOMPLETE = 1
 StoreUrl = Annotated[str, typer.Argument(metavar="URL", help="The store: a run's --out.")]
 
 
@@ -68,14 +68,26 @@ def _erase(store: "Store", subject: str, *, ask: bool, dry_run: bool) -> None:
     from faceflow.engine import maintenance
 
     removal = maintenance.plan_erasure(store, subject)
+    doubts = [f"{run} stays, but {reason}." for run, reason in removal.doubts.items()]
     if not removal.folders:
-        raise InputError(f"Nothing in {store.url} derives from {subject!r}. Spell the subject as the manifest does.")
+        found = "can be traced to" if doubts else "derives from"
+        nothing = f"Nothing in {store.url} {found} {subject!r}. Spell the subject as the manifest does."
+        raise InputError("\n".join([nothing, *doubts]))
     _list(removal, each_block=True)
-    if not dry_run:
-        if ask:
-            typer.confirm("Delete all of this for good? (--yes does not ask)", abort=True)
-        maintenance.erase(removal)
-        print("Erased. Take the subject out of the manifest too, or the next run will store them again.")
+    for doubt in doubts:
+        print(doubt)
+    if dry_run:
+        return
+    if ask:
+        typer.confirm("Delete all of this for good? (--yes does not ask)", abort=True)
+    maintenance.erase(removal)
+    if doubts:
+        print(
+            f"Deleted what could be traced. The subject may still be in {', '.join(removal.doubts)}. "
+            "If so, erase the name that they have there, or delete that folder and run `faceflow prune`."
+        )
+        raise typer.Exit(INCOMPLETE)
+    print("Erased. Take the subject out of the manifest too, or the next run will store them again.")
 
 
 def _list(removal: "Removal", *, each_block: bool) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from faceflow.arrays import Array
+
 
 def digest(content: bytes | memoryview) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
@@ -36,3 +38,8 @@ def source_digest(path: Path) -> str:
 def subject_tag(subject: str) -> str:
     """What a block's record keeps of a person whom it derives from, so that `prune` can find it."""
     return digest(subject.encode())[:16]
+
+
+def image_tags(digests: Array) -> Array:
+    """The same for images, from the digests of their content."""
+    return digests.astype("S16")

@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from pathlib import Path
+from stat import S_ISDIR, S_ISLNK
 from typing import Any, TypeVar
 
 from faceflow.engine.publishing import PROVENANCE, RUN_ID, SUMMARY
@@ -18,6 +19,7 @@ R = TypeVar("R")
 _BLOCK_FILE = re.compile(
     r"cache/[^/]+/([0-9a-f]{16}-)?[0-9a-f]{32}/(done\.json|small\.npz|[^/]+/(zarr\.json|c(/0)+))(\.\w+\.partial)?"
 )
+_OUR_FOLDER = re.compile(rf"(runs|human)(/{RUN_ID.pattern})?|cache(/[a-z-]+(/[0-9a-f-]{{32,}})?)?")
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Inventory:
     """Of the blocks with a sound completion record."""
     provenance: dict[str, dict[str, Any]]
     """Of the runs in which it can be read."""
+    broken_links: list[str] = field(default_factory=list)
+    """Symbolic links that stand for a part of the store, and lead nowhere."""
 
     def below(self, top: str) -> list[str]:
         return sorted(folder for folder in self.files if folder.startswith(f"{top}/"))
@@ -68,12 +72,12 @@ def take_inventory(store: Store) -> Inventory:
     files: dict[str, dict[str, int]] = defaultdict(dict)
     latest = latest_run(store)
     store.filesystem.invalidate_cache()
+    broken: list[str] = []
     for top, depth in (("cache", 3), ("runs", 2), ("human", 2)):
-        for name, details in store.ask(partial(store.filesystem.find, f"{store.root}/{top}", detail=True)).items():
-            parts = name.removeprefix(f"{store.root}/").split("/")
-            if len(parts) > depth:
-                files["/".join(parts[:depth])]["/".join(parts)] = details["size"]
-    inventory = Inventory(store, latest, dict(files), {}, {})
+        for path, size in _walk(store.root, top, depth, broken) if store.is_local else store.sizes(top).items():
+            if len(parts := path.split("/")) > depth:
+                files["/".join(parts[:depth])][path] = size
+    inventory = Inventory(store, latest, dict(files), {}, {}, broken)
     blocks = inventory.below("cache")
     records = in_parallel(_record, [inventory.block(path) for path in blocks])
     inventory.records = {path: record for path, record in zip(blocks, records, strict=True) if record}
@@ -82,6 +86,25 @@ def take_inventory(store: Store) -> Inventory:
             inventory.provenance[path.rpartition("/")[0]] = provenance
     inventory.files = {folder: own for folder, own in files.items() if _is_ours(inventory, folder)}
     return inventory
+
+
+def _walk(root: str, path: str, depth: int, broken: list[str]) -> Iterator[tuple[str, int]]:
+    """Links are followed down to the folders of runs and blocks, `depth` deep. Inside those a link counts as a file."""
+    here, is_inside = Path(root, path), path.count("/") >= depth
+    try:
+        is_link = S_ISLNK((status := here.lstat()).st_mode)
+        if S_ISDIR(status.st_mode) or (is_link and not is_inside and here.is_dir()):
+            for child in here.iterdir():
+                yield from _walk(root, f"{path}/{child.name}", depth, broken)
+        elif is_inside:
+            yield path, status.st_size
+        elif is_link and not here.exists() and _OUR_FOLDER.fullmatch(path):
+            broken.append(path)
+    except FileNotFoundError:  # a run that is going renames its files
+        return
+    except PermissionError:
+        if _OUR_FOLDER.fullmatch(path):
+            raise
 
 
 def _is_ours(inventory: Inventory, folder: str) -> bool:

@@ -1,16 +1,19 @@
 """Decide what to drop from a store, by age or by person, and drop it so that an interruption does no harm."""
 
+import json
 import shutil
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import Path
 
 from faceflow.engine import claims
-from faceflow.engine.fingerprints import subject_tag
 from faceflow.engine.inventory import Inventory, in_parallel, latest_run, take_inventory
 from faceflow.engine.publishing import PROVENANCE, SUMMARY, kind_of
+from faceflow.engine.run import is_per_item
 from faceflow.engine.store import RECORD, Store, parse
+from faceflow.engine.tracing import Trace
 from faceflow.errors import InputError
 
 _BLOCKS_BETWEEN_LOOKS = 100
@@ -23,6 +26,8 @@ class Removal:
     folders: dict[str, str] = field(default_factory=dict)
     """The runs, blocks and participants' answers to delete, each with the reason."""
     notes: list[str] = field(default_factory=list)
+    doubts: dict[str, str] = field(default_factory=dict)
+    """What an erasure leaves although it may hold the person, each with the reason."""
 
     @property
     def size(self) -> int:
@@ -48,6 +53,7 @@ def plan_pruning(store: Store, keep: int) -> Removal:
     for run in published:
         summary = parse(_summary(store, run))
         copy = summary and run != f"runs/{summary.get('run')}"  # one that the user renamed stays, and displaces none
+        copy = copy or (store.is_local and Path(store.root, run).is_symlink())  # as does one that they moved away
         by_kind[run if copy else (kind_of(summary), "sample" in summary)].append(run)  # nor do trials
     kept = {inventory.latest, *(run for runs in by_kind.values() for run in runs[-keep:])}
     kept |= {f"runs/{run}" for run in store.names("pins")}
@@ -57,6 +63,8 @@ def plan_pruning(store: Store, keep: int) -> Removal:
     remaining = [run for run in published if run in kept]
     if busy:
         removal.notes.append("A run is going, so the cache is left as it is.")
+    elif inventory.broken_links:
+        removal.notes.append(f"{inventory.broken_links[0]} is a broken link, so the cache is left as it is.")
     elif unreadable := [run for run in remaining if run not in inventory.provenance]:
         removal.notes.append(f"{unreadable[0]}/{PROVENANCE} is damaged, so the cache is left as it is.")
     else:
@@ -67,36 +75,79 @@ def plan_pruning(store: Store, keep: int) -> Removal:
 
 
 def plan_erasure(store: Store, subject: str) -> Removal:
-    """All that derives from a person, pinned or not, and all of which that cannot be ruled out."""
+    """All that derives from a person, pinned or not, and all that is too damaged or unfinished to tell."""
     _refuse_if_busy(store)
-    inventory, tag = take_inventory(store), subject_tag(subject)
-    records, provenance = inventory.records, inventory.provenance
-    own = {path for path, record in records.items() if tag in record["subjects"]}
-    derived = inventory.with_descendants(own)
-    runs = {run for run, its in provenance.items() if tag in its["subjects"] or derived.intersection(its["blocks"])}
-    removal = Removal(inventory)
-    if not derived and not runs:
+    inventory = take_inventory(store)
+    if inventory.broken_links:
+        raise InputError(
+            f"{store.url}/{inventory.broken_links[0]} is a link that leads nowhere, and the subject may be behind it. "
+            "Mount its disk, or delete the link."
+        )
+    trace = Trace(inventory, subject)
+    runs, own = _holding(inventory, trace)
+    removal = Removal(inventory, doubts={run: why for run, why in sorted(trace.doubts.items()) if run not in runs})
+    if not own and not runs:
         return removal
 
-    untraced = {*inventory.below("cache"), *chain.from_iterable(record["parents"] for record in records.values())}
-    doubtful = inventory.with_descendants(untraced - records.keys()) & inventory.files.keys()
     pins = store.names("pins")
     for run in inventory.below("runs"):
-        if run in runs or run not in provenance:
+        if run in runs or run not in inventory.provenance:
             reason = "derived from the subject" if run in runs else "origin unknown"
             removal.folders[run] = reason + (", pinned" if run.removeprefix("runs/") in pins else "")
             if (answers := run.replace("runs/", "human/", 1)) in inventory.files:
                 removal.folders[answers] = "participants' answers, which cannot be computed again"
-    in_use = {block for run, its in provenance.items() if run not in runs for block in its["blocks"]}
-    doubtful |= {block for kind in _DRAWN_FROM_RESULTS for block in inventory.below(f"cache/{kind}")} - in_use
-    removal.folders |= dict.fromkeys(sorted(doubtful - derived), "origin unknown")
-    # The person's own blocks go last: while one is left, an erasure that was interrupted can be repeated.
-    removal.folders |= dict.fromkeys([*sorted(derived - own), *sorted(own)], "derived from the subject")
+    derived = inventory.with_descendants(own)
+    removal.folders |= dict.fromkeys(sorted(_untraced(inventory, trace, runs) - derived), "origin unknown")
+    # The person's own blocks go last, rosters last of all: while one is left, an interrupted erasure can be repeated.
+    order = sorted(derived, key=lambda block: (block in own, block in trace.rosters, block))
+    removal.folders |= dict.fromkeys(order, "derived from the subject")
+    if names := trace.other_names(subject):
+        removal.notes.append(f"This covers the same name or images as {', '.join(map(repr, names))}.")
+    if any(block.startswith(("cache/aam/", "cache/file/")) for block in own):
+        removal.notes.append("They helped to train an aam.npz. Delete any copy of it that you keep elsewhere.")
     return removal
 
 
+def _holding(inventory: Inventory, trace: Trace) -> tuple[set[str], set[str]]:
+    """The runs that derive from the person, and the blocks that were made from their images."""
+    records, provenance = inventory.records, inventory.provenance
+    runs = {run for run, its in provenance.items() if run in trace.holders or trace.names.intersection(its["subjects"])}
+    others = {block for block in _used(inventory, but=runs) if not is_per_item(block)}
+    own = trace.holders & records.keys() - others
+    for block, record in records.items():
+        if (trace.names if block in others else trace.names | trace.aliases).intersection(record["subjects"]):
+            own.add(block)
+    own |= trace.saved_models(own)
+    shaping = inventory.with_descendants(block for block in own if not is_per_item(block))
+    return runs | {run for run, its in provenance.items() if shaping.intersection(its["blocks"])}, own
+
+
+def _untraced(inventory: Inventory, trace: Trace, erased: set[str]) -> set[str]:
+    """The blocks of which it cannot be told whom they derive from."""
+    records, in_use = inventory.records, _used(inventory, but=erased)
+    named = {*inventory.below("cache"), *chain.from_iterable(record["parents"] for record in records.values())}
+    doubtful = named - records.keys() | set(inventory.below("cache/roster")) - trace.rosters.keys()
+    doubtful |= {block for kind in _DRAWN_FROM_RESULTS for block in inventory.below(f"cache/{kind}")} - in_use
+    vouched = {block for block in inventory.with_ancestors(in_use) if not is_per_item(block)}
+    # A name that no run has any more may be an earlier one of the person's.
+    doubtful |= {block for block in records.keys() - vouched if not trace.known.issuperset(records[block]["subjects"])}
+    return inventory.with_descendants(doubtful) & inventory.files.keys()
+
+
+def _used(inventory: Inventory, but: set[str]) -> set[str]:
+    return {block for run, its in inventory.provenance.items() if run not in but for block in its["blocks"]}
+
+
 def erase(removal: Removal) -> None:
-    _refuse_if_busy(removal.inventory.store)
+    inventory, gone = removal.inventory, removal.folders.keys()
+    _refuse_if_busy(inventory.store)
+    for run, its in inventory.provenance.items():  # a run that stays may have shared a block with the person
+        if run not in gone and (shared := gone & its["blocks"]):
+            blocks = (inventory.with_ancestors(shared) & inventory.records.keys() | {*its["blocks"]}) - gone
+            inventory.store.put({f"{run}/{PROVENANCE}": json.dumps(its | {"blocks": sorted(blocks)}).encode()})
+    if inventory.store.is_local:
+        for folder in gone:
+            _delete_behind_links(inventory, folder)
     if remove(removal) < len(removal.folders):
         raise InputError("A run began, so the erasure is not complete. Repeat it when that run has ended.")
 
@@ -153,7 +204,23 @@ def _delete(inventory: Inventory, folders: list[str], first: str = "", last: str
         _delete_files(inventory.store, group)
     if inventory.store.is_local:
         for folder in folders:
-            shutil.rmtree(f"{inventory.store.root}/{folder}", ignore_errors=True)
+            place = Path(inventory.store.root, folder)
+            shutil.rmtree(place.resolve(), ignore_errors=True)
+            if place.is_symlink():
+                place.unlink()
+
+
+def _delete_behind_links(inventory: Inventory, folder: str) -> None:
+    """What faceflow wrote, where a link now stands for it. Any other link in the folder goes without its target."""
+    root = inventory.store.root
+    links = [path for path in inventory.files[folder] if Path(root, path).is_symlink()]
+    written = (inventory.provenance.get(folder) or inventory.records.get(folder, {})).get("files", ())
+    for link in links:
+        if folder.startswith("human/") and Path(root, link, "study.json").is_file():
+            shutil.rmtree(Path(root, link).resolve())
+        for name in written:
+            if f"{folder}/{name}/".startswith(f"{link}/") and name != SUMMARY:
+                Path(root, folder, name).resolve().unlink(missing_ok=True)
 
 
 def _delete_files(store: Store, paths: Collection[str]) -> None:

@@ -78,11 +78,13 @@ class Run:
                 self.progress(log.name, done, len(missing))
         return blocks
 
-    def keep(self, kind: str, key: str, arrays: Arrays, parents: Sequence[Block] = ()) -> Block:
-        """Store arrays that the client holds, for workers that share no disk with it."""
+    def keep(
+        self, kind: str, key: str, arrays: Arrays, parents: Sequence[Block] = (), tags: Collection[str] = ()
+    ) -> Block:
+        """Store arrays that the client holds, for workers that share no disk with it. `tags` say whose they are."""
         block = Block(self.store.url, kind, key)
-        if not block.is_sound():
-            block.write(arrays, parents=[parent.path for parent in parents])
+        if not block.is_sound() or (tags and not block.record()["subjects"]):
+            block.write(arrays, tags, [parent.path for parent in parents])
         self.used.add(block.path)
         return block
 
@@ -139,6 +141,11 @@ class Run:
 
     def _each(self, function: Callable[[Block], Any], blocks: Sequence[Block]) -> Iterator[Any]:
         return read_ahead(function, blocks, 0 if self.store.is_local else 16)
+
+
+def is_per_item(path: str) -> bool:
+    """Whether `Run.per_item` made the block. A run takes some of its rows, and owes nothing to the others."""
+    return "-" in path.rpartition("/")[2]
 
 
 def _size(block: Block) -> int:

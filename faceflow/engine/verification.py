@@ -27,6 +27,7 @@ def verify(store: Store) -> Findings:
     unfinished = {*inventory.below("runs"), *inventory.below("cache")}.difference(runs, blocks)
 
     findings = Findings(len(runs), len(blocks), len(unfinished))
+    findings.damage += [f"{path} is a link that leads nowhere" for path in inventory.broken_links]
     for run in runs:
         findings.damage += _run_damage(inventory, run)
     findings.damage += filter(None, in_parallel(lambda path: _block_damage(inventory, path), blocks))

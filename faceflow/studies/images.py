@@ -9,9 +9,10 @@ import numpy as np
 from faceflow.arrays import Array, Arrays
 from faceflow.datasets.landmarks import read_landmarks, scheme_for
 from faceflow.engine.blocks import item_keys
-from faceflow.engine.fingerprints import digest, fingerprint
+from faceflow.engine.fingerprints import digest, fingerprint, image_tags, subject_tag
 from faceflow.engine.listing import read_many, stamps
 from faceflow.engine.pool import Call
+from faceflow.engine.rosters import keep_roster
 from faceflow.engine.run import Job, Run
 from faceflow.errors import ImageError, InputError
 from faceflow.faces.decoding import decode, thumbnail
@@ -43,6 +44,10 @@ class Images:
     def keys(self, rows: Array, *more: Array) -> Array:
         """A hash of each row's content and subject, and of its row in each of `more`."""
         return item_keys(self.digests[rows], self.subjects[rows], *more)
+
+    def tags(self, rows: Array) -> set[str]:
+        """By which an erasure finds these images and their subjects."""
+        return {*map(subject_tag, set(self.subjects[rows])), *image_tags(self.digests[rows]).astype(str).tolist()}
 
     def marks(self, groups: Mapping[str, Sequence[int]] | None = None) -> Array:
         """(n, 2 or 5, 2) the marked points: the eye columns, completed from the landmarks; NaN where there are none."""
@@ -86,9 +91,11 @@ def read_images(run: Run, manifest: "Manifest", file_keys: Array) -> Images:
     def job(key: str, rows: Array) -> Job:
         return Job(key, Call(_look_over, (urls[rows].tolist(), landmarks[rows].tolist())), subjects[rows].tolist())
 
-    return Images(
-        manifest, urls, subjects, **run.per_item("read", fingerprint(code_version()), file_keys, job, (64, 4096))
-    )
+    found = run.per_item("read", fingerprint(code_version()), file_keys, job, (64, 4096))
+    owners, names = manifest.table["subject"].factorize()
+    readable = found["failures"] == b""
+    keep_roster(run, names.tolist(), owners[readable], found["digests"][readable])
+    return Images(manifest, urls, subjects, **found)
 
 
 def _look_over(urls: list[str], landmark_urls: list[str]) -> Arrays:

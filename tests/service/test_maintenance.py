@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import faceflow
 from faceflow.cli import build_app
 from faceflow.engine import claims, maintenance
+from faceflow.engine.fingerprints import subject_tag
 from faceflow.engine.publishing import new_run_id, publish, summaries
 from faceflow.engine.store import Block, Store
 from tests.service.faults import assert_same_values, holding, latest, stage
@@ -137,7 +138,7 @@ def test_a_users_file_with_a_markers_name_makes_no_store_and_is_not_overwritten(
 @pytest.mark.parametrize("options", [("--keep", 1), ("--subject", "Ann", "--yes")])
 def test_the_users_own_folders_in_a_store_are_left_alone(options, five_runs):
     five_runs.put(USERS_FILES | {f"{UNFINISHED}/grid/c/0/0.1a2b3c4d.partial": b"x"})
-    Block(five_runs.url, "model", "shared").write({}, [maintenance.subject_tag("Ann")])
+    Block(five_runs.url, "model", "shared").write({}, [subject_tag("Ann")])
     assert [summary["run"] for summary in summaries(five_runs)] == ["r1", "r2", "r3", "r4", "r5"]
     assert command("verify", five_runs.url).exit_code == 0
     assert command("prune", five_runs.url, *options).exit_code == 0
@@ -179,7 +180,7 @@ def test_pruning_beside_a_live_run(experiment, store, client, undisturbed, tmp_p
 def test_erasure_lists_first_and_repoints_latest(five_runs, tmp_path):
     five_runs.put({"human/r5/study/answer.json": b"{}", f"{UNFINISHED}/small.npz": b"x"})
     command("prune", tmp_path, "--pin", "r5")
-    Block(five_runs.url, "match", "b5").write({}, [maintenance.subject_tag("Ann")], ["cache/model/shared"])
+    Block(five_runs.url, "match", "b5").write({}, [subject_tag("Ann")], ["cache/model/shared"])
     before = files_of(tmp_path)
     declined = command("prune", tmp_path, "--subject", "Ann", input="n\n")
     for line in ("runs/r5  (derived from the subject, pinned)", "human/r5  (participants'", UNFINISHED):
@@ -212,4 +213,4 @@ def test_after_erasure_only_what_a_run_without_the_person_stores_is_left(
     left = {path.relative_to(finished_store) for path in finished_store.glob("*/*/*")}
     assert [path for path in left if path.parts[1] != "read" and not (tmp_path / "without" / path).exists()] == []
     assert any(path.parts[1] == "train" for path in left) is (role == "gallery")
-    assert not any(maintenance.subject_tag(person).encode() in text for text in files_of(finished_store).values())
+    assert not any(subject_tag(person).encode() in text for text in files_of(finished_store).values())

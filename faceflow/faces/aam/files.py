@@ -3,6 +3,7 @@
 import io
 import zipfile
 import zlib
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from faceflow.faces.aam.appearance import DIRECTIONS
 from faceflow.faces.aam.model import AAM, FORMAT, JUDGING_STAGE, Stage
 
 MOST_BYTES = 256 * 2**20
+TRAINED_ON = "trained_on"
 
 
-def to_bytes(model: Arrays) -> bytes:
-    content = io.BytesIO()
-    np.savez(content, allow_pickle=False, **model)
+def to_bytes(model: Arrays, trained_on: Iterable[str] = ()) -> bytes:
+    """`trained_on` are hashes, of 16 hexadecimal digits, of the training images and of their subjects."""
+    content, hashes = io.BytesIO(), np.array(sorted(int(tag, 16) for tag in trained_on), np.uint64)
+    np.savez(content, allow_pickle=False, **model, **({TRAINED_ON: hashes} if len(hashes) else {}))
     return content.getvalue()
 
 
@@ -30,6 +33,8 @@ def from_bytes(content: bytes, name: str) -> Arrays:
             model = {key: stored[key] for key in stored.files}
         if (found := int(model["format"][0])) != FORMAT:
             raise InputError(f"{name} is a model of format {found}, and this faceflow reads {FORMAT}. Train it again.")
+        if TRAINED_ON in model and (model[TRAINED_ON].dtype.name, model[TRAINED_ON].ndim) != ("uint64", 1):
+            raise ValueError
         aam = AAM(model)
         finite = all(np.isfinite(values).all() for values in model.values())
         if not (finite and len(aam.stages) > JUDGING_STAGE and all(_is_sound(aam, stage) for stage in aam.stages)):
@@ -39,6 +44,12 @@ def from_bytes(content: bytes, name: str) -> Arrays:
             f"{name} is not an appearance model, or is damaged. Use the aam.npz of a run with fitted landmarks."
         ) from None
     return model
+
+
+def split_origin(saved: Arrays) -> tuple[Arrays, list[str]]:
+    """What `to_bytes` was given."""
+    model = dict(saved)
+    return model, [f"{tag:016x}" for tag in model.pop(TRAINED_ON, np.zeros(0)).tolist()]
 
 
 def _is_sound(aam: AAM, stage: Stage) -> bool:

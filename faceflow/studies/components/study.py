@@ -119,11 +119,14 @@ class ComponentsStudy(Study):
         if self.settings.landmarks == MARKED:
             return
         if self._saved:
-            model = self.run.keep("file", fingerprint(self._saved), self._saved)
+            arrays, trained_on = files.split_origin(self._saved)
+            model = self.run.keep("file", fingerprint(arrays), arrays, tags=trained_on)
         else:
             training = self._marks_of(np.flatnonzero(self.roles == "train"))
             model = landmarks.train_model(self.run, self.images, training.take(training.usable), self.experiment.seed)
-            self.findings.files["aam.npz"] = files.to_bytes(model.read())
+            self.findings.files["aam.npz"] = files.to_bytes(
+                model.read(), self.images.tags(training.rows[training.usable])
+            )
         fits = landmarks.fit(self.run, self.images, self.scheme, model, self._marked.rows[self._to_fit], self._eyes)
         self._fitted_by = [model]
         source = np.arange(len(self._marked.rows))
