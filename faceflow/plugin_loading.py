@@ -231,8 +231,11 @@ def _forget(modules: Iterable[str], changed: Iterable[str] = ()) -> None:
 
 def _spec(name: str) -> ModuleSpec | None:
     """Of an imported module, without waking one that loads lazily."""
-    module = sys.modules.get(name)
-    return object.__getattribute__(module, "__dict__").get("__spec__") if isinstance(module, ModuleType) else None
+    try:
+        spec = object.__getattribute__(sys.modules.get(name), "__spec__")
+    except AttributeError:  # packages put all kinds of object there
+        return None
+    return spec if isinstance(spec, ModuleSpec) else None
 
 
 def _file(name: str) -> str:
