@@ -17,7 +17,7 @@ CANVAS = 640  # every search has this one input size, so a model exported with i
 LONGEST_SIDES = (320, 640)  # searched in turn: the first suits a portrait, the second a distant face
 # YuNet also fires on a turned face, with upright points and a lower score. Chosen on MUCT's training subjects and IMM:
 SURELY_UPRIGHT = 0.92  # a face with a lower score is also sought in the turned picture
-TURN_PENALTY = 0.01  # so that a tie goes to the picture as it is
+TURN_PENALTY = 0.025  # a clear face scores over 0.03 more the right way up, but a masked one up to 0.02 less
 _ERRORS_ONLY = 2
 
 
@@ -87,7 +87,8 @@ class YuNet(Locator):
             turn, points = turns[nearest], np.vstack([face[4:14].reshape(5, 2), centre]) - corners[nearest]
             points = copy.to_original(turned_back(points, turn, copy.image.shape))
             side = np.sqrt(face[2] * face[3] * copy.step.prod())
-            found[turn].append(Sighting(points[:5], points[5], side, face[14] - TURN_PENALTY * (turn > 0)))
+            if not turn or face[14] - TURN_PENALTY >= self.confidence:
+                found[turn].append(Sighting(points[:5], points[5], side, face[14] - TURN_PENALTY * (turn > 0)))
         return found
 
     def _detect(self, canvas: Pixels) -> Array:
