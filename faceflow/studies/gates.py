@@ -12,7 +12,16 @@ from faceflow.experiment.settings import Experiment
 from faceflow.experiment.statistics import Statistics
 from faceflow.locations import read_bytes
 from faceflow.studies.comparison.outcomes import NOUNS, ROW_FACTORS, Outcome, label, on_common, outcomes, tested
-from faceflow.studies.statistics.rates import DEPLOYED, RATES, WITHOUT_DISTANCES, known_rate, rates_of, worsening
+from faceflow.studies.statistics.attempts import in_words
+from faceflow.studies.statistics.rates import (
+    DEPLOYED,
+    FAILURES,
+    RATES,
+    WITHOUT_DISTANCES,
+    known_rate,
+    rates_of,
+    worsening,
+)
 from faceflow.studies.statistics.run import RANKING_COMMITTEES
 
 if TYPE_CHECKING:
@@ -21,9 +30,9 @@ if TYPE_CHECKING:
 _ROUNDING = 1e-12  # 0.87 - 0.85 is a little over 0.02
 _STUDY_RATES = {
     "perturbation": [rate for rate in RATES if rate != "accuracy"],
-    "components": ["eer", "accuracy", "failure_rate", *DEPLOYED],
+    "components": ["eer", "accuracy", *FAILURES, *DEPLOYED],
     "sensitivity": ["rank1", "failure_rate"],
-    "pairs": ["eer", "accuracy", "failure_rate", "fmr", *(rate for rate in RATES if rate.startswith("fnmr"))],
+    "pairs": ["eer", "accuracy", *FAILURES, "fmr", *(rate for rate in RATES if rate.startswith("fnmr"))],
 }
 
 
@@ -155,6 +164,8 @@ def _judge(rule: Rule, row: Mapping[str, Any] | None, baseline: _Baseline | None
         else:
             value = rates_of(row).get(rate)
             found = "was not measurable" if value is None else f"is {_percent(value)}"
+        if row and rate in FAILURES and (lost := in_words(row)):
+            found += f", as {lost}"
         excess = None if value is None else limit - value if kind == "at_least" else value - limit
         name = label(row or _selection(rule))
         allowed = f"{100 * limit:.4g} points" if kind == "max_drop" else _percent(limit)

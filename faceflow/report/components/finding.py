@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from faceflow.report import failures
 from faceflow.report.components import by_recognizer
 from faceflow.report.parts import Summary
 from faceflow.report.wording import SIGNIFICANCE, counted, listed, p_value, percent, percentage
@@ -16,10 +17,12 @@ def finding(summary: Summary) -> list[str]:
         paragraphs += [_extremes(summary, recognizer, rows), _additions(summary, recognizer)]
     row = max(summary["components"], key=lambda row: row["failed"])
     if row["failed"]:
+        share = percent(row["failed"] / row["images"])
         paragraphs.append(
-            f"{row['failed']:,} of {counted(row['images'], 'test image')} ({percent(row['failure_rate'])}) could "
+            f"{row['failed']:,} of {counted(row['images'], 'test image')} ({share}) could "
             "not be used. The EER covers the pairs of the others."
         )
+    paragraphs.append(failures.finding(summary["components"]))
     return [paragraph for paragraph in paragraphs if paragraph]
 
 

@@ -36,15 +36,18 @@ def at_threshold(summary: Summary) -> Table:
     regions = {region["case"]: region for region in summary["regions"]}
     columns = [*KEYS, Column("Pixels"), Column("Eigenvectors", "count"), Column("Threshold", "number")]
     columns += [Column("Held-out EER", "rate"), Column("FMR", "rate"), Column("FNMR", "rate"), Column("FRR", "rate")]
+    columns += [Column("Failed same-person pairs", "count"), Column("Failed different-person pairs", "count")]
     cells: list[list[Cell]] = []
     for row in summary["components"]:
         region = regions[row["case"]]
         pixels = f"{region['width']} \N{MULTIPLICATION SIGN} {region['height']}" if row["eigenvectors"] else None
         chosen = pixels, row["eigenvectors"], row["threshold"], row["held_out_eer"]
-        cells.append([row["recognizer"], region["label"], *chosen, _rate(row, "fmr"), _rate(row, "fnmr"), row["frr"]])
+        rates = _rate(row, "fmr"), _rate(row, "fnmr"), row["frr"]
+        failed = row.get("failed_genuine"), row.get("failed_impostors")
+        cells.append([row["recognizer"], region["label"], *chosen, *rates, *failed])
     caption = (
         "A pair is accepted below the threshold. FMR and FNMR cover the completed test pairs; FRR also counts a "
-        "same-person pair with a failed image as rejected."
+        "same-person pair that failed as rejected."
     )
     return Table("thresholds", "What training chose, and its effect on the test pairs", columns, cells, caption, keys=2)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from faceflow.report import failures
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
 from faceflow.report.perturbation.rows import Row, Rows, basis, estimate, key_of, power
@@ -10,14 +11,16 @@ from faceflow.report.wording import listed, percentage
 from faceflow.studies.statistics.run import RANKING_COMMITTEES
 
 UNMEASURABLE = "not measurable"
-FAILED = Column("Failed probes", "rate")
+FAILED = Column("Failure rate", "rate")
 
 
 def sections(rows: Rows) -> list[Section]:
     negated = rows.summary.get("settings", {}).get("scores", "").startswith("similarities")
     sign = "The file holds similarities, negated here to give distances. For its own scale, negate each threshold."
     return [
-        Section("Verification", [sign * negated, _error_table(rows), *_error_figures(rows)]),
+        Section(
+            "Verification", [sign * negated, failures.finding(rows.all), _error_table(rows), *_error_figures(rows)]
+        ),
         Section("Thresholds", [_deployed(rows), _restored(rows), _operating_points(rows)]),
         Section("Open-set identification", [_open_set_table(rows), _open_set_figure(rows)]),
     ]
@@ -173,14 +176,14 @@ def failure_section(rows: Rows) -> Section:
         *(Column("Gallery", "count"), Column("Not enrolled", "count"), Column("Failure to enrol", "rate")),
     ]
     keys = ("gallery", "gallery_failed", "failure_to_enrol")
-    lines = [
-        (row, [row["probes"], row["failed"], estimate(row, "failure_rate"), *map(row.get, keys)]) for row in firsts
-    ]
+    acquiring = "failure_to_acquire" if "failure_to_acquire" in rows.all[0] else "failure_rate"  # in earlier runs
+    lines = [(row, [row["probes"], row["failed"], estimate(row, acquiring), *map(row.get, keys)]) for row in firsts]
     caption = "A failed probe is a miss in the CMC, FNIR and FRR. It stays out of FMR, FNMR and EER."
     reasons = [(row, list(reason)) for row in firsts for reason in row["failures"].items()]
     by_reason = [Column("Reason"), Column("Probes", "count")]
     tables = [
         rows.table("failures", "Failures to acquire and to enrol", columns, lines, caption, committees=False),
         rows.table("failure-reasons", "Why probes failed", by_reason, reasons, "", committees=False, more_keys=1),
+        rows.table("failed-comparisons", failures.TITLE, failures.COLUMNS, failures.lines(rows.all), failures.CAPTION),
     ]
     return Section("Failures", tables)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from faceflow.report import wording
+from faceflow.report import failures, wording
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.perturbation import trend
@@ -23,7 +23,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     )
     sections = [
         Section("Result", [_accuracy(rows, counts["folds"], intervals), method]),
-        Section("Error rates", [_roc(Rows(summary)), _rates(rows, intervals)]),
+        Section("Error rates", [_roc(Rows(summary)), _rates(rows, intervals), _failures(rows)]),
         Section("Folds", [_folds(rows)]),
         trend.section(Rows(summary), history),
     ]
@@ -51,6 +51,13 @@ def _finding(rows: Sequence[Summary], counts: Summary) -> Iterator[str]:
             yield f"For {subject}, the nearest alignment changes accuracy by {change}{chance}."
     if failed := max(row["failed"] for row in rows):
         yield f"Up to {wording.counted(failed, 'pair')} could not be compared, and each counts as wrong."
+    if lost := failures.finding(rows):
+        yield lost
+
+
+def _failures(rows: Sequence[Summary]) -> Table:
+    cells = [[*_key(row), *figures] for row, figures in failures.lines(rows)]
+    return Table("failed-comparisons", failures.TITLE, [*_KEYS, *failures.COLUMNS], cells, failures.CAPTION, keys=3)
 
 
 def _accuracy(rows: Sequence[Summary], folds: int, intervals: str) -> Table:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +12,11 @@ from faceflow.arrays import Array
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
+from faceflow.metrics.failures import Attempts
 from faceflow.studies.pairs.measurement import measure as measure_pairs
+from faceflow.studies.statistics.attempts import with_counts
 from faceflow.studies.statistics.measurement import Measurement
-from faceflow.studies.statistics.rates import rates_of
+from faceflow.studies.statistics.rates import WITHOUT_DISTANCES, rates_of, worsening
 from faceflow.studies.statistics.run import FACTORS, Run
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 ROW_FACTORS = (*FACTORS, "case")
 
+_ROUNDING = 1e-12
 NOUNS = {"probe": "probes", "image": "test images", "pair": "pairs"}
 
 
@@ -30,7 +33,23 @@ class Outcome:
     rates: dict[str, float]
     estimates: dict[str, Estimate]
     bootstrap: Bootstrap
+    attempts: Attempts
     rank: Array | None = None  # (probes,), where the study ranks
+
+
+def owed_to_failures(first: Outcome, second: Outcome, rate: str, interval: Sequence[float]) -> bool:
+    """Whether a gain in `rate`, with this interval, may come from comparisons that only the second lost.
+
+    Had those all been errors, a rate would be worse by up to their share. At a fixed FMR a few impostors set the
+    threshold, so losing a tenth as many as may be accepted can explain any gain.
+    """
+    if rate in (*WITHOUT_DISTANCES, "frr"):
+        return False
+    genuine, impostor = np.maximum(second.attempts.lost_by_subject() - first.attempts.lost_by_subject(), 0).sum(1)
+    if "@" in rate and impostor >= float(rate.partition("@")[2]) / 10:
+        return True
+    least_gain = min(-worsening(rate, end) for end in interval)
+    return bool(max(genuine, impostor) > max(least_gain, _ROUNDING))
 
 
 def label(row: Mapping[str, Any]) -> str:
@@ -64,7 +83,7 @@ def on_common(first: xr.Dataset, second: xr.Dataset) -> tuple[xr.Dataset, xr.Dat
         raise InputError("The two runs are of different studies, so they have no result row in common.")
     one, other = (_places(run) for run in (first, second))
     places = np.array([(one[key], place) for key, place in other.items() if key in one], np.intp).reshape(-1, 2)
-    return _cut(first, places[:, 0]), _cut(second, places[:, 1])
+    return _cut(with_counts(first), places[:, 0]), _cut(with_counts(second), places[:, 1])
 
 
 def _places(dataset: xr.Dataset) -> dict[object, int]:
@@ -99,11 +118,13 @@ def outcomes(dataset: xr.Dataset, settings: Statistics, wanted: Collection[str])
         if len(np.unique(dataset["fold"].values)) < 2:
             raise InputError("The pairs that the runs share lie in one fold, and accuracy needs two.")
         rows = measure_pairs(dataset, settings)
-        return {label(row.key): Outcome(rates_of(row.result), row.estimates, row.bootstrap) for row in rows}
-    run = Run(dataset, settings)
+        return {
+            label(row.key): Outcome(rates_of(row.result), row.estimates, row.bootstrap, row.attempts) for row in rows
+        }
+    run = Run(with_counts(dataset), settings)
     measurements = (Measurement(row) for row in run.rows() if label(row.key) in wanted)
     return {
-        label(one.row.key): Outcome(rates_of(one.result()), one.estimates, run.bootstrap, one.row.rank)
+        label(one.row.key): Outcome(rates_of(one.result()), one.estimates, run.bootstrap, one.attempts, one.row.rank)
         for one in measurements
     }
 
@@ -113,12 +134,13 @@ def _of_regions(dataset: xr.Dataset, settings: Statistics, wanted: Collection[st
 
     names, subject = np.unique(dataset["subject"].values.tolist(), return_inverse=True)
     bootstrap = Bootstrap(len(names), resamples=settings.resamples, confidence=settings.confidence)
-    failures = bootstrap.rate(dataset["failed"].values.astype(bool), subject)
     found = {}
     for name, index in zip(labels(dataset), np.ndindex(dataset["threshold"].shape), strict=True):
         if name in wanted:
             last_accepted = float(np.nextafter(dataset["threshold"].values[index], -np.inf))  # it accepts below
-            _, estimates = resampled(dataset["distance"].values[index], subject, bootstrap, last_accepted)
-            known = estimates | ({"failure_rate": failures} if failures else {})
-            found[name] = Outcome({rate: estimate.value for rate, estimate in known.items()}, known, bootstrap)
+            distance = dataset["distance"].values[index]
+            attempts = Attempts.of_all_pairs(distance, subject)
+            estimates = resampled(distance, subject, bootstrap, last_accepted)[1] | attempts.estimates(bootstrap)
+            rates = {rate: estimate.value for rate, estimate in estimates.items()}
+            found[name] = Outcome(rates | rates_of(attempts.summary(bootstrap)), estimates, bootstrap, attempts)
     return found

@@ -10,11 +10,12 @@ from faceflow.arrays import Array, Arrays
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
 from faceflow.metrics.comparisons import Comparisons
+from faceflow.metrics.failures import Attempts
 from faceflow.metrics.histogram import condense
 from faceflow.studies.components.scoring import Tiles
 
 MOST_RESAMPLED_PAIRS = 4_000_000  # beyond this the impostors are binned, and only the genuine pairs are resampled
-RATES = ("eer", "accuracy", "fmr", "fnmr")
+RATES = ("eer", "accuracy", "fmr", "fnmr", "frr")
 _ROWS = 256
 
 
@@ -39,7 +40,7 @@ def measure(
         "threshold": np.nextafter(np.array(last_accepted), np.float32(np.inf))[None],  # accept below
         "held_out_eer": np.array(chosen.error if chosen else np.nan),
         "pairs": np.array([len(pairs.scores.genuine), pairs.scores.impostors]),
-        "failed": np.asarray(np.isnan(distance).all(axis=1)),
+        **Attempts.of_all_pairs(distance, subjects)._asdict(),
     }
     for name, estimate in estimates.items():
         measured[name] = np.array([np.full_like(estimate.draws, estimate.value), estimate.draws, estimate.unseen])
@@ -60,7 +61,10 @@ def resampled(
     fmr = pairs.fmr(last_accepted) or Estimate(float(exact[0]), exact, 0 * exact)  # binned impostors are not resampled
     # A subject's FNMR moves twice as far as the accuracy that it gives, which leaves room for their false matches.
     accuracy = fnmr._replace(value=1 - (fmr.value + fnmr.value) / 2, draws=1 - (fmr.draws + fnmr.draws) / 2)
-    return pairs, {"eer": eer, "accuracy": accuracy, "fmr": fmr, "fnmr": fnmr}
+    first, second = np.nonzero(np.triu(subjects[:, None] == subjects, 1))
+    frr = bootstrap.rate(~(distance[first, second] <= np.float64(last_accepted)), subjects[first])
+    assert frr is not None
+    return pairs, {"eer": eer, "accuracy": accuracy, "fmr": fmr, "fnmr": fnmr, "frr": frr}
 
 
 def _matrix(tiles: Tiles, case: int) -> Array:
@@ -95,21 +99,20 @@ def number(value: Array) -> float | None:
 
 
 def result_row(measured: Arrays, bootstrap: Bootstrap, subjects: Array) -> dict[str, Any]:
-    """FMR, FNMR and EER cover the completed pairs. FRR also counts each pair with a failed image as rejected."""
+    """FMR, FNMR and EER cover the completed pairs. FRR also counts each genuine pair that failed as rejected."""
     row: dict[str, Any] = {}
     for rate in RATES:
         estimate = _estimate(measured, rate)
         row[rate] = estimate.value if estimate else None
         row[f"{rate}_interval"] = bootstrap.interval(estimate) if estimate and estimate.unseen.any() else None
-    images, (genuine, impostor) = np.bincount(subjects), measured["pairs"].tolist()
-    attempted = int((images * (images - 1)).sum()) // 2
+    genuine, impostor = measured["pairs"].tolist()
+    attempts = Attempts(*(measured[name] for name in Attempts._fields))
     return row | {
-        "frr": None if row["fnmr"] is None else 1 - (1 - row["fnmr"]) * genuine / attempted,
         "threshold": number(measured["threshold"][0]),
         "held_out_eer": number(measured["held_out_eer"]),
         "images": len(subjects),
-        "failed": int(measured["failed"].sum()),
-        "failure_rate": float(measured["failed"].mean()),
+        "failed": int(attempts.unusable.sum()),
+        **attempts.summary(bootstrap),
         "genuine_pairs": genuine,
         "impostor_pairs": impostor,
     }

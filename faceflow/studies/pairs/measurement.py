@@ -10,6 +10,7 @@ from faceflow.arrays import Array
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
 from faceflow.metrics.comparisons import Comparisons
+from faceflow.metrics.failures import Attempts
 from faceflow.metrics.folds import fold_accuracy
 from faceflow.studies.statistics.rates import FMR_TARGETS, rate_name
 from faceflow.studies.statistics.run import FACTORS
@@ -27,6 +28,7 @@ class Measured:
     result: dict[str, Any]
     estimates: dict[str, Estimate]
     bootstrap: Bootstrap
+    attempts: Attempts
     right: Array  # (pairs,) whether each was judged rightly at its fold's threshold
 
 
@@ -52,7 +54,6 @@ def measure(dataset: "xr.Dataset", settings: Statistics, seed: int = 0) -> Itera
         # Folds of unequal size make the mean over folds differ a little from the share of all pairs.
         shifted = np.clip(accuracy.draws + folds.mean - accuracy.value, 0, 1)
         found = {"accuracy": accuracy._replace(value=folds.mean, draws=shifted), "eer": pairs.eer()}
-        found |= {"failure_rate": bootstrap.rate(failed, probing)}
         if (threshold := settings.threshold_of(key["recognizer"])) is not None:
             found |= {"fmr": pairs.fmr(threshold), "fnmr": pairs.fnmr(threshold)}
 
@@ -60,6 +61,10 @@ def measure(dataset: "xr.Dataset", settings: Statistics, seed: int = 0) -> Itera
         result["faces"] = int(dataset["faces"].values[index[:2]])
         for name, estimate in found.items():
             result |= _rate(name, estimate, bootstrap)
+        kinds, usable = np.stack([same, ~same]).astype(int), _usable(dataset, index[:2])
+        attempts = Attempts(probing, ~usable, kinds, kinds * usable, kinds * ~failed)
+        result |= attempts.summary(bootstrap)
+        found |= attempts.estimates(bootstrap)
         result |= {"standard_error": folds.standard_error, "fold_accuracies": folds.accuracies}
         result["thresholds"] = [limit if np.isfinite(limit) else None for limit in folds.thresholds]
         result["fnmr_at_fmr"] = []
@@ -68,7 +73,18 @@ def measure(dataset: "xr.Dataset", settings: Statistics, seed: int = 0) -> Itera
             result["fnmr_at_fmr"].append({"target": target, **_rate("fnmr", estimate, bootstrap)})
         _, fmr, fnmr = pairs.scores.roc()
         result["roc"] = {"fmr": fmr.tolist(), "fnmr": fnmr.tolist()}
-        yield Measured(index, key, result, {name: one for name, one in found.items() if one}, bootstrap, right)
+        yield Measured(
+            index, key, result, {name: one for name, one in found.items() if one}, bootstrap, attempts, right
+        )
+
+
+def _usable(dataset: "xr.Dataset", setup: tuple[int, ...]) -> Array:
+    """(pairs,) whether neither image is recorded as failed."""
+    usable = np.ones(dataset.sizes["pair"], bool)
+    for failure, image in (("probe_failure", "pair_probe"), ("gallery_failure", "pair_entry")):
+        if failure in dataset:
+            usable &= dataset[failure].values[setup][dataset[image].values] == 0
+    return usable
 
 
 def _rate(name: str, estimate: Estimate | None, bootstrap: Bootstrap) -> dict[str, Any]:

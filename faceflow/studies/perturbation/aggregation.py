@@ -10,7 +10,7 @@ import xarray as xr
 from faceflow.arrays import Array
 from faceflow.experiment.settings import COMMITTEES
 from faceflow.matching.binning import Histogram
-from faceflow.matching.scanning import DISTANCE_COMMITTEES
+from faceflow.matching.scanning import DISTANCE_COMMITTEES, NEAREST
 from faceflow.studies.perturbation.matching import Matched
 from faceflow.studies.split import Split
 
@@ -61,6 +61,9 @@ class _Gathering:
             self._declare(f"{role}_failure", (*_ROW[:2], role), np.int16, 0)
         if plan.rules.keeps_matrix:
             self._declare("distance", (*_ROW, "probe", "gallery"), np.float32, np.nan)
+        else:
+            for name in ("scored_genuine", "scored_impostors"):
+                self._declare(name, (*_ROW, "probe"), np.int32, 0)
         if plan.every_perturbation:
             self._declare("perturbation_distance", (*_ROW[:2], "probe", "perturbation", "gallery"), np.float32, np.nan)
         self._reasons = {b"": 0}
@@ -92,17 +95,22 @@ class _Gathering:
                 within = [np.arange(size) for size in block[name].shape[2:]]
                 out[name][np.ix_(places, probes, *within)] = block[name].swapaxes(0, 1)
             out["faces"][probes], out["probe_failure"][probes] = block["faces"], self._codes(block["failures"])
+            probe, position = block["genuine_pairs"].T
             if "distance" in block:
                 out["distance"][np.ix_(places, probes, order[:-1])] = block["distance"].swapaxes(0, 1)
             else:
                 for committee, kind in scoring.items():
                     name = DISTANCE_COMMITTEES[kind]
                     self._histograms[*at, committee].merge(block[f"{name}_bin_low"], block[f"{name}_impostor_count"])
+                for committee in committees.values():
+                    kind = scoring.get(committee, NEAREST)  # on which those that only rank rest
+                    done = probe[~np.isnan(block["genuine"][kind])]
+                    out["scored_genuine"][committee, probes] = np.bincount(done, minlength=len(probes))
+                    out["scored_impostors"][committee, probes] = block["scored_impostors"][:, kind]
             if "every" in block:
                 out["perturbation_distance"][np.ix_(probes, np.arange(row.plan.grid.pairs), order[:-1])] = block[
                     "every"
                 ]
-            probe, position = block["genuine_pairs"].T
             pairs = np.searchsorted(self._pairs, probes[probe] * self._sizes["gallery"] + order[position])
             for committee, kind in scoring.items():
                 out["genuine"][committee, pairs] = block["genuine"][kind]

@@ -94,6 +94,8 @@ def finish(shares: list[Share], plan: Matching, probes: Shots) -> Arrays:
     }
     if rules.keeps_matrix:
         out["distance"] = np.full((*shape, size), np.nan, np.float32)
+    else:
+        out["scored_impostors"] = np.sum([[one.scored_impostors for one in share.probes] for share in shares], axis=0)
     if plan.every_perturbation:
         out["every"] = np.full((len(probes), plan.grid.pairs, size), np.nan, np.float32)
     failures, genuine_pairs, genuine = [], [np.zeros((0, 2), int)], [np.zeros((3, 0), np.float32)]

@@ -1,6 +1,6 @@
 """Stream a gallery past a block of embedded probes, tallying each probe's committees on the way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Standing:
     mates: Tally | None = None
     impostors: Tally | None = None
     every: Array | None = None  # (pair, position) distances, where they are kept
+    scored_impostors: Array = field(default_factory=lambda: np.zeros(3, int))  # by distance committee
 
 
 @dataclass
@@ -102,6 +103,7 @@ class Tallying:
         else:
             scanned = self._scan(probe, pane)
             counted = scanned.standings
+        standing.scored_impostors += [len(row) - np.count_nonzero(np.isnan(row)) for row in counted]
         for name, histogram in self._histograms.items():
             histogram.add(counted[DISTANCE_COMMITTEES.index(name)])
         part = tally(scanned, pane.entries, pane.subjects, self._rules, mate)

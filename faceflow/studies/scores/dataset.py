@@ -61,6 +61,12 @@ def results_of(scores: ScoreFile, name: str, threshold: float | None = None) -> 
         bins = condense(joined["genuine"], impostors, FMR_TARGETS, [] if threshold is None else [threshold])
         variables["impostor_count"] = of_row(bins.counts, "bin")
         coords |= {"bin_low": ("bin", bins.low), "bin_high": ("bin", bins.high)}
+        variables |= {key: of_row(joined[key], "probe") for key in ("scored_genuine", "scored_impostors")}
+        met = joined["entries_met"]
+        variables["entries_met"] = xr.Variable("probe", met)
+        if not enrolled.all():
+            met = np.concatenate([np.count_nonzero(block.compared & enrolled, axis=1) for block in scores.blocks()])
+        variables["enrolled_entries_met"] = xr.Variable("probe", met)
     variables |= {
         "ran": of_row(np.array(True)),
         "mated": xr.Variable("probe", joined["mated"]),
@@ -89,7 +95,11 @@ def _of_probes(block: Block, probe_subject: Array, gallery_subject: Array) -> Ar
     best = np.sort(np.argpartition(distance, count - 1, axis=1)[:, :count], axis=1)
     best = np.take_along_axis(best, np.argsort(np.take_along_axis(distance, best, 1), axis=1, kind="stable"), 1)
     nearest = np.take_along_axis(distance, best, 1)
+    scored_genuine = np.bincount(probe[order], minlength=len(distance))
     return {
+        "entries_met": np.count_nonzero(block.compared, axis=1),
+        "scored_genuine": scored_genuine,
+        "scored_impostors": np.count_nonzero(~np.isnan(distance), axis=1) - scored_genuine,
         "mated": np.bincount(probe, minlength=len(distance)) > 0,
         "failed": np.isnan(nearest[:, 0]) & block.compared.any(axis=1),
         "rank": mate_ranks(distance, probe_subject, gallery_subject),

@@ -6,7 +6,7 @@ from faceflow.arrays import Array
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.studies.statistics.groupings import Grouping, Members
 from faceflow.studies.statistics.measurement import Measurement
-from faceflow.studies.statistics.run import Row, Run, number
+from faceflow.studies.statistics.run import Run, number
 from faceflow.studies.statistics.schema import Breakdown, Group
 
 
@@ -22,7 +22,7 @@ def breakdowns(measurement: Measurement, groupings: list[Grouping]) -> list[Brea
             kind=grouping.kind,
             threshold=number(threshold),
             basis=basis,
-            groups=[_group(measurement.row, members, threshold, impostors) for members in grouping.groups],
+            groups=[_group(measurement, members, threshold, impostors) for members in grouping.groups],
         )
         for grouping in groupings
     ]
@@ -46,8 +46,8 @@ class _Impostors:
         return bootstrap.pair_rate(float(events.sum() / pairs.sum()), events, pairs, total) if total else None
 
 
-def _group(row: Row, members: Members, threshold: float | None, impostors: _Impostors | None) -> Group:
-    run, probes = row.run, members.probes
+def _group(measurement: Measurement, members: Members, threshold: float | None, impostors: _Impostors | None) -> Group:
+    row, run, probes = measurement.row, measurement.run, members.probes
     rate, interval, subject = run.bootstrap.rate, run.bootstrap.interval, run.probe_subject
     rank1 = rate(row.rank[probes & run.mated] == 1, subject[probes & run.mated])
     fnmr = fmr = within = None
@@ -64,6 +64,7 @@ def _group(row: Row, members: Members, threshold: float | None, impostors: _Impo
         mated=int((probes & run.mated).sum()),
         subjects=len(np.unique(subject[probes])),
         failed=int((row.failure[probes] > 0).sum()),
+        failed_comparisons=round(float(measurement.attempts.failed[:, probes].sum())),
         rank1=rank1.value if rank1 else None,
         rank1_interval=interval(rank1),
         fnmr=fnmr.value if fnmr else None,

@@ -11,6 +11,7 @@ import numpy as np
 from faceflow.errors import InputError, suggestion
 from faceflow.experiment.statistics import Statistics
 from faceflow.studies.statistics import paper
+from faceflow.studies.statistics.attempts import with_counts
 from faceflow.studies.statistics.breakdowns import breakdowns
 from faceflow.studies.statistics.differences import Resampled, all_differences
 from faceflow.studies.statistics.groupings import column_key, common_groupings, localisation_groupings
@@ -39,7 +40,7 @@ def check_settings(settings: Statistics, recognizers: Iterable[str], columns: It
 
 def describe(dataset: xr.Dataset, settings: Statistics, seed: int = 0) -> Description:
     """The statistics of a results.zarr. Only one result row's distances are in memory at a time."""
-    run = Run(dataset, settings, seed)
+    run = Run(with_counts(dataset), settings, seed)
     rows = run.rows()
     common = common_groupings(run)
     groupings = [common + localisation_groupings(run, eyes) for eyes in range(len(run["eyes"]))]

@@ -10,6 +10,7 @@ from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.comparisons import Comparisons
 from faceflow.metrics.identification import cmc
 from faceflow.metrics.verification import OperatingPoint
+from faceflow.studies.statistics.attempts import attempts_of
 from faceflow.studies.statistics.rates import FMR_TARGETS, FPIR_TARGETS, rate_name
 from faceflow.studies.statistics.run import Row, number
 from faceflow.studies.statistics.schema import Curve, FnirAtFpir, FnmrAtFmr, Point, Restored, ResultRow
@@ -23,7 +24,8 @@ class Measurement:
 
     def __init__(self, row: Row) -> None:
         self.row, self.run, self._interval = row, row.run, row.run.bootstrap.interval
-        self.distance = row.read("distance") if row.has_distances and self.run.has_matrix else None
+        matrix = row.read("distance") if self.run.has_matrix else None
+        self.distance, self.attempts = matrix if row.has_distances else None, attempts_of(row, matrix)
         nothing = np.empty(0), np.empty(0, np.intp), np.empty(0)
         empty = Comparisons(self.run.bootstrap, *nothing)
         self._comparisons = row.comparisons(self.distance) if row.has_distances else empty
@@ -39,7 +41,8 @@ class Measurement:
         ranks, subject = row.rank[run.mated], run.probe_subject[run.mated]
         estimates = {
             **{f"rank{most}": run.bootstrap.rate((ranks > 0) & (ranks <= most), subject) for most in (1, 5, 10)},
-            "failure_rate": run.bootstrap.rate(row.failure > 0, run.probe_subject),
+            **self.attempts.estimates(run.bootstrap),
+            "failure_to_acquire": run.bootstrap.rate(row.failure > 0, run.probe_subject),
             "eer": self._comparisons.eer(),
             **{rate_name("fnmr", target): self._comparisons.fnmr_at_fmr(target) for target in FMR_TARGETS},
             **{rate_name("fnir", target): self._searches.fnmr_at_fmr(target) for target in FPIR_TARGETS},
@@ -93,8 +96,9 @@ class Measurement:
             probes=len(row.rank),
             failed=reasons.total(),
             failures={run.dataset.attrs["failures"][reason]: count for reason, count in reasons.most_common()},
-            failure_rate=reasons.total() / len(row.rank) if len(row.rank) else None,
-            failure_rate_interval=self._interval(self.estimates.get("failure_rate")),
+            **self.attempts.summary(run.bootstrap),
+            failure_to_acquire=reasons.total() / len(row.rank) if len(row.rank) else None,
+            failure_to_acquire_interval=self._interval(self.estimates.get("failure_to_acquire")),
             gallery=len(unenrolled),
             gallery_failed=int(unenrolled.sum()),
             failure_to_enrol=float(unenrolled.mean()) if len(unenrolled) else None,

@@ -12,8 +12,10 @@ FPIR_TARGETS = (1e-1, 1e-2, 1e-3)
 
 HIGHER_IS_BETTER = ("rank1", "rank5", "rank10", "accuracy")
 DEPLOYED = ("fmr", "fnmr", "frr")
-WITHOUT_DISTANCES = ("rank1", "rank5", "rank10", "failure_rate", "failure_to_enrol")
-_PLAIN = (*HIGHER_IS_BETTER, "eer", "failure_rate", "failure_to_enrol")
+FAILURES = ("failure_rate", "genuine_failure_rate", "impostor_failure_rate")
+_OF_IMAGES = ("failure_to_acquire", "failure_to_enrol")
+WITHOUT_DISTANCES = ("rank1", "rank5", "rank10", *FAILURES, *_OF_IMAGES)
+_PLAIN = (*HIGHER_IS_BETTER, "eer", *FAILURES, *_OF_IMAGES)
 
 
 def rate_name(rate: str, target: float) -> str:

@@ -5,6 +5,8 @@ Rates are fractions, and None where they cannot be measured. A threshold is a di
 
 from typing import TypedDict
 
+from faceflow.metrics.failures import Failures
+
 Interval = list[float] | None
 """Low and high, from the bootstrap over subjects."""
 
@@ -56,12 +58,12 @@ class Restored(TypedDict):
     adjusted: Point  # this committee at the threshold that restores the single alignment's FMR
 
 
-class ResultRow(RowKey):
+class ResultRow(RowKey, Failures):
     probes: int  # with the failed and the unmated ones
     failed: int
     failures: dict[str, int]  # probes by reason
-    failure_rate: float | None  # failure to acquire
-    failure_rate_interval: Interval
+    failure_to_acquire: float | None
+    failure_to_acquire_interval: Interval
     gallery: int
     gallery_failed: int
     failure_to_enrol: float | None
@@ -162,6 +164,7 @@ class Group(TypedDict):
     mated: int  # the probes behind rank 1
     subjects: int
     failed: int
+    failed_comparisons: int
     rank1: float | None
     rank1_interval: Interval
     fnmr: float | None
