@@ -3,9 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from faceflow.redaction import without_secrets
+
 
 class InputError(Exception):
     """Input that the user must mend. The message names the file, the row and the remedy; it is never retried."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(without_secrets(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class ImageError(Exception):

@@ -10,7 +10,7 @@ import fsspec
 
 from faceflow.errors import InputError
 from faceflow.outages import patiently
-from faceflow.redaction import without_logins, without_secrets
+from faceflow.redaction import without_logins
 
 
 def is_url(location: str) -> bool:
@@ -50,7 +50,10 @@ def open_filesystem(location: str) -> tuple[Any, str]:
         _check_login(location)
     # By default s3fs asks for an object's size before it fetches it, and remembers listings that others outdate.
     options = {"max_concurrency": 1, "use_listings_cache": False} if location.startswith("s3://") else {}
-    filesystem, path = fsspec.url_to_fs(location, **options)
+    try:
+        filesystem, path = fsspec.url_to_fs(location, **options)
+    except (ValueError, ImportError) as error:
+        raise InputError(f"{location} cannot be opened: {error}") from None
     return filesystem, path
 
 
@@ -62,7 +65,7 @@ def _check_login(url: str) -> None:
         remedy = "Write /, ?, #, [ and ] in it as %2F, %3F, %23, %5B and %5D."
     else:
         return
-    raise InputError(f"The login in the URL of {without_secrets(url)} cannot be used. {remedy}")
+    raise InputError(f"The login in the URL of {url} cannot be used. {remedy}")
 
 
 def read_bytes(location: str) -> bytes:

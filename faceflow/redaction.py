@@ -3,8 +3,11 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
+
+if TYPE_CHECKING:
+    from faceflow.arrays import Array
 
 # The second form is a password with a space or a slash in it: what follows the colon is no port.
 _LOGIN = re.compile(r"""(?<=://)(?:[^/?#\s]*@|[^/?#\s:\[]*:(?!\d*(?:[/?#]|[.,:;)'"]*(?:\s|$)))[^@\n]*@(?:[^/\s]*@)?)""")
@@ -23,22 +26,23 @@ def without_secrets(text: str) -> str:
     return _QUERY.sub(r"\1", without_logins(text)) if "://" in text else text
 
 
-def public_names(names: Iterable[str], *, on_the_web: bool = False) -> list[str]:
+def public_names(names: "Array", *, on_the_web: bool = False) -> "Array":
     """Each name without its secrets. Names that differ only there get a tag, which outlasts a new password.
 
     With `on_the_web`, relative names are parts of URLs too.
     """
-    names = list(names)
-    if not on_the_web and "://" not in "".join(names):
+    if not on_the_web and "://" not in "".join(names.tolist()):
         return names
     namesakes = defaultdict(list)
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys(names.tolist()):
         bare = without_secrets(name)
         namesakes[bare.partition("?")[0] if on_the_web or bare != name else bare].append(name)
     public = {}
     for bare, own in namesakes.items():
         public |= {name: f"{bare}#{tag}" for name, tag in _tags(own).items()} if own[1:] else {own[0]: bare}
-    return [public[name] for name in names]
+    renamed = names.astype(object)
+    renamed[:] = [public[name] for name in names]
+    return renamed
 
 
 def _tags(urls: list[str]) -> dict[str, str]:

@@ -1,6 +1,12 @@
+import numpy as np
 import pytest
 
-from faceflow.redaction import public_names, without_secrets
+from faceflow import redaction
+from faceflow.redaction import without_secrets
+
+
+def public_names(names):
+    return redaction.public_names(np.array(list(names), object)).tolist()
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ from faceflow.datasets.problems import Problems, name_values
 from faceflow.datasets.tables import table_blocks
 from faceflow.datasets.text import read_input
 from faceflow.errors import InputError
-from faceflow.locations import is_url, parent, resolve
+from faceflow.locations import is_url, on_the_web, parent, resolve
+from faceflow.redaction import public_names
 
 ROLES = ("train", "gallery", "probe")
 ROLE_SPELLINGS = {**{role: role for role in ROLES}, "training": "train", "probes": "probe"}
@@ -40,7 +41,7 @@ class Manifest:
     digest: str
     """The SHA-256 of the file."""
     table: pd.DataFrame
-    """image (as written), url, subject, role ("" if none), row (number in the file), date, landmarks (url or "")."""
+    """image (as written, less secrets), url, subject, role ("" if none), row (in the file), date, landmarks (url)."""
     groups: pd.DataFrame
     """Every other column, as text."""
     sources: dict[str, Array]
@@ -64,7 +65,7 @@ def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None)
     problems.add(rows[images == ""], "the image is empty", "Give the image's path, or delete the row.")
     problems.add(rows[subjects == ""], "the subject is empty", "Name the subject in every row.")
     table = {
-        "image": images,
+        "image": public_names(images, on_the_web=on_the_web(url)),
         "url": _locations(images, rows, problems),
         "subject": _one_spelling(subjects),
         "role": _roles(roles, rows, problems),
@@ -77,6 +78,7 @@ def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None)
     if landmarks.any() or not np.isnan(marks).all():
         sources = {MARKED: marks, **sources}
     problems.refuse()
+    text = {name: public_names(cells) for name, cells in text.items()}
     groups = pd.DataFrame(text, index=pd.RangeIndex(len(rows)), dtype=str, copy=False)
     return Manifest(url, digest, pd.DataFrame(table, copy=False), groups, sources)
 

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 from faceflow.errors import InputError
 from faceflow.locations import is_url, on_the_web, open_filesystem, parent, read_bytes
 from faceflow.outages import patiently
-from faceflow.redaction import without_secrets
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -56,9 +55,7 @@ def _remote_stamps(folder: str, urls: set[str]) -> dict[str, str]:
             continue
         except PermissionError as error:
             reason = str(error).rstrip(".")
-            raise InputError(
-                f"{without_secrets(url)} cannot be read: {reason}. Check the URL and your access to it."
-            ) from None
+            raise InputError(f"{url} cannot be read: {reason}. Check the URL and your access to it.") from None
     return {
         url: f"{item['size']} {next((item[key] for key in _VERSION_KEYS if item.get(key)), uuid.uuid4())}"
         for url, item in details.items()
