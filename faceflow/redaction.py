@@ -37,7 +37,7 @@ def public_names(names: "Array", *, on_the_web: bool = False) -> "Array":
     for name in dict.fromkeys(names.tolist()):
         bare = without_secrets(name)
         namesakes[bare.partition("?")[0] if on_the_web or bare != name else bare].append(name)
-    public = {}
+    public: dict[str, str] = {}
     for bare, own in namesakes.items():
         public |= {name: f"{bare}#{tag}" for name, tag in _tags(own).items()} if own[1:] else {own[0]: bare}
     renamed = names.astype(object)

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 from matplotlib.scale import FuncScale, LinearScale, LogScale, ScaleBase
-from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
+from matplotlib.ticker import FixedLocator, Locator, LogLocator, MaxNLocator
 
 from faceflow.report import wording
 from faceflow.report.figures import Axis
@@ -59,7 +59,7 @@ def _span(axis: Axis, values: list[float]) -> tuple[float, float]:
 
 def _ticks(axis: Axis, low: float, high: float) -> list[float]:
     """The densest round values that fit, or even steps where the axis is linear or spans too little for those."""
-    choices = {
+    choices: dict[str, list[Locator]] = {
         "log": [LogLocator(subs=leads, numticks=99) for leads in ((1, 2, 5), (1, 3))] + [LogLocator(numticks=7)],
         "probit": [FixedLocator(_PROBIT_TICKS), FixedLocator((1e-6, 1e-4, 0.01, 0.2, 0.5, 0.95, 0.999))],
     }
