@@ -43,6 +43,9 @@ class Inventory:
         """The runs with a summary, oldest first."""
         return [run for run in self.below("runs") if f"{run}/{SUMMARY}" in self.files[run]]
 
+    def summary(self, run: str) -> dict[str, Any]:
+        return parse(b"".join(self.store.get([f"{run}/{SUMMARY}"]).values()))
+
     def block(self, path: str) -> Block:
         return Block(self.store.url, *path.split("/")[1:])
 

@@ -51,7 +51,7 @@ def plan_pruning(store: Store, keep: int) -> Removal:
     published = inventory.published()
     by_kind = defaultdict(list)
     for run in published:
-        summary = parse(_summary(store, run))
+        summary = inventory.summary(run)
         copy = summary and run != f"runs/{summary.get('run')}"  # one that the user renamed stays, and displaces none
         copy = copy or (store.is_local and Path(store.root, run).is_symlink())  # as does one that they moved away
         by_kind[run if copy else (kind_of(summary), "sample" in summary)].append(run)  # nor do trials
@@ -102,7 +102,7 @@ def plan_erasure(store: Store, subject: str) -> Removal:
     order = sorted(derived, key=lambda block: (block in own, block in trace.rosters, block))
     removal.folders |= dict.fromkeys(order, "derived from the subject")
     if names := trace.other_names(subject):
-        removal.notes.append(f"This covers the same name or images as {', '.join(map(repr, names))}.")
+        removal.notes.append(f"This covers the same name or images as {', '.join(names)}.")
     if any(block.startswith(("cache/aam/", "cache/file/")) for block in own):
         removal.notes.append("They helped to train an aam.npz. Delete any copy of it that you keep elsewhere.")
     return removal
@@ -183,13 +183,9 @@ def _refuse_if_busy(store: Store) -> None:
         )
 
 
-def _summary(store: Store, run: str) -> bytes:
-    return b"".join(store.get([f"{run}/{SUMMARY}"]).values())
-
-
 def _replace_latest(store: Store, remaining: list[str]) -> None:
     for run in reversed(remaining):
-        summary = parse(text := _summary(store, run))
+        summary = parse(text := b"".join(store.get([f"{run}/{SUMMARY}"]).values()))
         if run == f"runs/{summary.get('run')}" and "sample" not in summary:
             store.put({"latest.json": text})
             return

@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 from faceflow.engine.fingerprints import fingerprint, image_tags, subject_tag
 from faceflow.engine.inventory import Inventory
+from faceflow.engine.publishing import kind_of
 from faceflow.engine.rosters import read_rosters
 from faceflow.engine.run import is_per_item
 from faceflow.engine.spellings import as_it_looks, folded, guesses
 from faceflow.engine.store import DamagedBlockError
 from faceflow.errors import InputError
+
+_UNRECORDED = "it may have their images under another name, and does not record which are whose"
 
 
 class _Batch(NamedTuple):
@@ -50,8 +53,9 @@ class Trace:
         self._doubt(self._runs_naming(self.aliases - self._strangers), "it has a name that their images have had")
 
     def other_names(self, subject: str) -> list[str]:
-        """As far as the store spells them out."""
-        return sorted({self._spelled.get(tag, subject) for tag in self.names | self.aliases} - {subject})
+        """To be shown."""
+        tags = (self.names | self.aliases) - {subject_tag(subject)}
+        return sorted({repr(self._spelled[tag]) if tag in self._spelled else "one more subject" for tag in tags})
 
     def saved_models(self, trained: set[str]) -> set[str]:
         """The copies of aam.npz that the person helped to train. `trained` are the blocks known to be theirs."""
@@ -117,6 +121,10 @@ class Trace:
         unlisted = self._inventory.provenance.keys() - self._runs_using(set(self.rosters))
         used = _union(self._inventory.provenance[run]["blocks"] for run in unlisted)
         batches = [(path, batch) for path, batch in read.items() if path in used]
+        for run in unlisted:  # an earlier erasure takes some of its blocks
+            covered = _union(read[path].subjects for path in read.keys() & self._inventory.provenance[run]["blocks"])
+            if self._casts[run] - covered - self._strangers and kind_of(self._inventory.summary(run)) != "scores":
+                self._doubt([run], _UNRECORDED)
         theirs = [batch for _, batch in batches if batch.subjects & self.names]
         theirs += [batch for batch in self._mixed.values() if batch.subjects & (self.names - self.known)]
         possible = _union(batch.images for batch in theirs)
@@ -136,7 +144,7 @@ class Trace:
                 self.holders |= {path, *(runs & self._runs_naming(suspects))}
             elif suspects or not others:
                 runs &= self._runs_naming(suspects or other.subjects)
-                self._doubt(runs, "it may have their images under another name, and does not record which are whose")
+                self._doubt(runs, _UNRECORDED)
 
     def _batches(self) -> Iterator[tuple[str, _Batch]]:
         """The `read` blocks, and the saved models, whose records tag both subjects and images."""
@@ -150,8 +158,8 @@ class Trace:
 
         for path in self._inventory.below("cache/file"):
             if tags := set(self._inventory.records.get(path, {}).get("subjects", ())):
-                images = _union(roster.owners_of(tags) for roster in self.rosters.values())
-                yield path, _Batch(tags - images, images)
+                trained_on = _union(roster.owners_of(tags) for roster in self.rosters.values())
+                yield path, _Batch(tags - trained_on, trained_on)
 
     def _companions(self, tags: set[str]) -> set[str]:
         return _union(cast for cast in self._casts.values() if cast & tags) - tags

@@ -94,7 +94,7 @@ def read_images(run: Run, manifest: "Manifest", file_keys: Array) -> Images:
     found = run.per_item("read", fingerprint(code_version()), file_keys, job, (64, 4096))
     owners, names = manifest.table["subject"].factorize()
     readable = found["failures"] == b""
-    keep_roster(run, names.tolist(), owners[readable], found["digests"][readable])
+    keep_roster(run, list(map(str, names)), owners[readable], found["digests"][readable])
     return Images(manifest, urls, subjects, **found)
 
 

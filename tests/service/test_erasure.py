@@ -25,7 +25,7 @@ class Lab:
     def __init__(self, manifest, store):
         self.folder, self.store = manifest.parent, store
         self.table = pd.read_csv(manifest, dtype=str)
-        self.ann, self.bob, self.cat = self.table["subject"][self.table["role"] == "gallery"].iloc[:3]
+        self.ann, self.bob = self.table["subject"][self.table["role"] == "gallery"].iloc[:2]
 
     def rename(self, old, new):
         self.table.loc[self.table["subject"] == old, "subject"] = new
@@ -212,6 +212,17 @@ def test_a_run_that_cannot_be_traced_is_named_and_nothing_is_called_erased(lab):
     assert (erased.exit_code, "Erased." in erased.output) == (1, False)
     assert f"may still be in runs/{first}" in erased.output
     lab.assert_erased(lab.ann, leaving=[])
+
+
+def test_a_run_without_a_roster_that_lost_its_read_block_is_in_doubt(lab):
+    lab.table = lab.table.tail(48)  # few enough for one block
+    lab.read(roster=False)
+    lab.drop(lab.ann)
+    clean = lab.read(roster=False)
+    lab.assert_erased(lab.ann, leaving=[clean])
+    lab.rename(lab.bob, "Bob")
+    lab.read()
+    assert f"may still be in runs/{clean}" in lab.erase("Bob").output
 
 
 @pytest.mark.parametrize("part", ["runs", "runs/*", "runs/*/cases.html", "cache/read", "cache/read/*", "human/*/study"])
