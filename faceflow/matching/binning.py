@@ -47,7 +47,7 @@ class Histogram:
         values = np.concatenate(self._waiting)
         self._waiting, self._held = [], 0
         values.sort()
-        values = values[: values.searchsorted(self._type.type(np.nan))]
+        values = values[: values.searchsorted(np.array(np.nan, self._type))]
         values += 0  # minus zero becomes zero
         starts, low, _ = _cut(_ordered(values.view(self._low.dtype)))
         self._merge(low, np.diff(starts, append=len(values)))

@@ -39,11 +39,11 @@ class Attempts(NamedTuple):
     def of_all_pairs(cls, distance: Array, subject: Array) -> Self:
         """From the symmetric `distance` (n, n). Each image has half of each of its pairs."""
         scored, same = ~np.isnan(distance), subject[:, None] == subject
-        usable = scored.any(axis=1)
+        usable = np.asarray(scored.any(axis=1))
 
         def halves(pairs: Array) -> Array:
             own = np.count_nonzero(pairs & same, axis=1)
-            return np.stack([own - pairs.diagonal(), np.count_nonzero(pairs, axis=1) - own]) / 2
+            return np.asarray(np.stack([own - pairs.diagonal(), np.count_nonzero(pairs, axis=1) - own]) / 2)
 
         return cls(subject, ~usable, halves(np.ones_like(same)), halves(usable[:, None] & usable), halves(scored))
 

@@ -32,7 +32,8 @@ def condense(
     if not len(wanted):
         return bins
     low, high = bins.low[wanted], bins.high[wanted]
-    values, repeats = low[:0], np.empty(0)
+    values = low[:0]
+    repeats: Array = np.empty(0)
     for chunk in _chunks(impostor()):
         near = np.sort(chunk[chunk <= high[-1]])
         spans = zip(near.searchsorted(low), near.searchsorted(high, "right"), strict=True)
