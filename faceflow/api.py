@@ -58,7 +58,7 @@ def evaluate(
     with cluster.exiting_on_sigterm(), starting, ExitStack() as stack:
         stack.callback(put_away)
         study = study_for(settings, sample)
-        publication = Publication(study.name, settings, started)
+        publication = Publication(study.name, study.experiment, started)
         publication.validate(store)
         study.needs().refuse_if_too_large(local, store)
         store.create()

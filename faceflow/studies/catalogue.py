@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from faceflow.datasets.pairs import own_pair_list
 from faceflow.experiment.settings import Experiment
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ _STUDIES = {
 
 def study_for(experiment: Experiment, sample: int | None = None) -> "Study":
     """The experiment's study, with its input checked."""
+    experiment = experiment.model_copy(update={"pairs": experiment.pairs or own_pair_list(experiment.manifest)})
     if experiment.gates.rules:
         from faceflow.studies.gates import check_rules
 

@@ -34,9 +34,7 @@ def imported(small_set, tmp_path):
 
 
 def test_a_run_makes_only_the_listed_comparisons(imported, client, tmp_path):
-    results = evaluate(
-        imported(LISTED + LISTED[:1]) | {"pairs": tmp_path / "faces-pairs.csv"}, tmp_path / "out", client
-    )
+    results = evaluate(imported(LISTED + LISTED[:1]), tmp_path / "out", client)
     made = pd.read_csv(f"{results.url}/pairs.csv")
     assert sorted(zip(made["gallery"].str[-9:-4], made["probe"].str[-9:-4], strict=True)) == sorted(
         (f"{one}-00", f"{other}-0{sitting}") for one, other in LISTED for sitting in (1, 2)
