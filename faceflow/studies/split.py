@@ -93,12 +93,14 @@ class Split:
         names = self.images.manifest.table["image"].iloc[self.training[failed]]
         return dict(zip(names, (reason.decode() for reason in self.training_eyes.failures[failed]), strict=True))
 
-    def description(self) -> dict[str, dict[str, int] | dict[str, str]]:
-        """The `counts` and `inputs` of a summary."""
+    def description(self) -> dict[str, dict[str, int] | dict[str, str] | list[str]]:
+        """The `counts` and `inputs` of a summary, and the least few digests, by which a grown set is known again."""
         rows = {"train": self.training, "gallery": self.gallery, "probe": self.probes}
         tested = {*self.images.subjects[self.gallery], *self.images.subjects[self.probes]}
         inputs = {role: fingerprint(np.sort(self.images.digests[own])) for role, own in rows.items()}
+        digests = self.images.digests[np.concatenate([self.gallery, self.probes])]
         return {
+            "image_sketch": [digest[:12].decode() for digest in np.sort(digests)[:16]],
             "counts": {role: len(own) for role, own in rows.items()} | {"subjects": len(tested)},
             "inputs": {"manifest": self.images.manifest.digest[:32], **inputs},
         }

@@ -1,7 +1,12 @@
 """A report joins only runs that can be compared, and speaks only of what was done."""
 
+from pathlib import Path
+
+import pandas as pd
 import pytest
 
+from faceflow import evaluate
+from faceflow.datasets.synthetic import generate
 from faceflow.report import build
 from tests.report.summaries import COMMITTEES, study, summary_of
 
@@ -68,3 +73,18 @@ def test_one_point_beside_a_grid():
     assert "deep ranks the right person first" in about_deep[0]
     assert "perturb" not in " ".join(about_deep).lower()
     assert (committees_shown(page, "deep"), committees_shown(page, "pca")) == ({"single"}, set(COMMITTEES))
+
+
+def test_real_runs_of_one_point_on_a_growing_set_and_on_another(small_set, client, tmp_path):
+    def report(manifest):
+        recognizer = {"name": "pca", "points": 1, "components": 2}
+        settings = {"manifest": manifest, "recognizers": recognizer, "eyes": "marked", "statistics": {"resamples": 100}}
+        return Path(evaluate(settings, tmp_path / "out", client).url)
+
+    fewer = generate(tmp_path / "fewer", subjects=18, sittings=3, train=12)
+    other = generate(tmp_path / "other", subjects=18, sittings=3, train=12, seed=1)
+    runs = [report(manifest) for manifest in (fewer, other, small_set)]
+    assert pd.read_csv(runs[2] / "tables/runs.csv")["Latest ID"].tolist() == [runs[0].name, runs[2].name]
+    cases = (runs[2] / "cases.html").read_text("utf-8")
+    assert "Missed probes" in cases
+    assert "perturb" not in cases.lower()

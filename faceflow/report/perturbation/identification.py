@@ -82,7 +82,7 @@ def _cmc_figures(rows: Rows) -> list[Figure]:
             by_committee.setdefault(title, []).append(rows.by_eyes_and_committee(line, curve))
     sources = (
         "The gap between the lines of a panel is what the source of the probes' eyes costs: with the single "
-        "alignment, as in the paper's Fig. 3, and with perturbation, as in its Fig. 5."
+        f"alignment, as in the paper's Fig. 3{', and with perturbation, as in its Fig. 5' * len(rows.committees[1:2])}."
     )
     meaning = "The share of mated probes whose own subject comes at that rank or better. Ties count against the probe."
     return [

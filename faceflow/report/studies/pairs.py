@@ -16,11 +16,12 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     rows, counts = summary["results"], summary["counts"]
     level = summary["settings"]["statistics"]["confidence"]
     intervals = f"Brackets hold {100 * level:g}\N{NO-BREAK SPACE}% intervals from resampling subjects."
-    method = (
-        "The first image of a pair is enrolled, and the eyes of the second are perturbed. Each fold is judged at the "
-        "threshold that is best on the other folds. The committees vote and knn need a gallery to rank, so they do "
-        "not apply to pairs."
-    )
+    method = "Each fold is judged at the threshold that is best on the other folds."
+    if any(row["committee"] != "single" for row in rows):
+        method += (
+            " The first image of a pair is enrolled, and the eyes of the second are perturbed. The committees vote "
+            "and knn need a gallery to rank, so they do not apply to pairs."
+        )
     sections = [
         Section("Result", [_accuracy(rows, counts["folds"], intervals), method]),
         Section("Error rates", [_roc(Rows(summary)), _rates(rows, intervals), _failures(rows)]),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from itertools import chain, zip_longest
+from itertools import chain, compress, zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -40,7 +40,7 @@ def choose_cases(
     if "probe_points" in dataset:
         ran = dataset["ran"].values.any(axis=2)
         rows = [_Row(dataset, urls, crops, r, e) for r, e in np.argwhere(ran).tolist()]
-        plans = [_bad_extractions(rows), _grids(rows, grids), *_outcomes(rows)]
+        plans = [_bad_extractions(rows), _grids(rows, grids), *_outcomes(rows, grids)]
         if any(len(crop.template) > 2 for crop in crops.values()):
             for plan in plans:
                 plan["section"]["caption"] += " Pictures are cut by the eyes alone, also where five points were fitted."
@@ -161,7 +161,7 @@ def _grids(rows: list[_Row], grids: Mapping[str, Array]) -> Plan:
     return _plan("The grid", caption, [cases(row) for row in {row.r: row for row in rows}.values()], distinct=False)
 
 
-def _outcomes(rows: list[_Row]) -> list[Plan]:
+def _outcomes(rows: list[_Row], grids: Mapping[str, Array]) -> list[Plan]:
     kinds: list[tuple[str, str, Callable[[Array, Array], Array]]] = [
         (
             "Rescued probes",
@@ -179,8 +179,16 @@ def _outcomes(rows: list[_Row]) -> list[Plan]:
             lambda before, after: (after - 1) * (before > 1),
         ),
     ]
-    plans = [_plan(title, caption, [_changes(row, score) for row in rows]) for title, caption, score in kinds]
-    return [*plans, _plan("Missed probes", "Matched to the wrong person. The worst ranks.", list(map(_misses, rows)))]
+    changes = [
+        len(grids.get(row.recognizer, ())) != 1 and None not in map(row.committee, ("single", "nearest"))
+        for row in rows
+    ]
+    plans = [
+        _plan(title, caption, [_changes(row, score) for row in compress(rows, changes)])
+        for title, caption, score in kinds
+    ]
+    misses = [_misses(row) for row, changed in zip(rows, changes, strict=True) if not changed]
+    return [*plans, _plan("Missed probes", "Matched to the wrong person. The worst ranks.", misses)]
 
 
 def _changes(row: _Row, score: Callable[[Array, Array], Array]) -> Iterator[Case]:
@@ -200,9 +208,7 @@ def _changes(row: _Row, score: Callable[[Array, Array], Array]) -> Iterator[Case
 
 
 def _misses(row: _Row) -> Iterator[Case]:
-    """For a run that lacks one of the two committees that `_changes` compares."""
-    if row.committee("single") is not None and row.committee("nearest") is not None:
-        return
+    """For a row that perturbs nothing, or lacks one of the two committees that `_changes` compares."""
     c = int(np.argmax(row.read("ran")))
     rank = row.read("rank", committee=c)
     for p in _worst_first(rank - 1):
