@@ -14,7 +14,7 @@ from faceflow.datasets.importers import import_set
 from faceflow.locations import resolve
 from faceflow.orchestration.artifacts import show_table
 from faceflow.orchestration.failures import names_withheld
-from faceflow.orchestration.flow import enforce_gates, evaluate_in_flow
+from faceflow.orchestration.flow import enforce_gates, evaluate_in_flow, secrets_withheld
 from faceflow.orchestration.server import prefect_api
 from faceflow.studies.comparison.runs import compare_runs
 from faceflow.studies.results import history
@@ -46,6 +46,7 @@ def compare(out: str, run: str, baseline: str) -> list[dict[str, Any]]:
     return changes
 
 
+@secrets_withheld
 @flow(name="faceflow-nightly", persist_result=False)
 def nightly(experiment: str, out: str, images: str | None = None, timeout: float | None = None) -> list[dict[str, Any]]:
     """Evaluate, and compare with the experiment's baseline or, if it pins none, with the run before.

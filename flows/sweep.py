@@ -15,7 +15,7 @@ import faceflow
 from faceflow.engine.cluster import connect
 from faceflow.orchestration.artifacts import result_rows, show_table
 from faceflow.orchestration.failures import names_withheld
-from faceflow.orchestration.flow import enforce_gates, run_with_prefect
+from faceflow.orchestration.flow import enforce_gates, run_with_prefect, secrets_withheld
 from faceflow.orchestration.server import prefect_api
 
 
@@ -31,6 +31,7 @@ def varied(experiment: faceflow.Experiment, changes: dict[str, Any]) -> faceflow
     return faceflow.Experiment.model_validate(table)
 
 
+@secrets_withheld
 @flow(name="faceflow-sweep", persist_result=False)
 def sweep(experiment: str, out: str, settings: dict[str, list[Any]]) -> list[dict[str, Any]]:
     """Run a subflow for each combination, and show all their results in one table.

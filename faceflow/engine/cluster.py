@@ -18,6 +18,7 @@ from faceflow.engine.local_cluster import local_cluster
 from faceflow.errors import InputError
 from faceflow.experiment.cluster import Cluster
 from faceflow.plugin_loading import Code
+from faceflow.redaction import without_secrets
 
 if TYPE_CHECKING:
     from distributed import Client, Security
@@ -148,6 +149,8 @@ def _running_scheduler(address: str, settings: Cluster) -> Iterator["Client"]:
     security = cluster_key.find(address) or _security(settings)
     if "://" not in address:
         address = f"{'tls' if security else 'tcp'}://{address}"
+    if without_secrets(address) != address:
+        raise InputError(f"The scheduler {address} takes no login or query. Use tls_ca and tls_cert under [cluster].")
     try:
         get_address_host_port(address)
     except (ValueError, NotImplementedError) as error:

@@ -23,7 +23,7 @@ def load_experiment(source: ExperimentLike) -> Experiment:
         experiment = source
     elif isinstance(source, Mapping):
         experiment = _validate(_plain(source), "The experiment")
-    elif (url := locations.resolve(source)).lower().endswith(".toml"):
+    elif locations.without_query(url := locations.resolve(source)).lower().endswith(".toml"):
         experiment = _validate(_parse(url), url)
         own_folder = locations.resolve(experiment.folder or ".", locations.parent(url))
         experiment = experiment.model_copy(update={"folder": own_folder})

@@ -12,6 +12,7 @@ from distributed import KilledWorker
 from distributed.client import ClosedClientError
 
 from faceflow.errors import InputError
+from faceflow.redaction import without_secrets
 
 _LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 caller_reports: ContextVar[bool] = ContextVar("caller_reports", default=False)
@@ -52,7 +53,7 @@ def names_withheld() -> Iterator[None]:
     except Exception as error:
         bad_input = isinstance(error, InputError)
         if not caller_reports.get():
-            print(f"Error: {error}" if bad_input else traceback.format_exc(), file=sys.stderr)
+            print(f"Error: {error}" if bad_input else without_secrets(traceback.format_exc()), file=sys.stderr)
         kind = "Bad input, which `faceflow check` may show too" if bad_input else type(error).__name__
         message = f"{kind}. The details may name people, so they are only in the output of the process that ran this."
         raise RunError(message, error) from None

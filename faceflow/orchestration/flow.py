@@ -5,22 +5,23 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from prefect import flow, get_run_logger, task
+from prefect import Flow, flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.utilities.timeout import timeout as time_limit
 
 import faceflow
-from faceflow import locations
 from faceflow.orchestration import artifacts
 from faceflow.orchestration.failures import GateError, RunError, caller_reports, is_transient, names_withheld
 from faceflow.orchestration.server import lock_temporary_server, prefect_api
+from faceflow.redaction import without_secrets
 
 if TYPE_CHECKING:
     from faceflow import Experiment, Results
+
+F = TypeVar("F", bound=Flow[..., Any])
 
 FLOW_NAME = "faceflow"
 RETRIES = 3
@@ -32,6 +33,17 @@ logging.getLogger("distributed").setLevel(logging.WARNING)
 lock_temporary_server()
 
 
+def secrets_withheld(called: F) -> F:
+    """Have Prefect record the URLs that a flow is called with, but not their logins and queries."""
+    serialize = called.serialize_parameters
+    called.serialize_parameters = lambda parameters: {  # type: ignore[method-assign]
+        name: without_secrets(value) if isinstance(value, str) else value
+        for name, value in serialize(parameters).items()
+    }
+    return called
+
+
+@secrets_withheld
 @flow(name=FLOW_NAME, persist_result=False)
 def evaluate_flow(
     experiment: str,
@@ -87,7 +99,7 @@ def evaluate_in_flow(
             time.sleep(delay)
             attempt += 1
     artifacts.show_results(results.summary, results.url)
-    get_run_logger().info("Published %s/report.html", without_credentials(results.url))
+    get_run_logger().info("Published %s/report.html", without_secrets(results.url))
     return results
 
 
@@ -120,14 +132,6 @@ def enforce_gates(results: "Results") -> None:
         raise GateError(f"Run {results.summary['run']} is published, but broke {len(broken)} of its gates.")
 
 
-def without_credentials(location: str) -> str:
-    """A URL without its user, password and signature."""
-    if not locations.is_url(location):
-        return location
-    parts = urlsplit(location)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
 def run_with_prefect(
     experiment: "Experiment | str | os.PathLike[str]", out: str | os.PathLike[str], **options: Any
 ) -> "Results":
@@ -149,7 +153,7 @@ def run_with_prefect(
     label = os.fspath(experiment) if isinstance(experiment, str | os.PathLike) else f"a {experiment.study} study"
     with prefect_api(), nullcontext() if FlowRunContext.get() else _reported_by_caller():
         try:
-            labelled(without_credentials(label), without_credentials(os.fspath(out)))
+            labelled(without_secrets(label), without_secrets(os.fspath(out)))
         except GateError:
             pass
         except RunError as error:

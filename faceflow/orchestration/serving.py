@@ -23,7 +23,8 @@ from faceflow.engine.cluster import connect, exiting_on_sigterm
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
 from faceflow.orchestration import server
-from faceflow.orchestration.flow import evaluate_flow, without_credentials
+from faceflow.orchestration.flow import evaluate_flow
+from faceflow.redaction import without_secrets
 from faceflow.studies.catalogue import study_for
 
 # A run that falls due while another is going is dropped. Queued, such runs would pile up behind a slow one.
@@ -46,7 +47,7 @@ def serve(
     """Evaluate on a schedule. Each run reads the experiment and its manifest anew."""
     experiment, out = locations.resolve(experiment), locations.resolve(out)
     for location in (experiment, out):
-        if (shown := without_credentials(location)) != location:
+        if (shown := without_secrets(location)) != location:
             raise InputError(f"Prefect would store the credentials in the URL of {shown}. Leave them out of the URL.")
     schedule = _schedule(cron, timezone)
     first = _next_time(schedule)

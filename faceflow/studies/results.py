@@ -13,6 +13,7 @@ from faceflow.engine import publishing
 from faceflow.engine.fingerprints import digest
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
+from faceflow.redaction import without_secrets
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +84,7 @@ class Results:
 
     def __repr__(self) -> str:
         shown = [name for name in HEADLINE_COLUMNS if name in self.table] or list(self.table.columns[:8])
-        return f"Results of {self.url}\n{self.table[shown].to_string(index=False)}"
+        return f"Results of {without_secrets(self.url)}\n{self.table[shown].to_string(index=False)}"
 
     def _repr_html_(self) -> str:
         from pkgutil import resolve_name  # by name, since the report layer stands above this one

@@ -15,7 +15,13 @@ import pytest
 import xarray as xr
 
 import faceflow
+from faceflow.engine.cluster import connect
+from faceflow.experiment.cluster import Cluster
+from faceflow.orchestration.flow import evaluate_flow
+from faceflow.studies.comparison.outcomes import on_common
 from faceflow.studies.comparison.runs import compare_runs
+from flows.nightly import nightly
+from flows.sweep import sweep
 from tests.recognizers.networks import network
 from tests.service.processes import FACEFLOW
 
@@ -106,3 +112,24 @@ def test_the_command_names_a_store_without_its_login(folder, tmp_path):
         shutil.copytree(folder / "images", tmp_path / subject)
     command = [*FACEFLOW, "import", "folders", tmp_path, "-o", f"memory://ann:{SECRET}@lab/faces.csv"]
     assert "Wrote memory://lab/faces.csv" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("flow", [evaluate_flow, nightly, sweep])
+def test_prefect_is_given_no_secret(flow):
+    given = {"experiment": f"https://ann:{SECRET}@lab/a.toml?sig={SECRET}", "timeout": 3}
+    assert flow.serialize_parameters(given) == {"experiment": "https://lab/a.toml", "timeout": 3}
+
+
+def test_a_schedulers_address_takes_no_secret(host):
+    with (
+        pytest.raises(faceflow.InputError, match="no login") as caught,
+        connect(Cluster(), scheduler=f"a:{SECRET}@{host}"),
+    ):
+        pass
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_run_that_was_stored_with_its_password_still_pairs(undisturbed):
+    arrays = undisturbed.arrays
+    old, new = ([f"http://{login}lab/{name}" for name in arrays["probe"].values] for login in (f"a:{SECRET}@", ""))
+    assert on_common(arrays.assign_coords(probe=old), arrays.assign_coords(probe=new))[0].sizes["probe"] == 24

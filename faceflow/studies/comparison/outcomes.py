@@ -13,6 +13,7 @@ from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
 from faceflow.metrics.failures import Attempts
+from faceflow.redaction import public_names
 from faceflow.studies.pairs.measurement import measure as measure_pairs
 from faceflow.studies.statistics.attempts import with_counts
 from faceflow.studies.statistics.measurement import Measurement
@@ -88,6 +89,8 @@ def on_common(first: xr.Dataset, second: xr.Dataset) -> tuple[xr.Dataset, xr.Dat
 
 def _places(dataset: xr.Dataset) -> dict[object, int]:
     """Where each test stands, by what makes it the same test in another run."""
+    named = [name for name in ("probe", "gallery", "image") if name in dataset.coords]  # early stores kept secrets
+    dataset = dataset.assign_coords({name: public_names(dataset[name].values) for name in named})
     if tested(dataset) == "pair":
         images = [dataset["probe"][dataset["pair_probe"]], dataset["gallery"][dataset["pair_entry"]]]
         fields = [*images, dataset["same"], dataset["fold"]]
