@@ -14,6 +14,7 @@ from faceflow.errors import ImageError, InputError, suggestion
 from faceflow.faces.alignment import eye_distance
 from faceflow.faces.locator import Location
 from faceflow.faces.marked_face import is_another_face, marked_face
+from faceflow.plugin_faults import calling
 from faceflow.studies.images import Images
 from faceflow.studies.models import Model
 from faceflow.studies.shots import Shots
@@ -138,7 +139,8 @@ def _locate(model: Model, shots: Shots) -> Arrays:
 
     def locate(image: Pixels) -> Location | None:
         try:
-            found = locator.locate(image)
+            with calling(locator, "locate"):
+                found = locator.locate(image)
         except ImageError:
             return None
         return None if found is None else _checked(found, model.name)

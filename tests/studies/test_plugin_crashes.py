@@ -66,3 +66,12 @@ def test_a_recognizer_that_fails(lab, tmp_path, client, method, fault):
     with pytest.raises(InputError, match=f"^The plug-in brittle:Brittle failed in {method}{place}.*{SAID[fault]}.*$"):
         evaluate(experiment | {"recognizers": [recognizer]}, tmp_path, client)
     client.wait_for_workers(2, timeout=60)
+
+
+@pytest.mark.parametrize("fault", ["exit", "crash"])
+def test_a_locator_that_fails(lab, tmp_path, client, fault):
+    experiment, image = lab
+    own = {"eyes": "blind", "locators": [{"name": "brittle:Blind", "label": "blind", "fault": fault}]}
+    with pytest.raises(InputError, match=f"^The plug-in brittle:Blind failed in locate on .*{image}.*{SAID[fault]}.*$"):
+        evaluate(experiment | own, tmp_path, client)
+    client.wait_for_workers(2, timeout=60)
