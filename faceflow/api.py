@@ -17,7 +17,7 @@ from faceflow.engine.store import DamagedBlockError, Store
 from faceflow.errors import InputError
 from faceflow.experiment.file import ExperimentLike, load_experiment
 from faceflow.experiment.settings import Experiment
-from faceflow.plugin_loading import put_away
+from faceflow.plugins.loading import put_away
 from faceflow.report.publication import Publication
 from faceflow.studies.catalogue import study_for
 from faceflow.studies.results import Results

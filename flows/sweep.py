@@ -9,7 +9,7 @@ import sys
 from itertools import product
 from typing import Any
 
-from prefect import flow, get_run_logger
+from prefect import flow
 
 import faceflow
 from faceflow.engine.cluster import connect
@@ -46,7 +46,7 @@ def sweep(experiment: str, out: str, settings: dict[str, list[Any]]) -> list[dic
     combinations = [dict(zip(settings, values, strict=True)) for values in product(*settings.values())]
     variants = [varied(base, changes) for changes in combinations]  # a mistake shows before any work
 
-    with connect(base.cluster, announce=get_run_logger().info) as client:
+    with connect(base.cluster, announce=print) as client:  # not the flow's log: the dashboard's link is a secret
         runs = [run_with_prefect(variant, out, client=client) for variant in variants]
     table = [
         {**changes, **row, "run": results.summary["run"]}

@@ -9,6 +9,7 @@ import numpy as np
 from faceflow.arrays import Array
 from faceflow.datasets.text import read_lines
 from faceflow.errors import InputError
+from faceflow.locations import without_query
 
 MAX_FILE_BYTES = 2**20
 _STEEP = 3**0.5  # the slope of 60 degrees
@@ -126,9 +127,9 @@ def scheme_for(points: int, groups: Mapping[str, Iterable[int]] | None = None) -
 def read_landmarks(url: str, size: tuple[int, int]) -> Array:
     """(n, 2) pixels from a .pts or .asf file, NaN for a missing point. `size` is the image's (width, height)."""
     lines = read_lines(url, MAX_FILE_BYTES)
-    if url.lower().endswith(".asf"):
+    if without_query(url).lower().endswith(".asf"):
         return _read_asf(url, lines) * np.asarray(size, dtype=np.float64)
-    if url.lower().endswith(".pts") or any(text.lower().startswith("n_points") for _, text in lines[:3]):
+    if without_query(url).lower().endswith(".pts") or any(text.lower().startswith("n_points") for _, text in lines[:3]):
         return _read_pts(url, lines)
     raise InputError(f"{url} is neither a .pts nor an .asf file. Convert the landmarks to one of these.")
 

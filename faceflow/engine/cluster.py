@@ -17,7 +17,7 @@ from faceflow.engine import cluster_key
 from faceflow.engine.local_cluster import local_cluster
 from faceflow.errors import InputError
 from faceflow.experiment.cluster import Cluster
-from faceflow.plugin_loading import Code
+from faceflow.plugins.loading import Code
 from faceflow.redaction import without_secrets
 
 if TYPE_CHECKING:

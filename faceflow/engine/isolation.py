@@ -12,7 +12,7 @@ from typing import Any
 
 from faceflow.engine.cluster import ClusterError
 from faceflow.engine.tuning import ONE_THREAD
-from faceflow.plugin_faults import PluginError, in_hand
+from faceflow.plugins.faults import PluginError, in_hand
 
 _CHILD = "import sys; sys.path[:] = sys.argv[2:]; from faceflow.engine.isolation import _child; _child(sys.argv[1])"
 

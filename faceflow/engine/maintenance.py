@@ -198,6 +198,8 @@ def _delete(inventory: Inventory, folders: list[str], first: str = "", last: str
     early, late = (paths & {f"{folder}/{name}" for folder in folders} for name in (first, last))
     for group in (early, paths - early - late, late):
         _delete_files(inventory.store, group)
+    for folder in (folder for folder in folders if folder.startswith("human/")):  # answers may have come in since
+        _delete_files(inventory.store, {} if inventory.store.is_local else inventory.store.sizes(folder))
     if inventory.store.is_local:
         for folder in folders:
             place = Path(inventory.store.root, folder)

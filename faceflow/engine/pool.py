@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from faceflow.plugin_faults import in_hand
+from faceflow.plugins.faults import in_hand
 
 if TYPE_CHECKING:
     from distributed import Client, Future

@@ -20,7 +20,7 @@ from faceflow.engine.cluster import ClusterError
 from faceflow.engine.local_cluster import LOCAL_NAME
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
-from faceflow.plugin_loading import Code, StaleCodeError, adopt
+from faceflow.plugins.loading import Code, StaleCodeError, adopt
 
 # These shape the values, which are stored under the client's fingerprints.
 _SAME_EVERYWHERE = ("faceflow", "numpy", "cv2", "zarr")

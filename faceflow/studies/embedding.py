@@ -8,7 +8,7 @@ from faceflow.arrays import Array
 from faceflow.errors import ImageError, InputError
 from faceflow.faces.alignment import UNPERTURBED, Face, eye_distance
 from faceflow.matching.grid import Grid
-from faceflow.plugin_faults import PluginError, calling, image_of, in_hand, made_from
+from faceflow.plugins.faults import PluginError, calling, image_of, in_hand, made_from
 from faceflow.recognizers.base import Recognizer
 from faceflow.studies.shots import Shots
 

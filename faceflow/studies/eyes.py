@@ -14,7 +14,7 @@ from faceflow.errors import ImageError, InputError, suggestion
 from faceflow.faces.alignment import eye_distance
 from faceflow.faces.locator import Location
 from faceflow.faces.marked_face import is_another_face, marked_face
-from faceflow.plugin_faults import calling
+from faceflow.plugins.faults import calling
 from faceflow.studies.images import Images
 from faceflow.studies.models import Model
 from faceflow.studies.shots import Shots
@@ -71,7 +71,7 @@ class EyeSources:
 
     def attach(self, run: Run, images: Images, marks: Array) -> None:
         self._run, self._images = run, images
-        self._columns = self._columns | {MARKED: in_order(marks, ordered=True)}  # eye columns may have met landmarks
+        self._columns = self._columns | {MARKED: marks}
 
     def locate(self, source: str, rows: Array) -> Eyes:
         images = self._images

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from faceflow.arrays import Array, Arrays
-from faceflow.datasets.landmarks import read_landmarks, scheme_for
+from faceflow.datasets.landmarks import in_order, read_landmarks, scheme_for
 from faceflow.engine.blocks import item_keys
 from faceflow.engine.fingerprints import digest, fingerprint, image_tags, subject_tag
 from faceflow.engine.listing import read_many, stamps
@@ -64,7 +64,7 @@ class Images:
                     raise
         given = ~np.isnan(columns).any(2)
         points[:, : columns.shape[1]][given] = columns[given]
-        return points
+        return in_order(points, ordered=True)  # eye columns may have met landmarks
 
 
 def list_files(manifest: "Manifest") -> Array:

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from faceflow import locations, plugins
+from faceflow import locations
 from faceflow.arrays import Arrays
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.listing import stamps
 from faceflow.engine.run import Run
 from faceflow.engine.store import Block, DamagedBlockError
 from faceflow.errors import InputError
-from faceflow.plugin_faults import calling
-from faceflow.plugin_loading import Code, using
+from faceflow.plugins import finding
+from faceflow.plugins.faults import calling
+from faceflow.plugins.loading import Code, using
 from faceflow.studies.versions import code_version, plugin_version
 
 
@@ -26,7 +27,7 @@ from faceflow.studies.versions import code_version, plugin_version
 class Model:
     """Small and hashable. Its fingerprint covers the code, the options and the content of everything loaded."""
 
-    kind: plugins.Kind
+    kind: finding.Kind
     name: str
     options: str  # JSON
     folder: str
@@ -35,16 +36,16 @@ class Model:
     code: Code | None = None  # of a user's plug-in
 
     @classmethod
-    def choose(cls, kind: plugins.Kind, name: str, options: dict[str, Any], folder: str) -> "Model":
+    def choose(cls, kind: finding.Kind, name: str, options: dict[str, Any], folder: str) -> "Model":
         """Checks the name and the options."""
-        code = plugins.code_of(kind, name, "" if locations.is_url(folder) else str(Path(folder).absolute()))
+        code = finding.code_of(kind, name, "" if locations.is_url(folder) else str(Path(folder).absolute()))
         model = cls(kind, name, json.dumps(options, sort_keys=True), folder, code=code)
         return replace(model, version=plugin_version(model.create().version, code))
 
     @property
     def plugin(self) -> type[Any]:
         with using(self.code):
-            return plugins.find(self.kind, self.name)
+            return finding.find(self.kind, self.name)
 
     @property
     def fingerprint(self) -> str:
@@ -59,7 +60,7 @@ class Model:
     def create(self) -> Any:
         """A new instance with nothing loaded."""
         with using(self.code):
-            return plugins.create(self.kind, self.name, json.loads(self.options))
+            return finding.create(self.kind, self.name, json.loads(self.options))
 
     def open(self) -> Any:
         """This thread's loaded instance."""

@@ -10,7 +10,7 @@ from faceflow.engine.fingerprints import digest
 from faceflow.engine.listing import read_many
 from faceflow.errors import InputError
 from faceflow.faces.decoding import decode
-from faceflow.plugin_faults import holding
+from faceflow.plugins.faults import holding
 
 
 @dataclass(frozen=True)

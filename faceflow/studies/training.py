@@ -11,7 +11,7 @@ from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.errors import InputError
 from faceflow.faces.alignment import Face, eye_distance
-from faceflow.plugin_faults import calling
+from faceflow.plugins.faults import calling
 from faceflow.recognizers.base import Recognizer, TrainingSet
 from faceflow.studies.eyes import Eyes
 from faceflow.studies.images import Images

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import faceflow
 from faceflow.engine.fingerprints import fingerprint, source_digest
-from faceflow.plugin_loading import Code
+from faceflow.plugins.loading import Code
 
 _SHAPING_CODE = ("faces", "matching", "recognizers", "studies", "metrics", "datasets/landmarks.py", "jit.py")
 _SHAPING_LIBRARIES = ("opencv-contrib-python-headless", "pillow")

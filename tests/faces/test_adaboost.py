@@ -5,13 +5,13 @@ import cv2
 import numpy as np
 import pytest
 
-from faceflow import plugins
 from faceflow.datasets.synthetic import photographs
 from faceflow.errors import InputError
 from faceflow.faces import adaboost
 from faceflow.faces.adaboost import Adaboost
 from faceflow.faces.alignment import eye_distance
 from faceflow.faces.reduction import Reduced
+from faceflow.plugins import finding
 
 
 def face(subject, size=(180, 240)):
@@ -99,7 +99,7 @@ def test_threads_get_the_same_points():
 @pytest.mark.parametrize("smallest", [0, 40, "small"])
 def test_smallest_face_is_checked(smallest):
     with pytest.raises(InputError, match="smallest_face must be a number"):
-        plugins.create("locator", "adaboost", {"smallest_face": smallest})
+        finding.create("locator", "adaboost", {"smallest_face": smallest})
 
 
 @pytest.mark.parametrize("factor", [2, 0.7, 0.5, 0.23, 0.1])

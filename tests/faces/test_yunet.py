@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from faceflow import evaluate, plugins
+from faceflow import evaluate
 from faceflow.errors import InputError
 from faceflow.faces.yunet import YuNet
+from faceflow.plugins import finding
 
 # Relative to a cell's corner, in strides.
 FIVE_POINTS = np.array([(0.25, 0.25), (0.75, 0.25), (0.5, 0.5), (0.25, 0.75), (0.75, 0.75)])
@@ -45,7 +46,7 @@ def red_square_model(output_names=("cls", "obj", "bbox", "kps")):
 
 
 def loaded(content):
-    locator = plugins.create("locator", "yunet", {"model": "squares.onnx"})
+    locator = finding.create("locator", "yunet", {"model": "squares.onnx"})
     locator.load({"model": np.frombuffer(content, np.uint8)})
     return locator
 
@@ -97,7 +98,7 @@ def test_confidence_is_checked(confidence):
 
 def test_the_model_must_be_named():
     with pytest.raises(InputError, match="model must be the path"):
-        plugins.create("locator", "yunet", {"model": ""})
+        finding.create("locator", "yunet", {"model": ""})
 
 
 def test_a_run_uses_the_model_file_and_notices_when_it_is_replaced(client, tmp_path):

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from faceflow import plugins
 from faceflow.errors import InputError
 from faceflow.faces.alignment import UNPERTURBED
+from faceflow.plugins import finding
 from faceflow.recognizers.pca import DISTANCES
 from tests.recognizers.networks import network
 from tests.recognizers.sittings import EXAMPLES, as_file, cut, dlib_model, generated, training_set
@@ -50,11 +50,11 @@ class Case:
         self.distances = self.recognizer.distances(self.probes, self.gallery)
 
     def train(self):
-        recognizer = plugins.create("recognizer", self.name, self.options)
+        recognizer = finding.create("recognizer", self.name, self.options)
         return recognizer.train(training_set(recognizer, generated()[0])) if recognizer.trains else {}
 
     def loaded(self, model):
-        recognizer = plugins.create("recognizer", self.name, self.options)
+        recognizer = finding.create("recognizer", self.name, self.options)
         recognizer.load(model)
         return recognizer
 
@@ -69,7 +69,7 @@ def case(request, installed_plugin):
 
 
 def test_every_built_in_recognizer_is_here():
-    assert plugins.BUILT_IN["recognizer"].keys() <= {name for name, _ in CASES.values()}
+    assert finding.BUILT_IN["recognizer"].keys() <= {name for name, _ in CASES.values()}
 
 
 def test_distances_are_a_finite_float32_matrix(case):
@@ -143,4 +143,4 @@ def test_sizes_stay_within_their_projections(case):
 
 def test_an_unknown_option_is_bad_input(case):
     with pytest.raises(InputError, match="no option 'colur'"):
-        plugins.create("recognizer", case.name, {**case.options, "colur": 1})
+        finding.create("recognizer", case.name, {**case.options, "colur": 1})

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from faceflow import plugins
+from faceflow.plugins import finding
 from tests.recognizers.sittings import EXAMPLES, as_file, dlib_model, enrolled, muct, recognised
 
 
@@ -9,7 +9,7 @@ from tests.recognizers.sittings import EXAMPLES, as_file, dlib_model, enrolled, 
 def recognizer(monkeypatch):
     content = dlib_model().read_bytes()
     monkeypatch.syspath_prepend(EXAMPLES)
-    recognizer = plugins.create("recognizer", "dlib_recognizer:Dlib", {"model": "dlib.dat"})
+    recognizer = finding.create("recognizer", "dlib_recognizer:Dlib", {"model": "dlib.dat"})
     recognizer.load({"model": as_file(content)})
     return recognizer
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from faceflow import plugins
 from faceflow.errors import InputError
+from faceflow.plugins import finding
 from faceflow.recognizers.ebgm import EBGM, gabor, similarity
 from faceflow.recognizers.ebgm.graph import neighbours, read_jets
 from faceflow.recognizers.ebgm.recognizer import _subjects_in_turn
@@ -145,7 +145,7 @@ def test_training_without_landmarks_is_bad_input():
 @pytest.mark.parametrize("options", [{"bunch": 0}, {"bunch": 81}, {"landmarks": "25"}, {"landmarks": True}])
 def test_bad_options_are_named(options):
     with pytest.raises(InputError, match=f"{next(iter(options))} must be a whole number"):
-        plugins.create("recognizer", "ebgm", options)
+        finding.create("recognizer", "ebgm", options)
 
 
 def test_muct_accuracy(real_data):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from faceflow import plugins
 from faceflow.errors import InputError
+from faceflow.plugins import finding
 from faceflow.recognizers import lda
 from faceflow.recognizers.base import TrainingSet
 from faceflow.recognizers.eigenvectors import normalise
@@ -91,4 +91,4 @@ def test_two_subjects_are_too_few():
 @pytest.mark.parametrize("options", [{"copies": 9}, {"copies": True}, {"shrinkage": 2}, {"step": 3}, {"components": 1}])
 def test_bad_options_are_named(options):
     with pytest.raises(InputError, match=f"{next(iter(options))} must be"):
-        plugins.create("recognizer", "lda", options)
+        finding.create("recognizer", "lda", options)

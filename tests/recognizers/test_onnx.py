@@ -5,11 +5,11 @@ import onnxruntime
 import pytest
 from onnx import TensorProto
 
-from faceflow import plugins
 from faceflow.datasets.landmarks import scheme_for
 from faceflow.datasets.synthetic import photographs
 from faceflow.errors import InputError
 from faceflow.faces.alignment import Face
+from faceflow.plugins import finding
 from tests.recognizers.networks import network
 from tests.recognizers.sittings import as_file
 
@@ -18,7 +18,7 @@ CROPS = np.random.default_rng(0).integers(0, 256, (7, 112, 112, 3), np.uint8)
 
 def loaded(content=None, **options):
     options = {key: value for key, value in {"preset": "arcface", **options}.items() if value is not None}
-    recognizer = plugins.create("recognizer", "onnx", {"model": "net.onnx", **options})
+    recognizer = finding.create("recognizer", "onnx", {"model": "net.onnx", **options})
     recognizer.load({"model": as_file(network() if content is None else content)})
     return recognizer
 

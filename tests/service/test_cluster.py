@@ -16,7 +16,7 @@ import faceflow
 from faceflow import InputError
 from faceflow.engine.cluster import ClusterError, connect, prepare
 from faceflow.experiment.cluster import Cluster
-from faceflow.plugin_loading import current_code
+from faceflow.plugins.loading import current_code
 from tests.browser import chromium_page
 from tests.service import processes
 from tests.service.processes import all_gone, family, free_port, listening_hosts, running, until

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from faceflow.report import failures
 from faceflow.report.perturbation.rows import Key, Row, Rows, eyes_in_words, is_significant, key_of
 from faceflow.report.perturbation.unperturbed import unperturbed
 from faceflow.report.wording import SIGNIFICANCE, counted, listed, p_value, percent, percent_interval, signed_points
@@ -172,6 +173,7 @@ def _failures(rows: Rows) -> list[str]:
         where = "" if labels == rows.eyes else f" with {listed(map(eyes_in_words, labels))}"
         told.append(f"{images} failed{where}{whose}.")
     told = [*told, "Failures count as misses."] if told else ["No probe or gallery image failed."]
+    told += filter(None, [failures.finding(rows.all)])
     if left_out := rows.summary.get("counts", {}).get("train_failed"):
         told.append(f"Training went without {counted(left_out, 'image')} that failed.")
     return [" ".join(told)]

@@ -8,21 +8,15 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 from faceflow.errors import InputError, suggestion
-from faceflow.plugin_faults import PluginError, describe
-from faceflow.plugin_loading import Code, current_code
+from faceflow.faces.locator import Locator
+from faceflow.plugins import BUILT_IN
+from faceflow.plugins.faults import PluginError, describe
+from faceflow.plugins.loading import Code, current_code
+from faceflow.recognizers.base import Recognizer
 
 Kind = Literal["recognizer", "locator"]
 
-_BASES = {"recognizer": "faceflow.recognizers.base:Recognizer", "locator": "faceflow.faces.locator:Locator"}
-BUILT_IN = {
-    "recognizer": {
-        "pca": "faceflow.recognizers.pca:PCA",
-        "lda": "faceflow.recognizers.lda:LDA",
-        "ebgm": "faceflow.recognizers.ebgm:EBGM",
-        "onnx": "faceflow.recognizers.onnx_model:OnnxModel",
-    },
-    "locator": {"adaboost": "faceflow.faces.adaboost:Adaboost", "yunet": "faceflow.faces.yunet:YuNet"},
-}
+_BASES: dict[Kind, type[Any]] = {"recognizer": Recognizer, "locator": Locator}
 
 
 def code_of(kind: Kind, name: str, folder: str) -> Code | None:
@@ -59,8 +53,9 @@ def find(kind: Kind, name: str) -> type[Any]:
     target = _target(kind, name)
     with _importing(kind, name):
         found = resolve_name(target)
-    if not (isinstance(found, type) and issubclass(found, resolve_name(_BASES[kind]))):
-        raise InputError(f"The {kind} {name!r} must be a subclass of {_BASES[kind].replace(':', '.')}.")
+    base = _BASES[kind]
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"The {kind} {name!r} must be a subclass of {base.__module__}.{base.__name__}.")
     return found
 
 

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 # The files of faceflow and of the standard library.
 _OURS = re.compile(
-    rf"<|{re.escape(str(Path(__file__).parent))}[/\\]|{re.escape(str(Path(traceback.__file__).parent))}(?!.*-packages)"
+    rf"<|{re.escape(str(Path(__file__).parents[1]))}[/\\]|{re.escape(str(Path(traceback.__file__).parent))}(?!.*-packages)"
 )
 
 

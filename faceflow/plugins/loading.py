@@ -17,7 +17,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from faceflow.errors import InputError
-from faceflow.plugin_sources import NOT_FOLLOWED, SHARED, Part, Sources, Stamp, find_top, root_of, stamp
+from faceflow.plugins.sources import NOT_FOLLOWED, SHARED, Part, Sources, Stamp, find_top, root_of, stamp
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,12 @@
+"""Recognizers and locators by name: finding them, loading a user's code afresh, and naming its faults."""
+
+# Each is imported only when it is named, since some bring large libraries.
+BUILT_IN = {
+    "recognizer": {
+        "pca": "faceflow.recognizers.pca:PCA",
+        "lda": "faceflow.recognizers.lda:LDA",
+        "ebgm": "faceflow.recognizers.ebgm:EBGM",
+        "onnx": "faceflow.recognizers.onnx_model:OnnxModel",
+    },
+    "locator": {"adaboost": "faceflow.faces.adaboost:Adaboost", "yunet": "faceflow.faces.yunet:YuNet"},
+}
