@@ -1,4 +1,4 @@
-"""Measure every figure in docs/speed.md: `python -m benchmarks [TOPIC ...] [--data FOLDER]`. Keep the machine idle."""
+"""Measure the figures in the docs: `python -m benchmarks [TOPIC ...] [--data FOLDER]`. Keep the machine idle."""
 
 import argparse
 import os
@@ -17,6 +17,7 @@ TOPICS = (
     "eyes",
     "aam",
     "metrics",
+    "coverage",
     "manifest",
     "service",
 )

@@ -1,7 +1,5 @@
 """Closed-set identification. A rank starts at 1, and 0 is a miss at every rank."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,14 +10,6 @@ def cmc(ranks: Array, at: ArrayLike) -> Array:
     """The share of `ranks` (probes,) within each rank of `at`; NaN without probes."""
     found = np.searchsorted(np.sort(ranks[ranks > 0]), np.asarray(at), "right")
     return np.asarray(found / len(ranks) if len(ranks) else found * np.nan)
-
-
-def mcnemar(gained: int, lost: int) -> float:
-    """The two-sided exact p-value, from the counts of probes that only one of two methods gets right."""
-    trials, fewer = gained + lost, min(gained, lost)
-    steps = np.arange(1, fewer + 1)
-    log_choices = np.concatenate([[0.0], np.cumsum(np.log((trials - steps + 1) / steps))])
-    return min(1.0, 2 * math.exp(np.logaddexp.reduce(log_choices) - trials * math.log(2)))
 
 
 def mate_ranks(distance: Array, probe_subject: Array, gallery_subject: Array) -> Array:

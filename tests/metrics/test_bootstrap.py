@@ -4,7 +4,7 @@ from scipy import stats
 
 from faceflow.metrics.bootstrap import Bootstrap
 from faceflow.metrics.comparisons import Comparisons
-from faceflow.metrics.identification import mcnemar
+from faceflow.metrics.significance import mcnemar
 
 
 @pytest.mark.parametrize(("hits", "subjects"), [(0, 20), (20, 20), (1, 50), (169, 200), (200, 200), (2700, 3000)])

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from faceflow.metrics.folds import fold_accuracy
 from faceflow.metrics.histogram import condense
-from faceflow.metrics.identification import cmc, mate_ranks, mcnemar
+from faceflow.metrics.identification import cmc, mate_ranks
+from faceflow.metrics.significance import mcnemar
 from faceflow.metrics.verification import Bins, Scores
 from tests.studies.made_up_results import slow_rank
 

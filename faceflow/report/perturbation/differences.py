@@ -56,7 +56,7 @@ def section(rows: Rows) -> Section:
         if found["rank1"]
     ]
     columns = [*KEYS, Column("Gained", "count"), Column("Lost", "count"), Column("Rank 1", "points"), Column("p", "p")]
-    caption = f"Probes gained and lost at rank 1, with McNemar's exact test. {bold} summary.json has more pairs."
+    caption = f"Probes gained and lost at rank 1, with a paired test over subjects. {bold} summary.json has more pairs."
     rank_table = Table(
         "rank1-differences", "Differences in rank 1", columns, ranks, caption, 2, len(ranks) > LONG_TABLE
     )
@@ -67,7 +67,7 @@ def section(rows: Rows) -> Section:
         if change
     ]
     columns = [*KEYS, Column("Rate"), Column("Difference", "points"), Column("p", "p")]
-    caption = f"A negative difference is an improvement, and p comes from the paired bootstrap. {bold}"
+    caption = f"A negative difference is an improvement, and p comes from a paired test over subjects. {bold}"
     title = "Differences in EER and FNMR"
     error_table = Table("error-differences", title, columns, errors, caption, 3, len(errors) > LONG_TABLE)
     return Section("Paired differences", [rank_table, error_table])

@@ -123,7 +123,7 @@ class Rows:
 
 
 def is_significant(change: Row) -> bool:
-    """McNemar's test takes probes as independent, so the interval over subjects must agree with it."""
+    """The interval must agree with the test, since it also allows for a kind of subject that the sample missed."""
     interval = change["interval"]
     return change["p_value"] < wording.SIGNIFICANCE and not (interval and interval[0] <= 0 <= interval[1])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from faceflow.errors import InputError, suggestion
 from faceflow.experiment.statistics import Statistics
-from faceflow.metrics.identification import mcnemar
+from faceflow.metrics.significance import corrected
 from faceflow.studies.comparison.outcomes import NOUNS, Outcome, labels, on_common, outcomes, tested
 from faceflow.studies.statistics.rates import known_rate, worsening
 
@@ -25,7 +25,8 @@ class RateChange(TypedDict):
     second: float
     difference: float
     interval: list[float]
-    p_value: float
+    p_value: float  # of this rate alone
+    corrected_p_value: float  # for all rows and rates of the comparison; the verdict goes by it
     verdict: str  # "worse", "better", or "" where the change is not significant
 
 
@@ -60,7 +61,7 @@ def compare(
     rates: Sequence[str] = (),
 ) -> Comparison:
     """Two results.zarr: every row that both have, or the two `rows`. A regression is a rate that is significantly worse
-    in the second, at the settings' confidence."""
+    in the second, at the settings' confidence for all rows and rates together."""
     asked = [known_rate(rate, "--rate") for rate in rates]
     one, other = on_common(first, second)
     pairs = _row_pairs(labels(first), labels(second), rows)
@@ -70,15 +71,16 @@ def compare(
     before = outcomes(one, settings, {pair[0] for pair in pairs})
     after = outcomes(other, settings, {pair[1] for pair in pairs})
     names = other[dimension].values.tolist()
+    judged = _rate_changes([(before[a], after[b]) for a, b in pairs], asked or DEFAULT_RATES, 1 - settings.confidence)
     compared = [
         RowComparison(
             first=a,
             second=b,
-            rates=_rate_changes(before[a], after[b], asked or DEFAULT_RATES, 1 - settings.confidence),
+            rates=of_row,
             lost=_probe_changes(before[a], after[b], names, gained=False),
             gained=_probe_changes(before[a], after[b], names, gained=True),
         )
-        for a, b in pairs
+        for (a, b), of_row in zip(pairs, judged, strict=True)
     ]
     changes = [change for row in compared for change in row["rates"]]
     if missing := [rate for rate in asked if all(change["rate"] != rate for change in changes)]:
@@ -115,25 +117,31 @@ def _shared(before: dict[str, Outcome], after: dict[str, Outcome]) -> str:
     return ", ".join(sorted(one & other))
 
 
-def _rate_changes(first: Outcome, second: Outcome, rates: Sequence[str], level: float) -> list[RateChange]:
-    changes = []
-    for rate in rates:
-        if rate in first.estimates and rate in second.estimates:
-            difference, interval, p_value = second.bootstrap.difference(first.estimates[rate], second.estimates[rate])
-            if rate == "rank1":
-                p_value = mcnemar(len(_moved(second, first)), len(_moved(first, second)))
-            significant = p_value < level and difference != 0
-            changes.append(
-                RateChange(
-                    rate=rate,
-                    first=first.rates[rate],
-                    second=second.rates[rate],
-                    difference=difference,
-                    interval=interval,
-                    p_value=p_value,
-                    verdict=("worse" if worsening(rate, difference) > 0 else "better") if significant else "",
-                )
+def _rate_changes(rows: list[tuple[Outcome, Outcome]], rates: Sequence[str], level: float) -> list[list[RateChange]]:
+    """For each row. All tests are corrected together, so that the chance of any false verdict is `level`."""
+    tests = {
+        (row, rate): first.estimates[rate].test(second.estimates[rate])
+        for row, (first, second) in enumerate(rows)
+        for rate in rates
+        if rate in first.estimates and rate in second.estimates
+    }
+    changes: list[list[RateChange]] = [[] for _ in rows]
+    for (row, rate), corrected_p in zip(tests, corrected(list(tests.values())), strict=True):
+        first, second = rows[row]
+        difference, interval, p_value = second.bootstrap.difference(first.estimates[rate], second.estimates[rate])
+        verdict = "worse" if worsening(rate, difference) > 0 else "better"
+        changes[row].append(
+            RateChange(
+                rate=rate,
+                first=first.rates[rate],
+                second=second.rates[rate],
+                difference=difference,
+                interval=interval,
+                p_value=p_value,
+                corrected_p_value=corrected_p,
+                verdict=verdict if corrected_p < level else "",
             )
+        )
     return changes
 
 

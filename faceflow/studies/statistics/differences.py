@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from faceflow.metrics.bootstrap import Estimate
-from faceflow.metrics.identification import mcnemar
 from faceflow.studies.statistics.rates import FMR_TARGETS, rate_name
 from faceflow.studies.statistics.run import FACTORS, Row
 from faceflow.studies.statistics.schema import Change, Difference, FnmrChange, Rank1Change
@@ -35,7 +34,6 @@ def difference(first: Resampled, second: Resampled) -> Difference:
         before, after = first.row.rank == 1, second.row.rank == 1
         gained, lost = int(np.count_nonzero(after & ~before)), int(np.count_nonzero(before & ~after))
         rank1 = Rank1Change(**moved, gained=gained, lost=lost)
-        rank1["p_value"] = mcnemar(gained, lost)
     at_fmr = {target: change(first, second, rate_name("fnmr", target)) for target in FMR_TARGETS}
     return Difference(
         first=first.row.key,
