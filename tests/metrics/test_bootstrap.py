@@ -50,7 +50,7 @@ def test_intervals_cover_the_true_rates_when_subjects_differ(subjects, images, f
         covered.append((low <= truth) & (truth <= high))
         widths.append((high - low, [estimate.value for estimate in estimates]))
     print("Coverage of EER, FNMR at FMR, FMR and FNMR:", np.mean(covered, axis=0))
-    assert np.mean(covered, axis=0).min() >= 0.92
+    assert np.mean(covered, axis=0).min() >= 0.94
     width, spread = np.mean(widths, axis=0)[0], np.std(widths, axis=0)[1]
     print("Width, as a multiple of 3.92 SDs:", width / (3.92 * spread))
     assert (width < np.array([2, 2, 2.5, 2]) * 3.92 * spread).all()  # the FMR's has a long upper end

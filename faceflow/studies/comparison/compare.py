@@ -10,7 +10,7 @@ import numpy as np
 from faceflow.errors import InputError, suggestion
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.significance import corrected
-from faceflow.studies.comparison.outcomes import NOUNS, Outcome, labels, on_common, outcomes, tested
+from faceflow.studies.comparison.outcomes import NOUNS, Outcome, labels, on_common, outcomes, owed_to_failures, tested
 from faceflow.studies.statistics.rates import known_rate, worsening
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class RateChange(TypedDict):
     interval: list[float]
     p_value: float  # of this rate alone
     corrected_p_value: float  # for all rows and rates of the comparison; the verdict goes by it
-    verdict: str  # "worse", "better", or "" where the change is not significant
+    verdict: str  # "worse", "better", or "" where the change is not significant, or a gain may be owed to failures
 
 
 class ProbeChange(TypedDict):
@@ -130,6 +130,8 @@ def _rate_changes(rows: list[tuple[Outcome, Outcome]], rates: Sequence[str], lev
         first, second = rows[row]
         difference, interval, p_value = second.bootstrap.difference(first.estimates[rate], second.estimates[rate])
         verdict = "worse" if worsening(rate, difference) > 0 else "better"
+        if corrected_p >= level or (verdict == "better" and owed_to_failures(first, second, rate, interval)):
+            verdict = ""
         changes[row].append(
             RateChange(
                 rate=rate,
@@ -139,7 +141,7 @@ def _rate_changes(rows: list[tuple[Outcome, Outcome]], rates: Sequence[str], lev
                 interval=interval,
                 p_value=p_value,
                 corrected_p_value=corrected_p,
-                verdict=verdict if corrected_p < level else "",
+                verdict=verdict,
             )
         )
     return changes
