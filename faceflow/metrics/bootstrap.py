@@ -91,7 +91,7 @@ class Bootstrap:
         slope = 2 * total * np.sqrt(np.maximum(rates * (1 - rates), np.finfo(float).eps))
         influence = (events - np.outer(pairs, rates)) / slope
         if widen:
-            influence *= 1 + 4 / max(2, np.count_nonzero(pairs) - 2)
+            influence *= 1 + 4 / max(2, int(np.count_nonzero(pairs)) - 2)
         angles = np.arcsin(np.sqrt(rates)) + self.weights.T @ influence
         return np.asarray(np.sin(np.clip(angles, 0, np.pi / 2)) ** 2)
 

@@ -14,6 +14,7 @@ _NULL_DRAWS = 20_000
 
 class PairedTest(NamedTuple):
     p_value: float  # two-sided
+    cautious: float  # the same, but where that is McNemar's, this also allows for what subjects share
     least: float  # the p-value had every subject that moved gone the same way
     draws: Array  # (resamples,): the difference in each, which shows how tests go together
 
@@ -35,18 +36,19 @@ def paired_test(difference: float, moves: Array, draws: Array, *, counted: bool,
     """
     subjects, moves = len(moves), moves[np.abs(moves) > 1e-12]
     if not len(moves):
-        return PairedTest(1.0, 1.0, draws)
+        return PairedTest(1.0, 1.0, 1.0, draws)
     sizes, variance = np.abs(moves), float(moves @ moves)
-    least = mcnemar(len(moves), 0)
+    least, exact = mcnemar(len(moves), 0), None
     if not counted or not math.isclose(moves.sum(), difference, abs_tol=1e-12):
         # The resamples spread about the difference, not about 0. And it is no surer than if all had moved one way.
         variance = max(float(draws.var()) + difference**2 / subjects, variance * (difference / sizes.sum()) ** 2)
     elif math.isclose(sizes.min(), sizes.max(), rel_tol=1e-6):
-        return PairedTest(mcnemar(int((moves > 0).sum()), int((moves < 0).sum())), least, draws)
+        exact = mcnemar(int((moves > 0).sum()), int((moves < 0).sum()))
     excess = abs(difference) - sizes.min()  # the correction for continuity
-    if excess <= 0:
-        return PairedTest(1.0, least, draws)
-    return PairedTest(max(least, math.erfc(excess / math.sqrt(2 * (variance + shared)))), least, draws)
+    normal = max(least, math.erfc(excess / math.sqrt(2 * (variance + shared)))) if excess > 0 else 1.0
+    if exact is None:
+        return PairedTest(normal, normal, least, draws)
+    return PairedTest(exact, max(exact, normal) if shared > variance / 10 else exact, least, draws)
 
 
 def corrected(tests: Sequence[PairedTest]) -> list[float]:
@@ -55,11 +57,11 @@ def corrected(tests: Sequence[PairedTest]) -> list[float]:
     Tests that go together cost little more than one, and a test in which few subjects moved costs nothing below its
     least p-value.
     """
-    order = sorted((at for at, test in enumerate(tests) if test.least < 1), key=lambda at: tests[at].p_value)
+    order = sorted((at for at, test in enumerate(tests) if test.least < 1), key=lambda at: tests[at].cautious)
     found = np.ones(len(tests))
     if order:
         ranked = [tests[at] for at in order]
-        own, least = np.array([(test.p_value, test.least) for test in ranked]).T
+        own, least = np.array([(test.cautious, test.least) for test in ranked]).T
         null = np.abs(_correlated_normals(np.array([test.draws for test in ranked])))
         null = np.minimum(null, _normal_scores(least)[:, None])
         greatest = np.maximum.accumulate(null[::-1])[::-1]
