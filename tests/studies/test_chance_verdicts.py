@@ -54,3 +54,18 @@ def test_losing_the_hardest_comparisons_is_a_regression_and_no_gain(tmp_path):
     whole, lossy = (imported(tmp_path, scores).arrays for scores in (SCORES, without(SCORES, (HARDEST, HARDEST))))
     verdicts = {one["rate"]: one["verdict"] for one in compare(whole, lossy, Statistics())["rows"][0]["rates"]}
     assert verdicts["failure_rate"] == "worse" and "better" not in verdicts.values()
+
+
+def test_one_enrolled_face_that_resembles_everyone_counts_once():
+    subject, random = np.repeat(np.arange(30), 4), np.random.default_rng(0)
+    lost, names = np.flatnonzero((random.random(120) < 0.2) & (subject > 0)), np.arange(30).astype(str)
+
+    def run(rivals):
+        distance = 1.0 * (subject[:, None] != np.arange(30))
+        distance[lost[: len(rivals)], rivals] = -1
+        nearest = distance.argsort(1)[None, None, None]
+        dataset = results_of(distance, subject.astype(str), names).drop_dims("candidate", errors="ignore")
+        return dataset.assign(candidate_entry=((*dataset["rank"].dims, "candidate"), nearest))
+
+    for rivals, regression in ((0 * lost, False), ((subject[lost] + random.integers(1, 30, len(lost))) % 30, True)):
+        assert compare(run(lost[:0]), run(rivals), Statistics(), rates=["rank1"])["regression"] == regression

@@ -72,7 +72,8 @@ def _localisation(rows: Rows) -> Section:
         if apart
         else "No probe has marked eyes, so the error is unknown."
     )
-    caption += " An eye that was not found is guessed from the face's box. Of several faces, the marked one is taken, or else the large and central one."
+    caption += " An eye that was not found is guessed from the face's box."
+    caption += " Of several faces, the marked one is taken, or else the large and central one."
     errors = [
         _histogram(source["eye_distances"], f"{source['eyes']} eyes" * (len(sources) > 1), 5 + index)
         for index, source in enumerate(sources)

@@ -11,6 +11,7 @@ from faceflow.metrics.comparisons import Comparisons
 from faceflow.metrics.identification import cmc
 from faceflow.metrics.verification import OperatingPoint
 from faceflow.studies.statistics.attempts import attempts_of
+from faceflow.studies.statistics.ranks import rank_estimates
 from faceflow.studies.statistics.rates import FMR_TARGETS, FPIR_TARGETS, rate_name
 from faceflow.studies.statistics.run import Row, number
 from faceflow.studies.statistics.schema import Curve, FnirAtFpir, FnmrAtFmr, Point, Restored, ResultRow
@@ -38,9 +39,8 @@ class Measurement:
     def _estimate(self) -> dict[str, Estimate]:
         """The resampled rates by name, without those that cannot be measured."""
         run, row = self.run, self.row
-        ranks, subject = row.rank[run.mated], run.probe_subject[run.mated]
         estimates = {
-            **{f"rank{most}": run.bootstrap.rate((ranks > 0) & (ranks <= most), subject) for most in (1, 5, 10)},
+            **rank_estimates(row),
             **self.attempts.estimates(run.bootstrap),
             "failure_to_acquire": run.bootstrap.rate(row.failure > 0, run.probe_subject),
             "eer": self._comparisons.eer(),

@@ -97,7 +97,7 @@ class Change(TypedDict):
 
 
 class Rank1Change(Change):
-    """Its p-value is McNemar's exact test."""
+    """Its p-value is over subjects, while `gained` and `lost` count probes."""
 
     gained: int  # probes that only `second` has at rank 1
     lost: int
