@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -186,16 +186,15 @@ def _pool(name: str, settings: Cluster, workers: int | None) -> Iterator["Client
         extra = _EXTRAS.get(name.replace(":", ".").split(".")[0])
         remedy = f"Install faceflow with its [{extra}] extra." if extra else "Install it, or correct the name."
         raise InputError(f"[cluster] class: {name!r} cannot be imported: {error}. {remedy}") from error
-    options = _with_private_dashboard(name, settings)
-    if security := _security(settings):
-        options.setdefault("security", security)
-    try:
-        cluster = cluster_class(**options)
-    except Exception as error:
-        kind = InputError if isinstance(error, TypeError | ValueError) else ClusterError
-        message = f"{type(error).__name__}: {_without_secrets(str(error), settings.options)}"
-        raise kind(f"{name} did not start with the options under [cluster.options]. {message}") from None
-    with cluster:
+    with ExitStack() as stack:
+        options = _private_options(name, settings, stack)
+        try:
+            cluster = cluster_class(**options)
+        except Exception as error:
+            kind = InputError if isinstance(error, TypeError | ValueError) else ClusterError
+            message = f"{type(error).__name__}: {_without_secrets(str(error), settings.options)}"
+            raise kind(f"{name} did not start with the options under [cluster.options]. {message}") from None
+        stack.enter_context(cluster)
         if workers:
             cluster.scale(workers)
         elif settings.adapt:
@@ -204,13 +203,17 @@ def _pool(name: str, settings: Cluster, workers: int | None) -> Iterator["Client
             yield client
 
 
-def _with_private_dashboard(name: str, settings: Cluster) -> dict[str, Any]:
-    """The class's options. Classes whose scheduler runs here would show its dashboard to the whole network."""
+def _private_options(name: str, settings: Cluster, stack: ExitStack) -> dict[str, Any]:
+    """By default a scheduler that runs here shows its dashboard to the network, and a local one admits any user."""
     options = dict(settings.options)
+    if security := _security(settings):
+        options.setdefault("security", security)
     private = {"dashboard_address": f"127.0.0.1:{settings.dashboard_port}"}
     if name.startswith("dask_jobqueue"):
         return options | {"scheduler_options": private | options.get("scheduler_options", {})}
     if name.startswith(("dask.", "distributed")) and name.endswith("LocalCluster"):
+        if not options.keys() & {"security", "protocol"} and "://" not in options.get("host", ""):
+            options["security"] = cluster_key.security(stack.enter_context(cluster_key.folder_with_new_key()))
         return private | options
     return options
 

@@ -17,7 +17,7 @@ from faceflow import locations
 from faceflow.arrays import Arrays
 from faceflow.engine import encoding
 from faceflow.engine.fingerprints import digest, fingerprint
-from faceflow.engine.store_urls import list_literally, usual_spelling
+from faceflow.engine.store_urls import has_odd_keys, list_literally, usual_spelling
 from faceflow.errors import InputError
 from faceflow.outages import patiently
 
@@ -96,8 +96,8 @@ class Store:
     def names(self, folder: str) -> list[str]:
         """What a folder holds now, sorted."""
         self.filesystem.invalidate_cache()
-        if self._has_odd_keys:
-            return sorted({path.split("/")[0] for path in list_literally(f"{self.url}/{folder}", "/")})
+        if has_odd_keys(self.url):
+            return sorted(list_literally(f"{self.url}/{folder}", "/"))
         try:
             listed = self.ask(lambda: self.filesystem.ls(f"{self.root}/{folder}", detail=False))
         except (FileNotFoundError, NotADirectoryError):
@@ -106,14 +106,10 @@ class Store:
 
     def sizes(self, folder: str) -> dict[str, int]:
         """Of all the files below a folder, by their paths."""
-        if self._has_odd_keys:
+        if has_odd_keys(self.url):
             return {f"{folder}/{path}": size for path, size in list_literally(f"{self.url}/{folder}").items()}
         found = self.ask(lambda: self.filesystem.find(f"{self.root}/{folder}", detail=True))
         return {name.removeprefix(f"{self.root}/"): details["size"] for name, details in found.items()}
-
-    @property
-    def _has_odd_keys(self) -> bool:
-        return self.url.startswith("s3://") and "//" in self.root
 
     def check_format(self) -> bool:
         """Refuse a store that a later faceflow wrote. False where there is no store yet."""

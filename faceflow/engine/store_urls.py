@@ -19,6 +19,10 @@ def usual_spelling(url: str) -> str:
     return url if patiently(partial(_has_keys_as_spelled, url)) else usual
 
 
+def has_odd_keys(url: str) -> bool:
+    return url.startswith("s3://") and "//" in url.removeprefix("s3://")
+
+
 def list_literally(folder: str, delimiter: str = "") -> dict[str, int]:
     """The sizes of what an s3:// folder holds. s3fs drops a key's leading slash when it lists, though not otherwise."""
     found: dict[str, int] = {}
@@ -26,7 +30,7 @@ def list_literally(folder: str, delimiter: str = "") -> dict[str, int]:
     while True:
         page = patiently(partial(_page, folder, Delimiter=delimiter, **more))
         found |= {item["Key"]: item["Size"] for item in page.get("Contents", ())}
-        found |= {item["Prefix"]: 0 for item in page.get("CommonPrefixes", ())}
+        found |= {item["Prefix"].removesuffix("/"): 0 for item in page.get("CommonPrefixes", ())}
         if not page.get("IsTruncated"):
             return {key.removeprefix(_prefix(folder)): size for key, size in found.items()}
         more = {"ContinuationToken": page["NextContinuationToken"]}

@@ -15,6 +15,7 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from faceflow.engine.store_urls import has_odd_keys, list_literally
 from faceflow.errors import InputError
 
 Record = dict[str, Any]
@@ -65,8 +66,13 @@ class Records:
         return [f"{folder}/{name.removesuffix('.json')}" for name in files]
 
     def entries(self, folder: str = "") -> list[str]:
+        url = f"{self.url}/{folder}".rstrip("/")
         try:
-            paths = self._files.ls(f"{self._root}/{folder}", detail=False)
+            paths = (
+                list_literally(url, "/")
+                if has_odd_keys(url)
+                else self._files.ls(f"{self._root}/{folder}", detail=False)
+            )
         except FileNotFoundError:
             return []
         names = (posixpath.basename(path.rstrip("/")) for path in paths)

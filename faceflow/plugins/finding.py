@@ -1,6 +1,7 @@
 """Find a recognizer or an eye locator by name: built in, from an entry point, or as `module:Class`."""
 
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import entry_points
@@ -25,7 +26,18 @@ def code_of(kind: Kind, name: str, folder: str) -> Code | None:
     if module.partition(".")[0] in ("faceflow", "__main__"):
         return None
     with _importing(kind, name):
-        return current_code(module, folder)
+        code = current_code(module, folder)
+    if code.hidden_python:
+        print(
+            f"The {kind} {name!r} reuses nothing, since its code cannot all be found: {code.hidden_python}.",
+            file=sys.stderr,
+        )
+    elif code.hidden_other_code and not find(kind, name).version:
+        print(
+            f"The {kind} {name!r} reuses nothing until it declares a `version`: {code.hidden_other_code}.",
+            file=sys.stderr,
+        )
+    return code
 
 
 def _target(kind: Kind, name: str) -> str:

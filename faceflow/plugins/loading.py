@@ -8,10 +8,10 @@ import threading
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module, invalidate_caches
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
-from importlib.util import spec_from_file_location
+from importlib.util import cache_from_source, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -29,6 +29,8 @@ class Code:
     releases: tuple[tuple[str, str], ...]
     digest: str  # new in each run where the code cannot be known
     unknown_libraries: str  # likewise new in each run if it loads a library or starts a program; else ""
+    hidden_python: str = field(compare=False)  # why each of the two is new, in words
+    hidden_other_code: str = field(compare=False)
 
 
 class StaleCodeError(InputError):
@@ -36,8 +38,10 @@ class StaleCodeError(InputError):
 
 
 class _SourceLoader(SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:
-        """Never from cached bytecode, which misses an edit within the same second."""
+    def get_code(self, fullname: str) -> CodeType | None:
+        """Python's own check of cached bytecode misses an edit within the same second."""
+        if stamp(Path(cache_from_source(self.path)))[1] > max(stamp(Path(self.path))[1:]):
+            return super().get_code(fullname)
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
 
@@ -67,7 +71,6 @@ _LIBRARY = re.compile(r"\.(so|dll|dylib|pyd)(\.[\d.]+)?( \(deleted\))?$")
 _lock = threading.RLock()
 _finder = _Finder()
 _parts: dict[str, Part] = {}  # as they were before this process could import them
-_accepted: set[Code] = set()
 _in_use: set[Code] = set()  # those that imports find at present
 _stale: set[str] = set()  # compiled modules whose files have changed since they were imported
 _displaced: dict[str, ModuleType] = {}  # the calling program's own modules, where a plug-in's have the same names
@@ -87,14 +90,10 @@ def current_code(module: str, folder: str = "") -> Code:
         digest = hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
         releases = tuple((name, part.release) for name, part in sources.parts.items())
         unique = uuid.uuid4().hex
+        digest, libraries = unique if sources.hidden_python else digest, unique if sources.hidden_other_code else ""
         code = Code(
-            module,
-            (folder, *others),
-            releases,
-            unique if sources.hides_python else digest,
-            unique * sources.hides_other_code,
+            module, (folder, *others), releases, digest, libraries, sources.hidden_python, sources.hidden_other_code
         )
-        _accepted.add(code)
         _in_use.add(code)
         return code
 
@@ -104,14 +103,13 @@ def using(code: Code | None) -> Iterator[None]:
     """Make the client's code the one that imports find, or refuse. It costs nothing while that is so already."""
     with _lock:
         if code and code not in _in_use:
-            adopt(code, new_run=code not in _accepted)
+            adopt(code, new_run=False)  # a worker that missed the start of the run is a new process
         yield
 
 
 def adopt(code: Code, new_run: bool = True) -> None:
     """On a worker: import what the client did, or raise `InputError`."""
     with _lock:
-        _accepted.discard(code)
         _in_use.discard(code)
         try:
             sources = _import_afresh(code.module, code.folders, new_run, refuse_stale=new_run)
@@ -127,7 +125,6 @@ def adopt(code: Code, new_run: bool = True) -> None:
                     f"A worker has another version of {name}, which {code.module!r} needs. Install the same one on "
                     "every worker, and do not change it during a run."
                 )
-        _accepted.add(code)
         _in_use.add(code)
 
 
@@ -195,7 +192,7 @@ def _forget_outdated(sources: Sources, new_run: bool) -> None:
             part.needs |= known.needs
         elif part.modules & sys.modules.keys() and _written_since_start(part.files.values()):
             outdated |= part.modules  # imported by other code, at an unknown time
-    if sources.hides_python and new_run:
+    if sources.hidden_python and new_run:
         outdated |= _imported_from(_folder) | (sources.parts.keys() & sources.specs.keys())
     _parts.update(sources.parts)
     _forget(outdated, changed)
@@ -278,10 +275,10 @@ def _stale_for(sources: Sources) -> set[str]:
     import psutil
 
     unwatched: set[str] = set()
-    if sources.hides_python:
+    if sources.hidden_python:
         fresh = {name for part in sources.parts.values() for name in part.modules} | _imported_from(_folder)
         unwatched |= {_file(name) for name in _others_modules() if name not in fresh} - {""}
-    if sources.hides_other_code and hasattr(process := psutil.Process(), "memory_maps"):
+    if sources.hidden_other_code and hasattr(process := psutil.Process(), "memory_maps"):
         unwatched |= {mapped.path for mapped in process.memory_maps() if _LIBRARY.search(mapped.path)}
     stamps = {file: stamp(Path(file)) for file in unwatched}
     changed = {

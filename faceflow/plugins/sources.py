@@ -1,20 +1,20 @@
 """Find, without running any of it, the code that a plug-in may run: all that its imports lead to."""
 
-import ast
 import csv
 import hashlib
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import Distribution, PackageNotFoundError, distribution
-from importlib.util import resolve_name
 from pathlib import Path
 from pkgutil import iter_modules
+
+from faceflow.plugins.imports import read_imports
 
 Stamp = tuple[int, int, int]
 
@@ -22,10 +22,7 @@ NOT_FOLLOWED = frozenset({"faceflow", "__main__", *sys.stdlib_module_names})
 # faceflow runs on these itself, so they are never imported again, and what counts is the version in memory.
 SHARED = frozenset({"numpy", "scipy", "cv2", "numba", "PIL", "onnx", "onnxruntime", "pandas", "dask", "distributed"})
 _MOST_FOLLOWED = 100  # modules; a larger installed package is trusted to declare what it needs
-_MOST_HASHED = 2**20  # bytes; for a larger installed file the installer's checksum stands in
-_IMPORTERS = {"import_module", "__import__"}
-_RUNS_PYTHON = {"exec", "spec_from_file_location", "SourceFileLoader", "run_path", "run_module", "resolve_name"}
-_RUNS_OTHER_CODE = {"CDLL", "WinDLL", "LoadLibrary", "load_library", "dlopen", "subprocess"}
+_MOST_HASHED = 2**20  # bytes; for a larger file that is as it was installed, the installer's checksum stands in
 
 
 def stamp(path: Path) -> Stamp:
@@ -57,13 +54,14 @@ class Sources:
     def __init__(self, module: str, folders: Sequence[str]) -> None:
         self.parts: dict[str, Part] = {}
         self.specs: dict[str, ModuleSpec | None] = {}
-        self.hides_python = False  # it runs Python code that cannot be found from here
-        self.hides_other_code = False  # it loads a library or starts a program
+        self.hidden_python = ""  # how it runs Python code that cannot be found from here, if it does
+        self.hidden_other_code = ""  # how it loads a library or starts a program
         self._folders, self._top = list(folders), module.partition(".")[0]
         self._part_of: dict[str, str] = {}
-        self._records: dict[Path, list[tuple[Path, str]]] = {}
+        self._records: dict[Path, dict[Path, str]] = {}
+        self._installed = cache(lambda folder: self._add_installed(Distribution.at(folder)))
         self._visit(module, self._folders)
-        if self.hides_python:  # it may want any module of the experiment's folder
+        if self.hidden_python:  # it may want any module of the experiment's folder
             beside = {found.name for found in iter_modules(filter(None, folders[:1]))} - NOT_FOLLOWED - SHARED
             self.specs |= {name: find_top(name, folders) for name in beside}
 
@@ -91,30 +89,33 @@ class Sources:
             self._part_of[name], self.parts[name] = name, Part("folder", modules={name}, needs={above})
             return
         if owner := self._owner(path, root_of(spec)):
-            self._part_of[name] = self._add_installed(owner)
-            part = self.parts[self._part_of[name]]
+            part = self.parts[owner]
         else:
             path = Path(getattr(spec.loader, "archive", path))
-            part = Part(_digest(path, stamp(path)), {file: stamp(file) for file in (path, *self._beside(spec))})
-            self._part_of[name], self.parts[name] = name, part
-            self.hides_python |= path.suffix not in (".py", ".so", ".pyd")
+            files = {file: stamp(file) for file in (path, *self._beside(spec))}
+            part = self.parts[name] = Part(_digest(path, files[path]), files)
+            if path.suffix not in (".py", ".so", ".pyd"):
+                self.hidden_python = f"{path} is not source code"
+        self._part_of[name] = owner or name
         part.needs.add(above)
         part.modules.add(name)
         if path.suffix != ".py" or (owner and len(part.modules) > _MOST_FOLLOWED):
             return
-        imports = _read_imports(path, stamp(path), spec.parent or "")
+        imports = read_imports(path.read_bytes(), spec.parent or "")
         for imported, manner in imports.names:
-            found = self._visit(imported, [] if owner else self._folders)
-            part.needs.add(found)
-            if not (found or owner or "." in imported or imported in NOT_FOLLOWED):
-                # Perhaps only the workers have it, or it was imported from a place that is no longer searched.
-                self.hides_python |= manner == "lazy" or (manner == "plain" and imported in sys.modules)
-                if manner == "optional":
-                    self.parts[imported] = Part("missing")
-                    part.needs.add(imported)
-        if not owner:
-            self.hides_python |= imports.hides_python
-            self.hides_other_code |= imports.hides_other_code
+            part.needs.add(found := self._visit(imported, [] if owner else self._folders))
+            if found or owner or "." in imported or imported in NOT_FOLLOWED:
+                continue
+            # Perhaps only the workers have it, or it was imported from a place that is no longer searched.
+            if manner == "late" or (manner == "plain" and imported in sys.modules):
+                self.hidden_python = f"{path} imports {imported}, which is not found here"
+            elif manner == "optional":
+                self.parts[imported] = Part("missing")
+                part.needs.add(imported)
+        if imports.hidden_python and not owner:
+            self.hidden_python = f"{path} calls {imports.hidden_python}"
+        if imports.hidden_other_code and not owner:
+            self.hidden_other_code = f"{path} uses {imports.hidden_other_code}"
 
     def _beside(self, spec: ModuleSpec) -> list[Path]:
         """The data and libraries of another's package that no installer has listed, as in an editable one."""
@@ -123,11 +124,14 @@ class Sources:
         files = (path for folder in folders or () for path in Path(folder).rglob("[!.]*"))
         return [path for path in files if path.suffix not in (".py", ".pyc", ".nbi", ".nbc") and path.is_file()]
 
-    def _owner(self, path: Path, site: Path) -> Distribution | None:
+    def _owner(self, path: Path, site: Path) -> str:
+        """The part of the installed package that lists the file, or ""."""
         if site not in self._records:
-            self._records[site] = [(at, "\n" + at.read_text("utf-8")) for at in sorted(site.glob("*.dist-info/RECORD"))]
+            records = sorted(site.glob("*.dist-info/RECORD"))
+            self._records[site] = {record.parent: "\n" + record.read_text("utf-8") for record in records}
         line = f"\n{path.relative_to(site).as_posix()},"
-        return next((Distribution.at(at.parent) for at, listed in self._records[site] if line in listed), None)
+        folder = next((folder for folder, listed in self._records[site].items() if line in listed), None)
+        return self._installed(folder) if folder else ""
 
     def _add_installed(self, package: Distribution) -> str:
         metadata = package.metadata
@@ -136,15 +140,16 @@ class Sources:
             return key
         part = self.parts[key] = Part(metadata["Version"])
         site = Path(str(package.locate_file("")))
-        rows = [row for row in csv.reader((package.read_text("RECORD") or "").splitlines()) if row]
+        rows = [row for row in csv.reader((package.read_text("RECORD") or "").splitlines()) if len(row) == 3]
         if shared := sorted(SHARED & {row[0].partition("/")[0] for row in rows}):
             part.needs.add(self._visit(shared[0], []))
             return key
-        for file, checksum, *_ in rows:
+        installed = max((stamp(site / row[0])[1] for row in rows if row[0].endswith(".dist-info/RECORD")), default=0)
+        for file, checksum, size in rows:
             if not re.search(r"^\.\.|\.dist-info/|__pycache__|\.pth$|^__editable__", file):
                 path = site / file
-                part.files[path] = stamp(path)
-                if part.files[path][0] > _MOST_HASHED:
+                length, written, _ = part.files[path] = stamp(path)
+                if length > _MOST_HASHED and str(length) == size and written <= installed:
                     part.checksums[path] = checksum
                 if file.endswith((".py", ".so", ".pyd")):
                     part.modules.add(file.partition(".")[0].removesuffix("/__init__").replace("/", "."))
@@ -195,58 +200,3 @@ def _digest(path: Path, at: Stamp) -> str:
         return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:32]
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-
-@dataclass
-class _Imports:
-    names: list[tuple[str, str]] = field(default_factory=list)  # each "plain", "lazy" or "optional"
-    hides_python: bool = False
-    hides_other_code: bool = False
-
-
-@lru_cache(maxsize=4096)
-def _read_imports(path: Path, at: Stamp, package: str) -> _Imports:
-    imports = _Imports()
-    try:
-        tree = ast.parse(path.read_bytes())
-    except (SyntaxError, ValueError):  # importing it will say so
-        return imports
-    for node, manner in _walk(tree, "plain"):
-        names = []
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            base = "." * node.level + (node.module or "")
-            names = [base, *(f"{base}{'.' * bool(node.module)}{alias.name}" for alias in node.names)]
-            imports.hides_python |= any(one.asname for one in node.names if one.name in _IMPORTERS | _RUNS_PYTHON)
-        elif isinstance(node, ast.Call):
-            called = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-            if called in _IMPORTERS and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
-                names = [str(node.args[0].value)]
-            else:
-                imports.hides_python |= called in _IMPORTERS | _RUNS_PYTHON
-                imports.hides_python |= manner == "lazy" and ast.unparse(node.func).startswith("sys.path.")
-                imports.hides_other_code |= called in _RUNS_OTHER_CODE
-        elif isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "__all__":
-            names = [f".{item.value!s}" for item in getattr(node.value, "elts", ()) if isinstance(item, ast.Constant)]
-        imports.hides_other_code |= not _RUNS_OTHER_CODE.isdisjoint(names)
-        for name in names:
-            with suppress(ImportError):  # a relative import outside any package
-                imports.names.append((resolve_name(name, package), manner))
-    return imports
-
-
-def _walk(node: ast.AST, manner: str) -> Iterator[tuple[ast.AST, str]]:
-    """The nodes that can run in an imported module, each with the manner of an import at that place."""
-    yield node, manner
-    children = list(ast.iter_child_nodes(node))
-    if isinstance(node, ast.If) and re.fullmatch(
-        r"(\w+\.)?TYPE_CHECKING|__name__ == '__main__'", ast.unparse(node.test)
-    ):
-        children = list(node.orelse)
-    elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-        manner = "lazy"
-    elif isinstance(node, ast.Try) and manner != "lazy":
-        manner = "optional"
-    for child in children:
-        yield from _walk(child, manner)

@@ -195,7 +195,7 @@ def test_a_pool_grows_from_nothing_and_ends_on_sigterm(tmp_path):
             try:
                 with connect(Cluster(**table)) as client:
                     prepare(client, "store")
-                    print("answer", client.submit(sum, [1, 2]).result(), flush=True)
+                    print("answer", client.submit(sum, [1, 2]).result(), client.scheduler.address, flush=True)
                     time.sleep(600)
             finally:
                 print("pool", client.cluster.status.name)
@@ -205,6 +205,7 @@ def test_a_pool_grows_from_nothing_and_ends_on_sigterm(tmp_path):
         until(lambda: "answer 3" in process.output() or process.poll() is not None)
         members = family(process.pid)
         assert set(listening_hosts(members)) == {"127.0.0.1"}
+        assert "answer 3 tls://" in process.output()
         process.terminate()
         assert process.wait(60) == 128 + signal.SIGTERM
         assert "pool closed" in process.output()

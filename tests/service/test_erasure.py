@@ -14,6 +14,8 @@ from faceflow.engine.pool import Pool
 from faceflow.engine.publishing import new_run_id, publish
 from faceflow.engine.run import Run
 from faceflow.engine.store import Block, Store
+from faceflow.human.records import Records
+from faceflow.human.run import studies_in
 from faceflow.studies.catalogue import study_for
 from tests.service.s3 import S3Server
 from tests.service.test_maintenance import command, files_of
@@ -270,6 +272,9 @@ def test_a_store_with_a_doubled_slash_in_its_url(lab, keeps_the_slash, tmp_path,
         assert "Checked 2 runs" in command("verify", url).output
         assert "Erased." in command("prune", url, "--subject", lab.ann, "--yes").output
         assert Store(url).names("runs") == [clean] == [faceflow.open_results(f"{url}/runs/{clean}").run]
+        study = Records(f"{Store(url).url}/human/{clean}/pilot")
+        assert study.create("study", {}) and study.create("participants/a", {})
+        assert (studies_in(Store(url).url), study.names("participants")) == ([(clean, "pilot")], ["participants/a"])
         left = server.files.call_s3("list_objects_v2", Bucket=bucket[5:])["Contents"]
         texts = [server.files.cat_file(f"{bucket}/{item['Key']}") for item in left]
         assert not any(subject_tag(lab.ann).encode() in text for text in texts)

@@ -1,5 +1,6 @@
 """A plug-in's results come from the code that is there now, also on workers that have run an older one."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from importlib import import_module
 import pytest
 
 from faceflow import evaluate
+from faceflow.plugins.finding import code_of
+from faceflow.plugins.loading import put_away
 
 PLUGIN = """
 import numpy as np
@@ -111,6 +114,42 @@ def test_an_edit_to_any_module_that_runs_recomputes(run, site, tmp_path, imports
         assert run() == (value, True)
     if "importlib" not in imports:
         assert run() == (22, False)
+
+
+@pytest.fixture
+def survey(tmp_path):
+    yield lambda: code_of("recognizer", "mine:Mine", str(tmp_path))
+    put_away()
+
+
+@pytest.mark.parametrize(
+    ("top", "inside", "said"),
+    [
+        ("import cv2, PIL.Image, scipy.spatial, yaml", "import onnxruntime; self.session.exec()", ""),
+        ("try: import absent\nexcept ImportError: pass", "", ""),
+        ("import subprocess", "", "mine.py uses subprocess"),
+        ("import subprocess\nclass Recognizer(Recognizer): version = '1'", "", ""),
+        ("", "import absent", "mine.py imports absent"),
+        ("", "exec(self.text)", "mine.py calls exec"),
+    ],
+)
+def test_a_plugin_reuses_its_results_or_one_line_says_why_not(survey, tmp_path, capsys, top, inside, said):
+    write(tmp_path, plugin(top, inside))
+    first = survey()
+    assert [said in line for line in capsys.readouterr().err.splitlines()] == [True] * bool(said)
+    assert (survey().digest == first.digest) == (not said or "subprocess" in said)
+
+
+def test_large_weights_that_were_replaced_in_an_installed_package_count(survey, tmp_path, monkeypatch):
+    write(tmp_path, plugin("import weighty"))
+    install(site := tmp_path / "site", "weighty", "1", {"weighty/__init__.py": "", "weighty/net.bin": "a" * 2**21})
+    record = site / "weighty-1.dist-info/RECORD"
+    record.write_text(f"weighty/__init__.py,,\nweighty/net.bin,sha256=a,{2**21}\nweighty-1.dist-info/RECORD,,\n")
+    monkeypatch.syspath_prepend(site)
+    before = survey().digest
+    write(site, {"weighty/net.bin": "b" * 2**21})
+    os.utime(site / "weighty/net.bin", (later := record.stat().st_mtime + 1, later))
+    assert survey().digest != before
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
