@@ -43,3 +43,10 @@ def small_set(tmp_path_factory):
     from faceflow.datasets.synthetic import generate
 
     return generate(tmp_path_factory.mktemp("faces"), subjects=24, sittings=3, train=12)
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Drawing would take most of a whole run's time."""
+    monkeypatch.setattr("faceflow.report.build.figures", lambda *_: [])
+    monkeypatch.setattr("faceflow.report.build.pages", lambda *_: {})

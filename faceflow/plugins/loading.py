@@ -17,7 +17,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from faceflow.errors import InputError
-from faceflow.plugins.sources import NOT_FOLLOWED, SHARED, Part, Sources, Stamp, find_top, root_of, stamp
+from faceflow.plugins.sources import MISSING, NOT_FOLLOWED, SHARED, Part, Sources, Stamp, find_top, root_of, stamp
 
 
 @dataclass(frozen=True)
@@ -83,17 +83,13 @@ def current_code(module: str, folder: str = "") -> Code:
     """On the client: import the module as it now is on disk, from `folder` if that has it."""
     with _lock:
         sources = _import_afresh(module, (folder,), new_run=True)
-        loose = (spec for name, spec in sources.specs.items() if spec and name in sources.parts)
-        roots = {str(root_of(spec)) for spec in loose}
+        roots = {str(root_of(spec)) for spec in sources.loose()}
         others = sorted(roots - {folder}, key=lambda root: (sys.path.index(root) if root in sys.path else -1, root))
         contents = {name: [part.release, part.contents()] for name, part in sources.parts.items()}
-        digest = hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
+        python, other, unique = sources.hidden_python, sources.hidden_other_code, uuid.uuid4().hex
+        digest = unique if python else hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
         releases = tuple((name, part.release) for name, part in sources.parts.items())
-        unique = uuid.uuid4().hex
-        digest, libraries = unique if sources.hidden_python else digest, unique if sources.hidden_other_code else ""
-        code = Code(
-            module, (folder, *others), releases, digest, libraries, sources.hidden_python, sources.hidden_other_code
-        )
+        code = Code(module, (folder, *others), releases, digest, unique if other else "", python, other)
         _in_use.add(code)
         return code
 
@@ -120,6 +116,11 @@ def adopt(code: Code, new_run: bool = True) -> None:
                 f"A worker cannot import {code.module!r}: {error}. Install the plug-in on every worker."
             ) from None
         for name, release in code.releases:
+            if release == MISSING and sources.specs.get(name):
+                raise InputError(
+                    f"Only the workers have {name}, which {code.module!r} imports, so an upgrade would go unseen. "
+                    "Install it here too, or import it inside a method."
+                )
             if name in sources.parts and sources.parts[name].release != release:
                 raise InputError(
                     f"A worker has another version of {name}, which {code.module!r} needs. Install the same one on "
@@ -138,8 +139,7 @@ def _import_afresh(module: str, folders: tuple[str, ...], new_run: bool, refuse_
     invalidate_caches()
     if folders[0] != _folder:
         _enter(folders[0])
-    searched = [folder for folder in folders if folder]
-    for folder in searched:
+    for folder in filter(None, folders):
         if folder not in sys.path:  # last, so that it hides nothing from faceflow; the finder gives it its priority
             sys.path.append(folder)
             _added_to_path.append(folder)
@@ -152,7 +152,7 @@ def _import_afresh(module: str, folders: tuple[str, ...], new_run: bool, refuse_
     import_module(module)
     if path != list(dict.fromkeys(sys.path)):  # so its imports may lead elsewhere
         _added_to_path.extend(set(sys.path) - set(path))
-        _path_changers.update(sources.parts.keys() & sources.specs.keys())
+        _path_changers.update(spec.name for spec in sources.loose())
         _forget_outdated(sources := Sources(module, folders), new_run)
         import_module(module)
     return sources
@@ -193,7 +193,7 @@ def _forget_outdated(sources: Sources, new_run: bool) -> None:
         elif part.modules & sys.modules.keys() and _written_since_start(part.files.values()):
             outdated |= part.modules  # imported by other code, at an unknown time
     if sources.hidden_python and new_run:
-        outdated |= _imported_from(_folder) | (sources.parts.keys() & sources.specs.keys())
+        outdated |= _imported_from(_folder) | {spec.name for spec in sources.loose()}
     _parts.update(sources.parts)
     _forget(outdated, changed)
     for name, spec in sources.specs.items():
@@ -249,9 +249,8 @@ def _lies_in(spec: ModuleSpec | None, folder: str) -> bool:
 
 
 def _others_modules() -> list[str]:
-    return [
-        name for name in list(sys.modules) if not ((top := name.partition(".")[0]) in NOT_FOLLOWED or top in SHARED)
-    ]
+    ours = NOT_FOLLOWED | SHARED
+    return [name for name in list(sys.modules) if name.partition(".")[0] not in ours]
 
 
 def _imported_from(folder: str) -> set[str]:

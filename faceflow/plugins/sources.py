@@ -18,6 +18,7 @@ from faceflow.plugins.imports import read_imports
 
 Stamp = tuple[int, int, int]
 
+MISSING = "missing"  # the release of an optional import that is not there
 NOT_FOLLOWED = frozenset({"faceflow", "__main__", *sys.stdlib_module_names})
 # faceflow runs on these itself, so they are never imported again, and what counts is the version in memory.
 SHARED = frozenset({"numpy", "scipy", "cv2", "numba", "PIL", "onnx", "onnxruntime", "pandas", "dask", "distributed"})
@@ -65,6 +66,10 @@ class Sources:
             beside = {found.name for found in iter_modules(filter(None, folders[:1]))} - NOT_FOLLOWED - SHARED
             self.specs |= {name: find_top(name, folders) for name in beside}
 
+    def loose(self) -> list[ModuleSpec]:
+        """The modules that belong to no installed package."""
+        return [spec for name, spec in self.specs.items() if spec and name in self.parts]
+
     def _visit(self, name: str, folders: list[str]) -> str:
         """The name of the part that holds the module, or "" if there is none."""
         top, parent = name.partition(".")[0], name.rpartition(".")[0]
@@ -110,7 +115,7 @@ class Sources:
             if manner == "late" or (manner == "plain" and imported in sys.modules):
                 self.hidden_python = f"{path} imports {imported}, which is not found here"
             elif manner == "optional":
-                self.parts[imported] = Part("missing")
+                self.parts[imported] = Part(MISSING)
                 part.needs.add(imported)
         if imports.hidden_python and not owner:
             self.hidden_python = f"{path} calls {imports.hidden_python}"

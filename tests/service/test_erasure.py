@@ -75,13 +75,6 @@ def lab(small_set, tmp_path):
     return Lab(shutil.copytree(small_set.parent, tmp_path / "data") / small_set.name, tmp_path / "store")
 
 
-@pytest.fixture
-def no_plots(monkeypatch):
-    """Drawing would take most of a whole run's time."""
-    monkeypatch.setattr("faceflow.report.build.figures", lambda *_: [])
-    monkeypatch.setattr("faceflow.report.build.pages", lambda *_: {})
-
-
 @pytest.mark.parametrize("rosters", [(True, True), (False, False), (False, True)])
 def test_a_run_without_the_person_survives_with_its_answers(lab, rosters):
     lab.read(rosters[0])
@@ -204,6 +197,15 @@ def test_a_corrected_label_does_not_make_two_people_one(lab, erasing_its_true_su
     lab.read()
     lab.drop(subject := lab.ann if erasing_its_true_subject else lab.bob)
     lab.assert_erased(subject, leaving=[lab.read()])
+
+
+def test_images_that_were_merged_into_another_subject_leave_a_doubt(lab):
+    lab.read()
+    lab.rename(lab.ann, lab.bob)
+    merged = lab.read()
+    erased = lab.erase(lab.ann)
+    assert (erased.exit_code, Store(lab.store).names("runs")) == (1, [merged])
+    assert "gives the images that were theirs to another subject" in erased.output
 
 
 def test_a_run_that_cannot_be_traced_is_named_and_nothing_is_called_erased(lab):

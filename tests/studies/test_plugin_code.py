@@ -8,7 +8,7 @@ from importlib import import_module
 
 import pytest
 
-from faceflow import evaluate
+from faceflow import InputError, evaluate
 from faceflow.plugins.finding import code_of
 from faceflow.plugins.loading import put_away
 
@@ -51,7 +51,7 @@ def install(site, name, version, files, requires=None):
 
 
 @pytest.fixture
-def run(small_set, tmp_path, client):
+def run(small_set, tmp_path, client, no_plots):
     """Gives the distance that the plug-in in a folder returns, and whether any was computed."""
 
     def run(folder=tmp_path / "lab"):
@@ -84,6 +84,18 @@ def test_an_upgraded_package_recomputes(run, site, tmp_path, place):
     assert run() == (1, False)
     install(site, "vendor_core", "1.0", {"vendor_core.py": "VALUE = 2"})
     assert run() == (2, True)
+
+
+def test_a_package_that_the_workers_alone_have_is_not_overlooked(run, site, tmp_path):
+    sys.path.remove(str(site))
+    install(site, "remote_sdk", "1.0", {"remote_sdk.py": "VALUE = 1"})
+    write(tmp_path / "lab", plugin("try: from remote_sdk import VALUE\nexcept ImportError: pass"))
+    with pytest.raises(InputError, match="Only the workers have remote_sdk"):
+        run()
+    write(tmp_path / "lab", plugin(inside="from remote_sdk import VALUE"))
+    for value in (1, 22):
+        install(site, "remote_sdk", f"{value}.0", {"remote_sdk.py": f"VALUE = {value}"})
+        assert run() == (value, True)
 
 
 def test_a_declared_dependency_counts_however_it_is_imported(run, site, tmp_path):

@@ -49,7 +49,7 @@ class Dense(Plain):
 
 
 @pytest.fixture
-def run(small_set, tmp_path, client):
+def run(small_set, tmp_path, client, no_plots):
     (tmp_path / "pixel_plugins.py").write_text(PLUGINS)
     (tmp_path / "pixel_helper.py").write_text(HELPER.format(step=8))
 
