@@ -10,11 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.running import figure
 from faceflow.engine.store import Block
+from faceflow.experiment.settings import COMMITTEES
 from faceflow.matching.committees import Rules
 from faceflow.matching.grid import Grid
+from faceflow.pipeline.embedding import Embedded
+from faceflow.pipeline.panes import PANE, Enrolled
+from faceflow.pipeline.reducers.committees import Committees
+from faceflow.pipeline.streaming import Meeting
 from faceflow.recognizers.pca import PCA
-from faceflow.studies.enrolment import PANE, Enrolled
-from faceflow.studies.perturbation.tallying import Tallying
 
 ENTRIES, SIZE, PROBES = 100_000, 599, 8
 
@@ -49,10 +52,9 @@ def measure(data, scratch):
     enrolled = _stored(gallery, scratch)
 
     def ours(count):
-        tallying = Tallying(PCA(), enrolled, grid, Rules(25, 50, keeps_matrix=False), every_perturbation=False)
-        for templates, mate in zip(probes[:count], mates, strict=False):
-            tallying.add_probe(np.arange(grid.pairs), templates, mate, mate + 1)
-        return tallying.stream(0, 1)
+        embedded = [Embedded(np.arange(grid.size), templates) for templates in probes[:count]]
+        meeting = Meeting(PCA(), enrolled, grid, embedded, mates[:count, None] + [0, 1])
+        return Committees(COMMITTEES, Rules(25, 50, keeps_matrix=False)).reduce(meeting, enrolled.panes())
 
     with threadpool_limits(1):
         ours(1)
@@ -71,7 +73,7 @@ def measure(data, scratch):
         np.where(p.mates.votes["distance"] < p.impostors.votes["distance"], mate, p.impostors.votes["entry"])
         for p, mate in zip(share.probes, mates, strict=True)
     ]
-    millions = PROBES * grid.pairs * ENTRIES / 1e6
+    millions = PROBES * grid.size * ENTRIES / 1e6
     rates = millions / (middle - started), "faiss flat index", millions / (ended - restarted)
     yield figure("The whole grid against 100,000 templates, one core", "million comparisons/s", *rates, "2.5 x")
     yield figure("The same", "million comparisons/s", rates[0], "numpy's float32 BLAS", millions / PROBES / plain)

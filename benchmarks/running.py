@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from faceflow import load_experiment
-from faceflow.studies.catalogue import study_for
+from faceflow.studies.catalogue import plan_of
 
 FACEFLOW = (sys.executable, "-m", "faceflow")
 
@@ -78,7 +78,7 @@ def run(experiment, out, *options):
 
 def needs(work, result, experiment, out):
     """What a run into an empty store took, beside what `faceflow check` projects."""
-    projected = study_for(load_experiment(experiment)).needs()
+    projected = plan_of(load_experiment(experiment)).cost
     stored = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
     for name, measured, expected in (
         ("a worker", result.worker_mb, projected.worker_peak),

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,22 +12,20 @@ from faceflow.engine import cluster
 from faceflow.engine.claims import live_run
 from faceflow.engine.local_cluster import head_start
 from faceflow.engine.pool import Pool
-from faceflow.engine.run import Progress, Run
+from faceflow.engine.run import Progress, Run, RunStage
 from faceflow.engine.store import DamagedBlockError, Store
 from faceflow.errors import InputError
 from faceflow.experiment.file import ExperimentLike, load_experiment
 from faceflow.experiment.settings import Experiment
 from faceflow.plugins.loading import put_away
-from faceflow.report.publication import Publication
-from faceflow.studies.catalogue import study_for
-from faceflow.studies.results import Results
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from faceflow.studies.study import Study
+    from faceflow.studies.plan import Plan
+    from faceflow.studies.results import Results
 
-RunStage = Callable[[str, Callable[[], None]], object]
+_ATTEMPTS = 3
 
 
 def evaluate(
@@ -41,7 +39,7 @@ def evaluate(
     progress: Progress | None = None,
     run_stage: RunStage | None = None,
     announce: Callable[[str], None] = partial(print, file=sys.stderr, flush=True),  # noqa: B008
-) -> Results:
+) -> "Results":
     """Run an experiment and publish it under `out`, reusing whatever is stored there.
 
     `experiment` is the path or URL of an experiment file or a manifest, a dictionary of the file's keys, or an
@@ -57,35 +55,39 @@ def evaluate(
     starting = head_start(local, ["faceflow.preloading"]) if has_work else nullcontext()
     with cluster.exiting_on_sigterm(), starting, ExitStack() as stack:
         stack.callback(put_away)
-        study = study_for(settings, sample)
-        publication = Publication(study.name, study.experiment, started)
-        publication.validate(store)
-        study.needs().refuse_if_too_large(local, store)
+        # These load the numeric libraries, which the workers meanwhile do too.
+        from faceflow.results.gates import check_baseline
+        from faceflow.studies.catalogue import plan_of
+        from faceflow.studies.publication import Publication
+
+        plan = plan_of(settings, sample)
+        check_baseline(settings.gates, store.url)
+        plan.cost.refuse_if_too_large(local, store)
         store.create()
         opening = cluster.connect(settings.cluster, workers=workers, scheduler=scheduler, announce=announce)
-        connect = partial(_prepared, nullcontext(client) if client else opening, study, store, publication)
+        publication = Publication(plan.experiment, started)
+        connect = partial(_prepared, nullcontext(client) if client else opening, plan, store, publication.more_files)
         with live_run(store, settings.gates.baseline), Pool(connect) as pool:
-            run = study.run = Run(store, pool, progress or (lambda *_: None))
-            stages = study.stages() | ({"estimate": study.extrapolate} if sample else {})
-            stages |= publication.stages(run, study.findings)
-            for name in stages:
-                (run_stage or (lambda _, step: step()))(name, partial(_run_stage, run, stages, name))
-    return publication.results
+            run = Run(store, pool, progress or Run.progress, run_stage or Run.wrap)
+            for _ in range(_ATTEMPTS - 1):  # where a block proves damaged in use, a new attempt computes it again
+                with suppress(DamagedBlockError):
+                    return publication.publish(run, plan.perform(run))
+            return publication.publish(run, plan.perform(run))
 
 
 @contextmanager
 def _prepared(
-    opening: AbstractContextManager["Client"], study: "Study", store: Store, publication: Publication
+    opening: AbstractContextManager["Client"], plan: "Plan", store: Store, files: dict[str, Callable[[], bytes]]
 ) -> Iterator["Client"]:
-    """A client whose workers have been checked for this study."""
-    settings = study.experiment.cluster
-    if any(model.plugin.__module__ == "__main__" for model in study.plugins):
+    """A client whose workers have been checked for this plan. Dask's report, if asked for, joins the run's `files`."""
+    settings = plan.experiment.cluster
+    if any(model.plugin.__module__ == "__main__" for model in plan.plugins):
         raise InputError("Workers cannot import a plug-in from the running script. Move it to a module of its own.")
-    plugins = list(dict.fromkeys(model.code for model in study.plugins if model.code))
+    plugins = list(dict.fromkeys(model.code for model in plan.plugins if model.code))
     with opening as client, ExitStack() as stack:
         cluster.prepare(client, store.url, plugins, wait=settings.wait)
         if settings.performance_report:
-            publication.performance = stack.enter_context(cluster.recording_performance(client))
+            files["dask-performance.html"] = stack.enter_context(cluster.recording_performance(client))
         yield client
 
 
@@ -94,20 +96,4 @@ def local_workers(experiment: Experiment, workers: int | None) -> int:
     from dask.system import CPU_COUNT
 
     remote = experiment.cluster.cluster_class or (experiment.cluster.scheduler and not workers)
-    return 0 if remote else workers or experiment.cluster.workers or int(CPU_COUNT)
-
-
-def _run_stage(run: Run, stages: dict[str, Callable[[], None]], name: str, attempts: int = 3) -> None:
-    """Where a block proves damaged in use, the earlier stages run again, and so compute it again."""
-    names = [name]
-    for attempt in range(1, attempts + 1):
-        try:
-            for stage in names:
-                with run.stage(stage):
-                    stages[stage]()
-        except DamagedBlockError:
-            if attempt == attempts:
-                raise
-            names = list(stages)[: list(stages).index(name) + 1]
-        else:
-            return
+    return 0 if remote or experiment.study == "scores" else workers or experiment.cluster.workers or int(CPU_COUNT)

@@ -4,6 +4,8 @@ from importlib import import_module
 
 from numba.core.registry import cpu_target
 
-for _module in ("faceflow.studies.perturbation.scoring", "onnx", "onnxruntime", "faceflow.report.drawing"):
+_STAGES = (f"faceflow.pipeline.{name}" for name in ("eyes", "training", "enrolment", "reducers.committees"))
+
+for _module in (*_STAGES, "onnx", "onnxruntime", "faceflow.report.drawing"):
     import_module(_module)
 cpu_target.target_context.refresh()  # numba would do this at the first call of a kernel, even of a cached one

@@ -16,8 +16,7 @@ from faceflow.orchestration.artifacts import show_table
 from faceflow.orchestration.failures import names_withheld
 from faceflow.orchestration.flow import enforce_gates, evaluate_in_flow, secrets_withheld
 from faceflow.orchestration.server import prefect_api
-from faceflow.studies.comparison.runs import compare_runs
-from faceflow.studies.results import history
+from faceflow.studies.comparison.runs import compare_runs, run_before
 
 LISTING = "faceflow-nightly.csv"
 
@@ -42,7 +41,11 @@ def compare(out: str, run: str, baseline: str) -> list[dict[str, Any]]:
         for row in comparison["rows"]
         for rate in row["rates"]
     ]
-    show_table("faceflow-changes", changes, f"Run {run} against {baseline}, on {comparison['common']} common images")
+    show_table(
+        "faceflow-changes",
+        changes,
+        f"Run {run} against {baseline}, on {comparison['common']} common {comparison['of']}",
+    )
     return changes
 
 
@@ -63,10 +66,8 @@ def nightly(experiment: str, out: str, images: str | None = None, timeout: float
         settings = settings.model_copy(update={"manifest": pick_up(images)})
     results = evaluate_in_flow(settings, out, timeout=timeout)
 
-    run = results.summary["run"]
-    earlier = [past["run"] for past in history(out) if past["run"] < run and past["study"] == settings.study]
-    baseline = settings.gates.baseline or max(earlier, default=None)
-    changes = compare(results.store_url, run, baseline) if baseline else []
+    baseline = settings.gates.baseline or run_before(results)
+    changes = compare(results.store_url, results.run, baseline) if baseline else []
     enforce_gates(results)
     return changes
 

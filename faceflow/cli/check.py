@@ -19,22 +19,24 @@ def check(
     settings = load_experiment(experiment)
 
     from faceflow.api import local_workers
-    from faceflow.studies.catalogue import study_for
-    from faceflow.studies.estimate import size
+    from faceflow.pipeline.cost import size
+    from faceflow.studies.catalogue import plan_of
 
-    study = study_for(settings)
-    estimate = study.needs()
-    roles = study.manifest.table["subject"].groupby(study.roles)
+    plan = plan_of(settings)
+    cost, recognizers = plan.cost, dict.fromkeys(row["recognizer"] for row in plan.rows)
     lines = {
-        "Study": f"{study.name}, with {', '.join(study.recognizers)}",
-        **{role.title() or "Unused": f"{len(own):,} images of {own.nunique():,} subjects" for role, own in roles},  # type: ignore[attr-defined]
-        "Faces": f"{estimate.faces:,} to align and score, in {estimate.comparisons:,} comparisons",
-        "Tasks": f"about {estimate.tasks:,}",
-        "Memory": f"up to {size(estimate.worker_peak)} a worker and {size(estimate.client_peak)} for the client",
-        "Storage": f"up to {size(estimate.stored_bytes)}",
+        "Study": f"{plan.experiment.kind}, with {', '.join(recognizers)}",
+        **{
+            role.title() or "Unused": f"{len(own):,} images of {len(set(own)):,} subjects"
+            for role, own in plan.subjects.items()
+        },
+        "Faces": f"{cost.faces:,} to align and score, in {cost.comparisons:,} comparisons",
+        "Tasks": f"about {cost.tasks:,}",
+        "Memory": f"up to {size(cost.worker_peak)} a worker and {size(cost.client_peak)} for the client",
+        "Storage": f"up to {size(cost.stored_bytes)}",
     }
     print("\n".join(f"{name:<9}{text}" for name, text in lines.items()))
-    estimate.refuse_if_too_large(local_workers(settings, workers))
+    cost.refuse_if_too_large(local_workers(settings, workers))
     print("The experiment is valid.")
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from faceflow.studies.comparison.compare import ProbeChange, RowComparison
+    from faceflow.results.comparison import ProbeChange, RowComparison
 
 REGRESSION = 3
 _PROBES_SHOWN = 10

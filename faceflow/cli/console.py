@@ -68,9 +68,8 @@ def _duration(seconds: float) -> str:
 
 
 def show_results(results: "Results") -> None:
-    from faceflow.studies.comparison.outcomes import label
+    from faceflow.results.rates import label, lost_comparisons
     from faceflow.studies.results import HEADLINE_COLUMNS
-    from faceflow.studies.statistics.attempts import in_words
 
     summary, table = results.summary, results.table
     if shown := [name for name in HEADLINE_COLUMNS if name in table]:
@@ -82,8 +81,8 @@ def show_results(results: "Results") -> None:
     for (recognizer, eyes), share in unenrolled.items():
         if share:
             print(f"{share:.1%} of the gallery was not enrolled ({recognizer}, {eyes}). cases.html says why.")
-    for row in summary["results"] or summary.get("components", ()):
-        if lost := in_words(row):
+    for row in results.rows:
+        if lost := lost_comparisons(row):
             print(f"{label(row)}: {lost}. The EER covers only the others.")
     if sample := summary.get("sample"):
         whole = f" The whole would take about {_duration(s)}." if (s := sample.get("estimated_seconds")) else ""

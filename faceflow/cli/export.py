@@ -22,12 +22,12 @@ def register(app: typer.Typer) -> None:
     ) -> None:
         """Write a run's distances as CSV, bob scores or BEE matrices."""
         from faceflow.locations import resolve
+        from faceflow.results.export import export
         from faceflow.studies.comparison.runs import trial_notes
-        from faceflow.studies.export import export
         from faceflow.studies.results import open_results
 
         only = {"recognizer": recognizer, "eyes": eyes, "committee": committee, "case": case}
         chosen = {factor: name for factor, name in only.items() if name is not None}
         results = open_results(url)
-        exported = export(results.arrays, format_name.lower(), resolve(out).rstrip("/"), chosen)
+        exported = export(results.measured(), format_name.lower(), resolve(out).rstrip("/"), chosen)
         print("\n".join([*(f"Wrote {file}" for file in exported.files), *exported.notes, *trial_notes(results)]))

@@ -7,7 +7,7 @@ import typer
 BROKEN_GATE = 3
 
 ExperimentArgument = Annotated[
-    str, typer.Argument(metavar="EXPERIMENT", help="An experiment's .toml file, or a manifest for the default one.")
+    str, typer.Argument(metavar="EXPERIMENT", help="An experiment's .toml file, a manifest or a score file.")
 ]
 
 
@@ -20,14 +20,6 @@ def run(
     sample: Annotated[int | None, typer.Option(metavar="N", help="Try N test subjects; estimate the whole.")] = None,
 ) -> None:
     """Run an experiment, and publish its report."""
-    if not experiment.lower().endswith(".toml"):
-        from faceflow.cli.scores import scores
-        from faceflow.datasets.score_files import is_score_file
-        from faceflow.locations import resolve
-
-        if is_score_file(resolve(experiment)):
-            return scores(experiment, out)
-
     from faceflow.experiment.file import load_experiment
 
     settings = load_experiment(experiment)
@@ -49,7 +41,6 @@ def run(
     show_results(results)
     if not all(gate["passed"] for gate in results.summary.get("gates", ())):
         raise typer.Exit(BROKEN_GATE)
-    return None
 
 
 def register(app: typer.Typer) -> None:

@@ -5,6 +5,9 @@ from itertools import combinations
 import numpy as np
 
 from faceflow.arrays import Array, Pixels
+from faceflow.datasets.manifest import Manifest
+from faceflow.datasets.problems import Problems
+from faceflow.datasets.roles import Roles
 
 MAX_RMS = 1.0
 """Grey levels between the thumbnails of one picture."""
@@ -12,6 +15,24 @@ MIN_CONTRAST = 4.0
 """The standard deviation below which a thumbnail is too flat to identify a picture."""
 _NEIGHBOURS = 8
 _BATCH = 4096
+
+
+def refuse_leaks(manifest: Manifest, digests: Array, thumbnails: Pixels, roles: Roles) -> None:
+    """Stop where one picture serves in two roles, or is both halves of a listed pair."""
+    problems, allow = Problems(manifest.url), "or set allow_duplicates = true in the experiment file."
+    if pairs := same_pictures(digests, thumbnails, roles.names):
+        partner = {one: other for pair in pairs for one, other in (pair, pair[::-1])}
+        names, numbers, rows = manifest.table["image"].to_numpy(), manifest.table["row"].to_numpy(), sorted(partner)
+        problems.add(
+            numbers[rows],
+            "the same picture has two roles, which flatters the recognizer",
+            f"Remove one of each pair, {allow}",
+            [f"{names[row]} ({roles.names[row]}) is row {numbers[partner[row]]}'s picture" for row in rows],
+        )
+    elif roles.pairs:
+        twice, problems = are_same_picture(digests, thumbnails, roles.pairs.images), Problems(roles.pairs.url)
+        problems.add(roles.pairs.row[twice], "the pair's two images are the same picture", f"Replace the pair, {allow}")
+    problems.refuse()
 
 
 def same_pictures(digests: Array, thumbnails: Pixels, roles: Array) -> list[tuple[int, int]]:

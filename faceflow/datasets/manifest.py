@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from faceflow.datasets.coordinates import CoordinateReader, check_eyes
 from faceflow.datasets.dates import parse_dates
 from faceflow.datasets.landmarks import eye_direction, in_order
 from faceflow.datasets.problems import Problems, name_values
-from faceflow.datasets.tables import table_blocks
+from faceflow.datasets.tables import column_name, table_blocks
 from faceflow.datasets.text import read_input
 from faceflow.errors import InputError
 from faceflow.locations import is_url, on_the_web, parent, resolve
@@ -46,6 +46,20 @@ class Manifest:
     """Every other column, as text."""
     sources: dict[str, Array]
     """(n, 2 or 5, 2) points by eye source, in lower case; NaN where there are none. Ordered by `in_order`."""
+
+    def source(self, name: str) -> Array | None:
+        return self.sources.get(column_name(name))
+
+    @property
+    def marked(self) -> Array:
+        """(n,) whether each row has marked eyes or a landmark file."""
+        eyes = ~np.isnan(self.sources[MARKED][:, :2]).any((1, 2)) if MARKED in self.sources else False
+        return np.asarray((self.table["landmarks"] != "").to_numpy() | eyes)
+
+    def select(self, kept: Array) -> "Manifest":
+        """The rows where `kept` is true."""
+        table, groups = (frame[kept].reset_index(drop=True) for frame in (self.table, self.groups))
+        return replace(self, table=table, groups=groups, sources={name: at[kept] for name, at in self.sources.items()})
 
 
 def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None) -> Manifest:

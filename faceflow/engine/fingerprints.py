@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ def digest(content: bytes | memoryview) -> str:
 
 
 def fingerprint(*parts: Any) -> str:
-    """Of JSON values, bytes, arrays and objects with a `fingerprint`, nested in any way."""
+    """Of JSON values, bytes, arrays, dataclasses and objects with a `fingerprint`, nested in any way."""
     return digest(json.dumps(parts, sort_keys=True, default=_stand_in).encode())
 
 
@@ -25,6 +26,8 @@ def _stand_in(value: Any) -> Any:
         return [value.dtype.str, value.shape, digest(value.tobytes())]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if is_dataclass(value) and not hasattr(value, "fingerprint"):
+        return [type(value).__name__, [getattr(value, field.name) for field in fields(value)]]
     return digest(value) if isinstance(value, bytes) else value.fingerprint
 
 

@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -15,7 +14,10 @@ from faceflow.engine.listing import read_ahead
 from faceflow.engine.pool import Call, Pool
 from faceflow.engine.store import Block, DamagedBlockError, Store
 
+P = ParamSpec("P")
+R = TypeVar("R")
 Progress = Callable[[str, int, int], None]
+RunStage = Callable[[str, Callable[[], None]], object]
 
 _MOST_CHECKED_HERE = 2**29  # bytes; beyond this the workers check the blocks that are reused
 
@@ -44,19 +46,34 @@ class Run:
     store: Store
     pool: Pool
     progress: Progress = lambda *_: None
+    wrap: RunStage = lambda _, step: step()
     stages: dict[str, StageLog] = field(default_factory=dict)
     log: StageLog = field(default_factory=lambda: StageLog(""))  # of the present stage
     used: set[str] = field(default_factory=set)  # the paths of the blocks that the results rest on
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """A stage that runs again adds to its log."""
-        self.log = self.stages.setdefault(name, StageLog(name))
-        started = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.log.seconds += time.perf_counter() - started
+    def stage(self, name: str, step: Callable[P, R], *arguments: P.args, **keywords: P.kwargs) -> R:
+        """Do a step under a name, and give its result. Inside another stage, the step is part of that one.
+
+        A stage that runs again adds to its log, and is not wrapped a second time.
+        """
+        if self.log.name:
+            return step(*arguments, **keywords)
+        outcome: list[R | DamagedBlockError] = []
+
+        def logged() -> None:
+            self.log, started = self.stages.setdefault(name, StageLog(name)), time.perf_counter()
+            try:
+                outcome.append(step(*arguments, **keywords))
+            except DamagedBlockError as error:  # the run mends it, so whatever wraps the stage sees no failure
+                outcome.append(error)
+            finally:
+                self.log.seconds += time.perf_counter() - started
+                self.log = StageLog("")
+
+        (Run.wrap if name in self.stages else self.wrap)(name, logged)
+        if isinstance(result := outcome[-1], DamagedBlockError):
+            raise result
+        return result
 
     def compute(self, kind: str, jobs: Sequence[Job], light: bool = False) -> list[Block]:
         """The jobs' blocks, all stored under cache/KIND and sound. `light` jobs do not start the pool."""

@@ -18,7 +18,7 @@ S = TypeVar("S", bound=Section)
 
 
 def load_experiment(source: ExperimentLike) -> Experiment:
-    """The validated experiment, with absolute paths. A path that does not end in .toml is taken as a manifest."""
+    """Validated, with absolute paths. A path that does not end in .toml is a manifest or score file."""
     if isinstance(source, Experiment):
         experiment = source
     elif isinstance(source, Mapping):
@@ -28,7 +28,10 @@ def load_experiment(source: ExperimentLike) -> Experiment:
         own_folder = locations.resolve(experiment.folder or ".", locations.parent(url))
         experiment = experiment.model_copy(update={"folder": own_folder})
     else:
-        experiment = _validate({"manifest": url, "folder": locations.parent(url)}, url)
+        from faceflow.datasets.score_files import is_score_file  # brings pandas, which a mistake need not wait for
+
+        study = {"study": "scores"} if is_score_file(url) else {}
+        experiment = _validate({"manifest": url, "folder": locations.parent(url), **study}, url)
     folder = locations.resolve(experiment.folder or ".")
     return _resolve_paths(experiment, folder).model_copy(update={"folder": folder})
 

@@ -11,6 +11,7 @@ from faceflow.experiment.cluster import Cluster
 from faceflow.experiment.components import Components
 from faceflow.experiment.gates import Gates
 from faceflow.experiment.perturbation import Perturbation
+from faceflow.experiment.score_file import ScoreFileSettings
 from faceflow.experiment.section import Section
 from faceflow.experiment.sensitivity import Sensitivity
 from faceflow.experiment.statistics import Statistics
@@ -57,7 +58,7 @@ class Experiment(Section):
     paths: ClassVar[tuple[str, ...]] = ("manifest", "pairs")
 
     manifest: str
-    study: Literal["perturbation", "components", "sensitivity"] = "perturbation"
+    study: Literal["perturbation", "components", "sensitivity", "scores"] = "perturbation"
     recognizers: Annotated[tuple[Choice, ...], _one_or_more] = Field(("pca",), min_length=1, validate_default=True)
     eyes: Annotated[tuple[str, ...], _one_or_more, Field(min_length=1)] | None = None
     gallery_eyes: Annotated[tuple[str, ...], _one_or_more, Field(min_length=1)] | None = None
@@ -72,11 +73,17 @@ class Experiment(Section):
     perturbation: Perturbation = Field(default_factory=Perturbation)
     components: Components = Field(default_factory=Components)
     sensitivity: Sensitivity = Field(default_factory=Sensitivity)
+    score_file: ScoreFileSettings = Field(default_factory=ScoreFileSettings)
     statistics: Statistics = Field(default_factory=Statistics)
     gates: Gates = Field(default_factory=Gates)
     storage: Storage = Field(default_factory=Storage)
     cluster: Cluster = Field(default_factory=Cluster)
     folder: str = ""  # where relative paths start and plug-in modules are sought; by default the file's folder
+
+    @property
+    def kind(self) -> str:
+        """Its study; a pair list makes one of its own of the default."""
+        return "pairs" if self.pairs and self.study == "perturbation" else self.study
 
     def perturbation_of(self, recognizer: Choice) -> Perturbation:
         shared = self.perturbation.model_dump()
@@ -113,7 +120,7 @@ class Experiment(Section):
 
     def public(self) -> dict[str, Any]:
         """The settings as they go into a report: no cluster, only the names of files, and no possible secret."""
-        shown = self.model_dump(mode="json", exclude={"cluster", "folder"})
+        shown = self.model_dump(mode="json", exclude={"cluster", "folder", "score_file"})
         for kind, built_in in BUILT_IN.items():
             for choice in shown[f"{kind}s"]:
                 choice["options"] = _each_text(choice["options"], _file_name if choice["name"] in built_in else _hidden)

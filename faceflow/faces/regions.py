@@ -14,10 +14,12 @@ from faceflow.arrays import Array, Pixels
 from faceflow.datasets.landmarks import Scheme
 from faceflow.errors import ImageError, InputError, suggestion
 from faceflow.faces.alignment import Crop, Face, as_complex, as_points
+from faceflow.faces.disturbances import Disturbance
 
 MARGIN = 0.05  # eye distances
 DENSITY = 18  # pixels an eye distance in the four cases, near enough
 FARTHEST = 6  # eye distances: a landmark beyond this from the eyes is a mistake
+GREY, CONTRAST = 128, 45  # a stimulus's background, and its grey levels to a standard deviation
 CASES = {
     1: (("eyes", "nose", "mouth"), (28, 28)),
     2: (("eyebrows", "eyes", "nose", "mouth"), (28, 32)),
@@ -53,6 +55,52 @@ class Region:
     def size_for(self, mean_shape: Array) -> tuple[int, int]:
         width, height = np.clip(np.rint(np.ptp(as_points(self.outline(mean_shape)), axis=0) * DENSITY), 4, 64)
         return self.size or (int(width), int(height))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The regions under study, each with its size. With a `mean_shape`, every face takes its hulls from that."""
+
+    regions: tuple[Region, ...]
+    mean_shape: Array | None
+    standardise: bool
+
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        return [region.size for region in self.regions if region.size]
+
+    def outline(self, case: int, landmarks: Array, eyes: Array) -> Array:
+        shape = in_eyes_frame(landmarks, eyes) if self.mean_shape is None else self.mean_shape
+        return self.regions[case].outline(shape)
+
+    def cut(self, image: Pixels, landmarks: Array, eyes: Array) -> list[Array]:
+        """Each region's (pixels,), NaN outside its hull."""
+        cuts = [
+            cut(image, eyes, self.outline(case, landmarks, eyes), size).ravel() for case, size in enumerate(self.sizes)
+        ]
+        return [*map(standardise, cuts)] if self.standardise else cuts
+
+    def stimuli(self, cuts: Sequence[Array]) -> Pixels:
+        """(cases, faces, height, width): each case's `cuts` (faces, pixels) as a picture, centred on grey."""
+        most_width, most_height = np.max(self.sizes, axis=0)
+        pictures = np.full((len(cuts), len(cuts[0]), most_height, most_width), GREY, np.uint8)
+        for shown, own, (width, height) in zip(pictures, cuts, self.sizes, strict=True):
+            levels = GREY + CONTRAST * own.astype(np.float32) if self.standardise else own
+            top, left = (most_height - height) // 2, (most_width - width) // 2
+            levels = np.rint(np.nan_to_num(levels, nan=GREY)).clip(0, 255)
+            shown[:, top : top + height, left : left + width] = levels.reshape(-1, height, width)
+        return pictures
+
+
+@dataclass(frozen=True, eq=False)
+class Blanking(Disturbance):
+    """The picture is black outside one region."""
+
+    layout: Layout
+    case: int
+
+    def picture(self, image: Pixels, points: Array, landmarks: Array) -> Pixels:
+        return blank(image, points, self.layout.outline(self.case, landmarks, points))
 
 
 def define(scheme: Scheme, name: int | str, groups: Sequence[str], size: tuple[int, int] | None = None) -> Region:

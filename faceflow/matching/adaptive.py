@@ -6,6 +6,7 @@ nearer than the best so far, until none is likely to. docs/perturbation.md says 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -27,6 +28,15 @@ Distances = Callable[[Array, Array], Array]
 Embed = Callable[[dict[int, Array]], dict[int, Array]]
 
 
+@dataclass(frozen=True)
+class AdaptiveGrid(Grid):
+    """A grid of which only those variants are embedded that `search` tries."""
+
+    @property
+    def most_embedded(self) -> int:
+        return min(self.size, MOST_FACES)
+
+
 def search(
     grid: Grid,
     eye_distances: Sequence[float],
@@ -34,9 +44,9 @@ def search(
     distances: Distances,
     gallery: Callable[[], Iterable[Array]],
 ) -> dict[int, tuple[Array, Array]]:
-    """The pairs tried for each probe, the unperturbed one first, and their templates.
+    """The variants tried for each probe, the unperturbed one first, and their templates.
 
-    `embed` takes pairs by probe and gives templates by probe, less any probe that failed. `gallery()` streams the
+    `embed` takes variants by probe and gives templates by probe, less any probe that failed. `gallery()` streams the
     gallery's templates. The probes advance together, so that their faces fill batches.
     """
     centre = np.array([grid.centre])
@@ -60,8 +70,8 @@ def search(
         for probe, templates in fresh.items():
             mean, deviation = scales[probe]
             scores = (distances(templates, shortlists[probe]) - mean) / deviation
-            if len(pairs := surfaces[probe].advance(np.nan_to_num(scores, posinf=0, neginf=0))):
-                wanted[probe] = pairs
+            if len(variants := surfaces[probe].advance(np.nan_to_num(scores, posinf=0, neginf=0))):
+                wanted[probe] = variants
         fresh = extend(wanted) if wanted else {}
     return tried
 
@@ -108,7 +118,7 @@ def _spread(points: int) -> Array:
     def gaps(others: Array) -> Array:
         return np.asarray(np.square(places[:, None] - others).sum(2))
 
-    while len(chosen) < min(_SPREAD, grid.pairs):
+    while len(chosen) < min(_SPREAD, grid.size):
         chosen.append(int(gaps(places[chosen]).min(1).argmax()))
     for _ in range(6):
         owner = gaps(places[chosen]).argmin(1)
@@ -127,56 +137,58 @@ class _Surface:
         self._places = (np.stack([shift.real, shift.imag, turn.real, turn.imag]) * _DECAY[:, None]).astype(np.float32)
         self._factor = np.empty((MOST_FACES, len(offsets)), np.float32)
         self._variance = np.ones(len(offsets), np.float32)
-        self._pairs, self._count = np.empty(MOST_FACES, np.int64), 0
+        self._variants, self._count = np.empty(MOST_FACES, np.int64), 0
         self._scores: list[Array] = []
 
-    def plan(self, pairs: Array) -> None:
-        for pair in pairs:
-            _condition(self._places, self._factor, self._variance, self._pairs, self._count, pair)
+    def plan(self, variants: Array) -> None:
+        for variant in variants:
+            _condition(self._places, self._factor, self._variance, self._variants, self._count, variant)
             self._count += 1
 
     def advance(self, scores: Array) -> Array:
-        """Take the standardised distances (pair, entry) of the pairs last planned, and plan the next."""
+        """Take the standardised distances (variant, entry) of the variants last planned, and plan the next."""
         self._scores.append(scores)
         scores = np.concatenate(self._scores, dtype=np.float32)
         rivals = np.ascontiguousarray(scores[:, np.argsort(scores.min(0), kind="stable")[:_RIVALS]].T)
-        room = scores.min() - _least_expected(rivals, self._factor, self._pairs)
+        room = scores.min() - _least_expected(rivals, self._factor, self._variants)
         first = self._count
-        self._count = _choose(self._places, self._factor, self._variance, self._pairs, first, room)
-        return self._pairs[first : self._count]
+        self._count = _choose(self._places, self._factor, self._variance, self._variants, first, room)
+        return self._variants[first : self._count]
 
 
 @kernel
-def _condition(places: Array, factor: Array, variance: Array, pairs: Array, count: int, pair: int | np.int64) -> None:
-    """Add one pair to those that will be known. The variances do not depend on what is found there."""
+def _condition(
+    places: Array, factor: Array, variance: Array, variants: Array, count: int, variant: int | np.int64
+) -> None:
+    """Add one variant to those that will be known. The variances do not depend on what is found there."""
     row = factor[count]
     row[:] = 1
     for axis in places:
-        here = axis[pair]
+        here = axis[variant]
         for other in range(len(row)):
             row[other] += (axis[other] - here) * (axis[other] - here)
     for other in range(len(row)):
         row[other] = np.float32(1) / (row[other] * np.sqrt(np.sqrt(row[other])))
     for earlier in factor[:count]:
-        weight = earlier[pair]
+        weight = earlier[variant]
         for other in range(len(row)):
             row[other] -= weight * earlier[other]
-    scale = np.float32(1) / np.sqrt(max(row[pair], np.float32(1e-4)))
+    scale = np.float32(1) / np.sqrt(max(row[variant], np.float32(1e-4)))
     for other in range(len(row)):
         row[other] *= scale
         variance[other] -= row[other] * row[other]
-    variance[pair], pairs[count] = 0, pair
+    variance[variant], variants[count] = 0, variant
 
 
 @kernel
-def _least_expected(rivals: Array, factor: Array, pairs: Array) -> Array:
-    """At each pair of the grid, the least of the rivals' posterior means."""
+def _least_expected(rivals: Array, factor: Array, variants: Array) -> Array:
+    """At each variant of the grid, the least of the rivals' posterior means."""
     least, mean = np.full(factor.shape[1], np.inf, np.float32), np.empty(factor.shape[1], np.float32)
     for scores in rivals:
         mean[:] = 0
         for known in range(len(scores)):
             row = factor[known]
-            surprise = (scores[known] - mean[pairs[known]]) / max(row[pairs[known]], np.float32(1e-2))
+            surprise = (scores[known] - mean[variants[known]]) / max(row[variants[known]], np.float32(1e-2))
             for other in range(len(row)):
                 mean[other] += surprise * row[other]
         for other in range(len(mean)):
@@ -185,17 +197,17 @@ def _least_expected(rivals: Array, factor: Array, pairs: Array) -> Array:
 
 
 @kernel
-def _choose(places: Array, factor: Array, variance: Array, pairs: Array, count: int, room: Array) -> int:
+def _choose(places: Array, factor: Array, variance: Array, variants: Array, count: int, room: Array) -> int:
     for _ in range(min(_ROUND, MOST_FACES - count)):
-        pair, best = np.int64(-1), -_UNLIKELY
+        variant, best = np.int64(-1), -_UNLIKELY
         for other in range(len(room)):
             if variance[other] > 1e-6:
                 chance = room[other] / np.sqrt(variance[other])
                 if chance > best:
-                    pair = np.int64(other)
+                    variant = np.int64(other)
                     best = chance
-        if pair < 0:
+        if variant < 0:
             break
-        _condition(places, factor, variance, pairs, count, pair)
+        _condition(places, factor, variance, variants, count, variant)
         count += 1
     return count

@@ -13,7 +13,7 @@ from faceflow.matching.scanning import NEAREST, SINGLE, WEIGHTED, Scan
 
 # A distance to an entry; with the perturbation that gave it, and the `nearest` standing of the entry's subject.
 HIT = np.dtype(
-    [("distance", "f4"), ("entry", "i4"), ("pair", "i4"), ("subject", "i4"), ("standing", "f4"), ("leader", "i4")]
+    [("distance", "f4"), ("entry", "i4"), ("variant", "i4"), ("subject", "i4"), ("standing", "f4"), ("leader", "i4")]
 )
 _NO_HIT = np.array([(np.inf, -1, 0, -1, np.inf, -1)], HIT)
 NO_MATE = np.full(3, np.nan, np.float32)
@@ -47,7 +47,7 @@ def tally(scan: Scan, entries: Array, subjects: Array, rules: Rules, mate: Array
     by_subject = scan.standings if changes.all() else np.fmin.reduceat(scan.standings, starts, axis=1)
     hits = np.empty(len(entries) + 1, HIT)
     own, hits[-1:] = hits[:-1], _NO_HIT  # column -1 is no hit
-    own["entry"], own["pair"], own["subject"] = entries, scan.pair, subjects
+    own["entry"], own["variant"], own["subject"] = entries, scan.variant, subjects
     own["distance"], own["standing"] = scan.standings[NEAREST], by_subject[NEAREST, owner]
     leading = np.where(own["distance"] == own["standing"], entries, np.iinfo(np.int32).max)
     own["leader"] = np.minimum.reduceat(leading, starts)[owner]
@@ -103,7 +103,7 @@ class Verdict:
     mate_entry: int
     entries: Array
     distances: Array
-    pair: int  # the perturbation behind the best match
+    variant: int  # the perturbation behind the best match
     extremity: float
     row: Array | None  # the distance of each of the gallery's entries, where the matrix is kept
 
@@ -135,7 +135,7 @@ def decide(
             mate_entry=int(mate["entry"][0]) if len(mate) else -1,
             entries=hits["entry"],
             distances=hits["distance"],
-            pair=int(hits["pair"][0]) if committee == NEAREST else centre,
+            variant=int(hits["variant"][0]) if committee == NEAREST else centre,
             extremity=extremity(hits["distance"][0], whole.sums[committee]) if has_extremity else np.nan,
             row=as_row(every["standings"][committee]) if every else None,
         )
@@ -154,9 +154,11 @@ def decide(
         if every:
             _, _, all_ranks, owner = _poll(ballots, every["hits"])
             row = as_row(np.where(np.isnan(every["hits"]["standing"]), np.nan, all_ranks[owner]))
-        pair = _pair_of(runners["leader"][listed[0]], np.concatenate([ballots, whole.candidates[NEAREST]], dtype=HIT))
+        variant = _variant_of(
+            runners["leader"][listed[0]], np.concatenate([ballots, whole.candidates[NEAREST]], dtype=HIT)
+        )
         mate_entry = verdicts["nearest"].mate_entry
-        verdicts[name] = Verdict(rank, mate_entry, runners["leader"][listed], ranks[listed], pair, np.nan, row)
+        verdicts[name] = Verdict(rank, mate_entry, runners["leader"][listed], ranks[listed], variant, np.nan, row)
     return verdicts
 
 
@@ -171,9 +173,9 @@ def _among(mate: Array, hits: Array) -> bool:
     return bool(len(mate) and (hits["entry"] == mate["entry"][0]).any())
 
 
-def _pair_of(entry: int, hits: Array) -> int:
+def _variant_of(entry: int, hits: Array) -> int:
     own = hits[hits["entry"] == entry]
-    return int((own if len(own) else hits)["pair"][0])
+    return int((own if len(own) else hits)["variant"][0])
 
 
 def _poll(ballots: Array, others: Array) -> tuple[Array, Array, Array, Array]:

@@ -7,38 +7,44 @@ from math import isqrt
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.faces.alignment import eye_distance
+from faceflow.faces.disturbances import Disturbance
 
 PAPER_POINTS = 41
 PAPER_WINDOW = 48 / 268.8  # 49 pixels, centre to centre, at the paper's mean eye distance
 
 
 @dataclass(frozen=True)
-class Grid:
-    """`points` places for each eye, so points ** 2 pairs; pair i * points + j has eye 1 at place i and eye 2 at j."""
+class Grid(Disturbance):
+    """`points` places for each eye, so points ** 2 variants. Variant i * points + j has eye 1 at i and eye 2 at j."""
 
     points: int
     window: float = PAPER_WINDOW  # its width in eye distances
     window_pixels: float | None = None  # where given, in the place of `window`
 
+    stands_in = True
+
     @property
-    def pairs(self) -> int:
+    def size(self) -> int:
         return self.points**2
 
     @property
     def centre(self) -> int:
-        """The unperturbed pair."""
-        return self.pairs // 2
+        return self.size // 2
 
     def reach(self, eye_distance: float) -> float:
         """How far an eye moves along each axis, in pixels."""
         return (self.window_pixels - 1) / 2 if self.window_pixels else self.window / 2 * eye_distance
 
     def offsets(self, eye_distance: float) -> Array:
-        """(pairs, eye, xy) in pixels."""
-        return _unit_pairs(self.points) * self.reach(eye_distance)
+        """(size, eye, xy) in pixels."""
+        return _unit_offsets(self.points) * self.reach(eye_distance)
+
+    def moves(self, points: Array) -> Array:
+        return self.offsets(float(eye_distance(points)))
 
     def weights(self) -> Array:
-        """(pairs,) a Gaussian of both offsets with an SD of half the reach, summing to 1."""
+        """A Gaussian of both offsets with an SD of half the reach, summing to 1."""
         return _weights(self.points)
 
 
@@ -56,11 +62,11 @@ def lattice(points: int) -> Array:
 
 @cache
 def _weights(points: int) -> Array:
-    weights = np.exp(-2 * np.square(_unit_pairs(points)).sum((1, 2)))
+    weights = np.exp(-2 * np.square(_unit_offsets(points)).sum((1, 2)))
     return np.asarray(weights / weights.sum())
 
 
 @cache
-def _unit_pairs(points: int) -> Array:
+def _unit_offsets(points: int) -> Array:
     places = lattice(points)
     return np.stack([np.repeat(places, points, axis=0), np.tile(places, (points, 1))], axis=1)

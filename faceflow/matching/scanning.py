@@ -16,11 +16,11 @@ class Scan:
     """Columns are the entries scanned. Among equal distances the first column wins, and NaN never does."""
 
     standings: Array  # (distance committee, column) float32
-    pair: Array  # (column,) the perturbation that came nearest
+    variant: Array  # (column,) the perturbation that came nearest
     sums: Array  # the count, sum and sum of squares of all distances
     vote_column: Array  # (perturbation,) its nearest column, or -1
     vote_distance: Array
-    close_column: Array  # (k,) the closest (perturbation, column) pairs in order, padded with -1
+    close_column: Array  # (k,) the closest (perturbation, column) cells in order, padded with -1
     close_distance: Array
 
 
@@ -28,8 +28,8 @@ def scan(distances: Array, weights: Array, centre: int, k: int) -> Scan:
     """`distances` is (perturbation, entry); `centre` is the unperturbed row."""
     distances = np.ascontiguousarray(distances, np.float32)
     rows, columns = distances.shape
-    nearest, pair, totals = np.full(columns, np.inf, np.float32), np.zeros(columns, np.int32), np.zeros((3, columns))
-    _down_columns(distances, weights, nearest, pair, *totals)
+    nearest, variant, totals = np.full(columns, np.inf, np.float32), np.zeros(columns, np.int32), np.zeros((3, columns))
+    _down_columns(distances, weights, nearest, variant, *totals)
     weighted, sound = totals[0], np.isfinite(totals[1])
     sums = np.array([rows * sound.sum(), *totals[1:, sound].sum(1)])
     votes, closest = ((np.full(size, -1, np.int32), np.full(size, np.inf, np.float32)) for size in (rows, k))
@@ -39,19 +39,19 @@ def scan(distances: Array, weights: Array, centre: int, k: int) -> Scan:
         completed = ~np.isnan(distances[:, gaps])
         weighted[gaps] = weights @ np.where(completed, distances[:, gaps], 0) / (weights @ completed)
     standings = np.stack([distances[centre], nearest, weighted.astype(np.float32)])
-    return Scan(standings, pair, sums, *votes, *closest)
+    return Scan(standings, variant, sums, *votes, *closest)
 
 
 @kernel
 def _down_columns(
-    distances: Array, weights: Array, nearest: Array, pair: Array, weighted: Array, total: Array, squares: Array
+    distances: Array, weights: Array, nearest: Array, variant: Array, weighted: Array, total: Array, squares: Array
 ) -> None:
     rows, columns = distances.shape
     for row in range(rows):
         values, weight, index = distances[row], weights[row], np.int32(row)
         for column in range(columns):
             closer = values[column] < nearest[column]
-            pair[column] = index if closer else pair[column]
+            variant[column] = index if closer else variant[column]
             nearest[column] = values[column] if closer else nearest[column]
         for column in range(columns):
             value = np.float64(values[column])

@@ -85,11 +85,11 @@ class Screen:
         wanted[0] |= not wanted.any()
         columns = np.flatnonzero(np.isin(subjects, subjects[wanted]))
         exact = scan(self._templates @ -templates[columns].T, self._weights, self._centre, self._rules.k)
-        standings, pair = rough.copy(), np.zeros(len(templates), np.int32)
-        standings[NEAREST, columns], pair[columns] = exact.standings[NEAREST], exact.pair
+        standings, variant = rough.copy(), np.zeros(len(templates), np.int32)
+        standings[NEAREST, columns], variant[columns] = exact.standings[NEAREST], exact.variant
         columns = np.append(columns, -1)
         votes, closest = columns[exact.vote_column], columns[exact.close_column]
-        return Scan(standings, pair, sums, votes, exact.vote_distance, closest, exact.close_distance), rough
+        return Scan(standings, variant, sums, votes, exact.vote_distance, closest, exact.close_distance), rough
 
 
 @fast_kernel
@@ -101,11 +101,11 @@ def _sift(
         row, scale = products[entry], scales[entry]
         top, within = np.int32(-(2**31)), np.int32(0)
         total, squares = np.float32(0), np.float32(0)
-        for pair in range(len(row)):
-            product = np.int32(row[pair] - offsets[pair])
+        for variant in range(len(row)):
+            product = np.int32(row[variant] - offsets[variant])
             distance = np.float32(product) * scale
             top = max(top, product)
-            within = np.int32(within | np.int32(distance <= limits[pair]))
+            within = np.int32(within | np.int32(distance <= limits[variant]))
             total += distance
             squares += distance * distance
         nearest[entry], wanted[entry] = np.float32(top) * scale, within != 0

@@ -16,6 +16,7 @@ from prefect.artifacts import (
 )
 
 from faceflow import locations
+from faceflow.results.rates import rows_of
 
 _COLUMNS = ("recognizer", "eyes", "committee", "case", "probes", "failed", "rank1", "eer")
 _SECONDS_BETWEEN_UPDATES = 2
@@ -60,8 +61,7 @@ def show_table(key: str, rows: Sequence[Mapping[str, Any]], description: str) ->
 
 
 def result_rows(summary: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    rows = summary.get("results") or summary.get("components") or []
-    return [{name: row[name] for name in _COLUMNS if name in row} for row in rows]
+    return [{name: row[name] for name in _COLUMNS if name in row} for row in rows_of(summary)]
 
 
 def show_results(summary: Mapping[str, Any], run_url: str) -> None:

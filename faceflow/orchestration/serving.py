@@ -25,7 +25,7 @@ from faceflow.errors import InputError
 from faceflow.orchestration import server
 from faceflow.orchestration.flow import evaluate_flow
 from faceflow.redaction import without_secrets
-from faceflow.studies.catalogue import study_for
+from faceflow.studies.catalogue import plan_of
 
 # A run that falls due while another is going is dropped. Queued, such runs would pile up behind a slow one.
 _NEVER_OVERLAP = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
@@ -52,7 +52,7 @@ def serve(
     schedule = _schedule(cron, timezone)
     first = _next_time(schedule)
     settings = faceflow.load_experiment(experiment)
-    study_for(settings)  # a wrong manifest, bucket or key shows now, not at night
+    plan_of(settings)  # a wrong manifest, bucket or key shows now, not at night
     Store(out).create()
     cluster = settings.cluster
     parameters: dict[str, Any] = {"experiment": experiment, "out": out, "timeout": timeout}

@@ -10,7 +10,7 @@ from faceflow.report.parts import Page, Summary
 from faceflow.report.perturbation.trend import comparable
 from faceflow.report.perturbation.unperturbed import without_idle_committees
 from faceflow.report.provenance import framed
-from faceflow.studies.cases import CaseSection
+from faceflow.results.pictures import PictureSection
 
 
 def page_of(summary: Summary, history: Sequence[Summary] = ()) -> Page:
@@ -31,7 +31,9 @@ def draw(figure: Figure) -> dict[str, bytes]:
     return drawing.draw(figure)
 
 
-def pages(summary: Summary, history: Sequence[Summary], drawn: Drawn, cases: Sequence[CaseSection]) -> dict[str, bytes]:
+def pages(
+    summary: Summary, history: Sequence[Summary], drawn: Drawn, cases: Sequence[PictureSection]
+) -> dict[str, bytes]:
     """Every file of the report, by its path in the run's folder. `drawn` holds `draw(figure)` by figure name."""
     page = page_of(summary, history)
     cases_page = markup.cases_html(page, cases, bool(summary.get("synthetic")))

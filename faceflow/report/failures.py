@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from faceflow.report.tables import Cell, Column
-from faceflow.studies.comparison.outcomes import label
-from faceflow.studies.statistics.attempts import in_words
+from faceflow.results.rates import label, lost_comparisons
 
 TITLE = "Failed comparisons"
 COLUMNS = (
@@ -27,9 +26,10 @@ def lines(rows: Sequence[Mapping[str, Any]]) -> list[tuple[Mapping[str, Any], li
 
 def finding(rows: Sequence[Mapping[str, Any]]) -> str:
     """About the row that lost most, or nothing if only images failed."""
-    losing = [row for row in rows if in_words(row)]
+    losing = [row for row in rows if lost_comparisons(row)]
     if not losing:
         return ""
     worst = max(losing, key=lambda row: row["failure_rate"])
     where = f" for {label(worst)}" + f", the worst of {len(losing)} result rows that lost some" * (len(losing) > 1)
-    return f"{in_words(worst)}{where * (len(rows) > 1)}. The error rates leave them out, and may flatter the system."
+    lost = lost_comparisons(worst) + where * (len(rows) > 1)
+    return f"{lost}. The error rates leave them out, and may flatter the system."

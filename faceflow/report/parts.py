@@ -18,7 +18,7 @@ class Facts:
     items: Mapping[str, str]
 
 
-Block = str | Table | Figure | Facts | None
+Part = str | Table | Figure | Facts | None
 """A str is a paragraph. None, a table without rows and a figure without panels are left out."""
 
 
@@ -27,7 +27,7 @@ class Section:
     """One that holds nothing is left out."""
 
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence[Part]
 
     @property
     def content(self) -> list[str | Table | Figure | Facts]:

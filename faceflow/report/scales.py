@@ -60,7 +60,7 @@ def _span(axis: Axis, values: list[float]) -> tuple[float, float]:
 def _ticks(axis: Axis, low: float, high: float) -> list[float]:
     """The densest round values that fit, or even steps where the axis is linear or spans too little for those."""
     choices: dict[str, list[Locator]] = {
-        "log": [LogLocator(subs=leads, numticks=99) for leads in ((1, 2, 5), (1, 3))] + [LogLocator(numticks=7)],
+        "log": [*(LogLocator(subs=leads, numticks=99) for leads in ((1, 2, 5), (1, 3))), LogLocator(numticks=7)],
         "probit": [FixedLocator(_PROBIT_TICKS), FixedLocator((1e-6, 1e-4, 0.01, 0.2, 0.5, 0.95, 0.999))],
     }
     for locator in choices.get(axis.scale, ()):

@@ -3,7 +3,7 @@
 import re
 
 from faceflow.report import wording
-from faceflow.report.tables import Estimate, Shown, Table
+from faceflow.report.tables import Bracketed, Shown, Table
 
 _ROWS_A_PAGE = 42
 _LATEX = str.maketrans(
@@ -37,8 +37,8 @@ def csv(table: Table) -> bytes:
     for index, column in enumerate(table.columns):
         cells = [row[index] for row in table.rows]
         headers.append(column.header)
-        columns.append([cell.value if isinstance(cell, Estimate) else cell for cell in cells])
-        intervals = [cell.interval if isinstance(cell, Estimate) else None for cell in cells]
+        columns.append([cell.value if isinstance(cell, Bracketed) else cell for cell in cells])
+        intervals = [cell.interval if isinstance(cell, Bracketed) else None for cell in cells]
         if any(intervals):
             headers += [f"{column.header} low", f"{column.header} high"]
             columns += [[interval[end] if interval else None for interval in intervals] for end in (0, 1)]

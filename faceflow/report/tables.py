@@ -33,13 +33,13 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Bracketed:
     value: float | None
     interval: Sequence[float] | None = None
     strong: bool = False  # in bold
 
 
-Cell = str | float | Estimate | None
+Cell = str | float | Bracketed | None
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Table:
 def _shown(column: Column, cell: Cell) -> Shown:
     if isinstance(cell, str):
         return Shown(cell)
-    estimate = cell if isinstance(cell, Estimate) else Estimate(cell)
+    estimate = cell if isinstance(cell, Bracketed) else Bracketed(cell)
     if estimate.value is None:
         return Shown(column.missing)
     interval = f"[{', '.join(map(column.spell, estimate.interval))}]" if estimate.interval else ""

@@ -1,1 +1,1 @@
-"""Each study as a short list of stages."""
+"""One recipe for each study, and what they share: the plan, publication and the published run."""

@@ -1,29 +1,66 @@
-"""The studies, by name."""
+"""The studies by name, and the checks that every plan passes."""
 
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
+from typing import Protocol
 
 from faceflow.datasets.pairs import own_pair_list
+from faceflow.errors import InputError
+from faceflow.experiment.section import Section
 from faceflow.experiment.settings import Experiment
+from faceflow.results.gates import check_rules
+from faceflow.results.groupings import check_statistics
+from faceflow.studies.components import study as components
+from faceflow.studies.pairs import study as pairs
+from faceflow.studies.perturbation import study as perturbation
+from faceflow.studies.plan import Plan
+from faceflow.studies.scores import study as scores
+from faceflow.studies.sensitivity import study as sensitivity
 
-if TYPE_CHECKING:
-    from faceflow.studies.study import Study
 
-_STUDIES = {
-    "perturbation": "faceflow.studies.perturbation.study:PerturbationStudy",
-    "components": "faceflow.studies.components.study:ComponentsStudy",
-    "sensitivity": "faceflow.studies.sensitivity.study:SensitivityStudy",
-    "pairs": "faceflow.studies.pairs.study:PairsStudy",
+class Recipe(Protocol):
+    """A study's module."""
+
+    @property
+    def USES(self) -> Collection[str]:
+        """The settings that it heeds beyond `_ALWAYS`: keys, whole tables, or "table.key"."""
+
+    def plan(self, experiment: Experiment, sample: int | None) -> Plan: ...
+
+
+RECIPES: dict[str, Recipe] = {
+    "perturbation": perturbation,
+    "sensitivity": sensitivity,
+    "components": components,
+    "pairs": pairs,
+    "scores": scores,
 }
+_ALWAYS = ("manifest", "study", "folder", "seed", "gates", "cluster", "statistics.confidence", "statistics.resamples")
 
 
-def study_for(experiment: Experiment, sample: int | None = None) -> "Study":
-    """The experiment's study, with its input checked."""
-    experiment = experiment.model_copy(update={"pairs": experiment.pairs or own_pair_list(experiment.manifest)})
-    if experiment.gates.rules:
-        from faceflow.studies.gates import check_rules
+def plan_of(experiment: Experiment, sample: int | None = None) -> Plan:
+    if experiment.study != "scores" and not experiment.pairs:
+        experiment = experiment.model_copy(update={"pairs": own_pair_list(experiment.manifest)})
+    _refuse_unused(experiment)
+    plan = RECIPES[experiment.kind].plan(experiment, sample)
+    check_statistics(experiment.statistics, plan.rows, plan.columns)
+    check_rules(plan.experiment, plan.rows)
+    return plan
 
-        check_rules(experiment)
-    name = "pairs" if experiment.pairs else experiment.study
-    study: Study = resolve_name(_STUDIES[name])(experiment, sample)
-    return study
+
+def _refuse_unused(experiment: Experiment) -> None:
+    given = list(_changed(experiment, Experiment(manifest=experiment.manifest)))
+    given += [f"perturbation.{key}" for choice in experiment.recognizers for key in choice.perturbation]
+    heeded = {*_ALWAYS, *RECIPES[experiment.kind].USES}
+    if experiment.committees == ("single",):  # which is true of a study that perturbs nothing
+        heeded.add("committees")
+    if unused := [key for key in dict.fromkeys(given) if heeded.isdisjoint((key, key.partition(".")[0]))]:
+        names = " or ".join("[{}] {}".format(*key.split(".")) if "." in key else key for key in unused)
+        raise InputError(f"The {experiment.kind} study cannot use {names}. Remove {'them' if unused[1:] else 'it'}.")
+
+
+def _changed(section: Section, default: Section) -> Iterator[str]:
+    for name, value in section:
+        if isinstance(value, Section):
+            yield from (f"{name}.{key}" for key in _changed(value, getattr(default, name)))
+        elif value != getattr(default, name):
+            yield name

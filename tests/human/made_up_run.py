@@ -11,7 +11,7 @@ import xarray as xr
 from faceflow.engine.fingerprints import subject_tag
 from faceflow.engine.publishing import publish
 from faceflow.engine.store import Store
-from faceflow.studies.results import dataset_files
+from faceflow.results.zarr_files import dataset_files
 
 CASES = ("1", "2", "3", "4")
 HEIGHT, WIDTH = 42, 28

@@ -61,7 +61,7 @@ def test_any_blocks_give_the_plain_committees(seed):
         assert verdicts["nearest"].extremity == pytest.approx(
             (distances.mean() - distances.min()) / distances.std(), 1e-5
         )
-    assert distances[verdicts["nearest"].pair, verdicts["nearest"].entries[0]] == distances.min()
+    assert distances[verdicts["nearest"].variant, verdicts["nearest"].entries[0]] == distances.min()
 
 
 def test_nan_scores_never_win():
@@ -94,7 +94,7 @@ def test_screening_in_int8_changes_no_verdict(likeness):
         screened = combine(screened, tally(scanned, block, subjects[block], rules, mates.best()), rules)
     expected = decide(exact(np.arange(2, 6000), mates.best()), mates, rules, 84, 6000)
     for name, verdict in decide(screened, mates, rules, 84, 6000).items():
-        assert (verdict.rank, verdict.pair) == (expected[name].rank, expected[name].pair)
+        assert (verdict.rank, verdict.variant) == (expected[name].rank, expected[name].variant)
         np.testing.assert_array_equal(verdict.entries, expected[name].entries)
         np.testing.assert_allclose(verdict.distances, expected[name].distances, atol=1e-6)
         np.testing.assert_allclose(verdict.extremity, expected[name].extremity, atol=1e-3)

@@ -11,7 +11,7 @@ import pytest
 
 from faceflow import InputError, evaluate
 from faceflow.experiment.settings import COMMITTEES, Experiment
-from faceflow.studies.catalogue import study_for
+from faceflow.studies.catalogue import plan_of
 from tests.recognizers.networks import network
 
 ONNX = {"name": "onnx", "model": "net.onnx", "preset": "arcface"}
@@ -107,7 +107,7 @@ def test_a_model_file_counts_in_what_a_run_needs(small_set, tmp_path, study):
     def needs(size):
         (model := tmp_path / "net.onnx").write_bytes(bytes(size))
         settings = {"manifest": str(small_set), "study": study, "recognizers": [ONNX | {"model": str(model)}]}
-        found = study_for(Experiment.model_validate(settings)).needs()
+        found = plan_of(Experiment.model_validate(settings)).cost
         return np.array([found.worker_bytes, found.client_bytes, found.stored_bytes])
 
     assert list(needs(1001) - needs(1)) == [4000, 3000, 1000]

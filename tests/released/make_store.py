@@ -10,6 +10,8 @@ import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from faceflow.studies.export import export
+
 import faceflow
 from faceflow.datasets.synthetic import generate
 from faceflow.human.reporting import write_report
@@ -17,7 +19,6 @@ from faceflow.human.roster import numbered_roster
 from faceflow.human.run import find_run
 from faceflow.human.session import Response, Session
 from faceflow.human.study import Study
-from faceflow.studies.export import export
 
 SUBJECTS, TRAINING = 20, 8
 COMMON = 'manifest = "faces.csv"\neyes = ["marked"]\n'

@@ -4,14 +4,17 @@ import base64
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
 from faceflow.faces.alignment import CSU_CROP
-from faceflow.studies.cases import MOST_LISTED
-from faceflow.studies.perturbation.cases import choose_cases, draw_cases
+from faceflow.results.exhibits import failed_images
+from faceflow.results.pictures import MOST_LISTED
+from faceflow.results.views import draw_sheet
+from faceflow.studies.perturbation.examples import choose_examples
 from tests.studies.made_up_results import ROW, results_of
 
 EYES = np.array([[60.0, 80], [130, 80]])
@@ -52,8 +55,8 @@ def urls(tmp_path):
 
 
 def sections_of(dataset, urls):
-    plans = json.loads(json.dumps(choose_cases(dataset, urls, {"pca": CSU_CROP}, {"pca": GRID}), allow_nan=False))
-    return {section["title"]: section for section in map(draw_cases, plans)}
+    drawn = [draw_sheet(sheet, urls) for sheet in choose_examples(dataset, {"pca": CSU_CROP}, {"pca": GRID})]
+    return {section["title"]: section for section in [*json.loads(json.dumps(drawn)), failed_images(dataset)]}
 
 
 def pixels(picture):
@@ -98,17 +101,20 @@ def test_an_image_that_has_gone_does_not_stop_the_page(dataset, urls):
 
 
 def test_failed_training_images_are_listed():
-    (plan,) = choose_cases(results_of([[0.0]], ["a"], ["a"]), {}, {}, {}, {"t.jpg": "no face found"})
-    assert plan["section"]["table"][1:] == [["t.jpg", "train", "no face found", "", ""]]
+    training = SimpleNamespace(names=["s.jpg", "t.jpg"], failures=[b"", b"no face found"])
+    assert failed_images(results_of([[0.0]], ["a"], ["a"]), training)["table"][1:] == [
+        ["t.jpg", "train", "no face found", "", ""]
+    ]
 
 
 def test_a_long_list_of_failures_says_that_it_is_cut_short():
     dataset = results_of(np.full((MOST_LISTED + 5, 1), np.nan), ["a"] * (MOST_LISTED + 5), ["a"])
-    (section,) = sections_of(dataset, {}).values()
+    section = failed_images(dataset)
     assert len(section["table"]) == 1 + MOST_LISTED
     assert "the first 1,000 of 1,006" in section["caption"]
 
 
 def test_workers_draw_without_the_heavy_libraries():
-    script = "import sys, faceflow.studies.perturbation.cases; sys.exit(bool({'pandas', 'xarray'} & set(sys.modules)))"
+    script = "import sys, faceflow.results.views, faceflow.preloading\n"
+    script += "sys.exit(bool({'pandas', 'xarray'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from faceflow.studies.cases import failure_section, picture
+from faceflow.results.pictures import failure_section, picture
 from tests.browser import chromium_page
 from tests.report.summaries import HOSTILE, summary_of, write_report
 from tests.studies.made_up_results import random_results

@@ -16,7 +16,8 @@ from faceflow.engine.run import Run
 from faceflow.engine.store import Block, Store
 from faceflow.human.records import Records
 from faceflow.human.run import studies_in
-from faceflow.studies.catalogue import study_for
+from faceflow.pipeline import bench
+from faceflow.pipeline.inputs import read_inputs
 from tests.service.s3 import S3Server
 from tests.service.test_maintenance import command, files_of
 
@@ -41,15 +42,14 @@ class Lab:
 
     def read(self, roster=True):
         """A run of the first stage alone. Without a roster it is stored as the first releases did."""
-        study, store = study_for(self.experiment()), Store(self.store)
+        inputs, store = read_inputs(self.experiment(), None), Store(self.store)
         store.create()
-        study.run = run = Run(store, InThisProcess(None))
-        study.read()
+        bench.read(run := Run(store, InThisProcess(None)), inputs)
         if not roster:
             shutil.rmtree(self.store / (path := next(path for path in run.used if "/roster/" in path)))
             run.used.remove(path)
         summary = {"format": 1, "run": new_run_id(), "study": "perturbation"}
-        publish(store, summary, {"cases.html": b"faces"}, run.used, map(subject_tag, study.findings.subjects))
+        publish(store, summary, {"cases.html": b"faces"}, run.used, map(subject_tag, set(inputs.subjects)))
         return summary["run"]
 
     def erase(self, subject):

@@ -3,8 +3,7 @@ import s3fs
 
 from faceflow import InputError
 from faceflow.datasets.score_files import bob, read_scores
-from faceflow.studies.export import export
-from tests.studies.made_up_results import random_results
+from tests.studies.made_up_results import export, random_results
 
 
 @pytest.mark.parametrize("streamed_from", [0, bob.STREAMED_FROM])

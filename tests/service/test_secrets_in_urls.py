@@ -18,12 +18,12 @@ import faceflow
 from faceflow.engine.cluster import connect
 from faceflow.experiment.cluster import Cluster
 from faceflow.orchestration.flow import evaluate_flow
-from faceflow.studies.comparison.outcomes import on_common
 from faceflow.studies.comparison.runs import compare_runs
 from flows.nightly import nightly
 from flows.sweep import sweep
 from tests.recognizers.networks import network
 from tests.service.processes import FACEFLOW
+from tests.studies.made_up_results import compare
 
 SECRET = "hunter"
 SETTINGS = {"eyes": "marked", "committees": "single", "statistics": {"resamples": 100}}
@@ -132,4 +132,4 @@ def test_a_schedulers_address_takes_no_secret(host):
 def test_a_run_that_was_stored_with_its_password_still_pairs(undisturbed):
     arrays = undisturbed.arrays
     old, new = ([f"http://{login}lab/{name}" for name in arrays["probe"].values] for login in (f"a:{SECRET}@", ""))
-    assert on_common(arrays.assign_coords(probe=old), arrays.assign_coords(probe=new))[0].sizes["probe"] == 24
+    assert compare(arrays.assign_coords(probe=old), arrays.assign_coords(probe=new))["common"] == 24

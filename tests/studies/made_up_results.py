@@ -3,7 +3,33 @@
 import numpy as np
 import xarray as xr
 
+from faceflow.experiment.statistics import Statistics
+from faceflow.results import comparison
+from faceflow.results import export as exporting
+from faceflow.results.all_pairs import AllPairs, choose_threshold
+from faceflow.results.searches import Searches
+
 ROW = ("recognizer", "eyes", "committee")
+
+
+def compare(first, second, layout=Searches, **options):
+    return comparison.compare(layout(first, Statistics()), layout(second, Statistics()), **options)
+
+
+def export(dataset, *arguments, layout=Searches):
+    return exporting.export(layout(dataset, Statistics()), *arguments)
+
+
+def region_row(distance, subjects, held_out):
+    """The summary row of all pairs, at the threshold that `held_out` (distances, subjects) gives."""
+    variables = {
+        "distance": (("recognizer", "case", "image", "other"), distance[None, None]),
+        "threshold": (("recognizer", "case"), np.array([[choose_threshold(*held_out)[0]]])),
+    }
+    results = AllPairs(
+        xr.Dataset(variables, {"recognizer": ["pca"], "case": ["1"], "subject": ("image", subjects)}), Statistics()
+    )
+    return results.measure(results.rows[0]).summary()
 
 
 def slow_rank(distances, subject, gallery_subjects):

@@ -8,9 +8,8 @@ import pytest
 
 import faceflow
 from faceflow.experiment.statistics import Statistics
-from faceflow.studies.export import export
 from faceflow.studies.statistics import describe
-from tests.studies.made_up_results import random_results, results_of
+from tests.studies.made_up_results import export, random_results, results_of
 
 BOB = os.environ.get("FACEFLOW_TEST_BOB")
 pytestmark = pytest.mark.skipif(not BOB, reason="FACEFLOW_TEST_BOB is not set")

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from faceflow.experiment.statistics import Statistics
-from faceflow.studies.comparison.compare import compare
 from faceflow.studies.statistics import describe
-from tests.studies.made_up_results import results_of, with_misses
+from tests.studies.made_up_results import compare, results_of, with_misses
 from tests.studies.test_failed_comparisons import HARDEST, SCORES, imported, without
 
 
@@ -19,7 +18,7 @@ def missing(probes, each=10, subjects=30):
 
 @pytest.mark.parametrize(("people", "regression"), [(2, False), (5, False), (6, True)])
 def test_the_probes_of_one_subject_count_once(people, regression):
-    comparison = compare(missing(np.arange(0)), missing(np.arange(10 * people)), Statistics(), rates=["rank1"])
+    comparison = compare(missing(np.arange(0)), missing(np.arange(10 * people)), rates=["rank1"])
     assert comparison["rows"][0]["rates"][0]["p_value"] == pytest.approx(2 * 0.5**people)
     assert comparison["regression"] == regression
 
@@ -41,18 +40,18 @@ def test_one_small_loss_among_many_rows_is_no_regression():
         runs[0, 0, 0, row, gained, gained] = runs[1, 0, 0, row, lost, lost] = 2
     names, rows = np.arange(40).astype(str), tuple("abcdefgh")
     before, after = (results_of(distance, names, names, committees=rows) for distance in runs)
-    comparison = compare(before, after, Statistics(), rates=["rank1"])
+    comparison = compare(before, after, rates=["rank1"])
     change = comparison["rows"][0]["rates"][0]
     assert change["p_value"] < 0.05 < change["corrected_p_value"] and not comparison["regression"]
 
 
 def test_rates_that_did_not_change_or_that_say_the_same_cost_no_power():
-    assert compare(with_misses([]), with_misses(list(range(7))), Statistics())["regression"]
+    assert compare(with_misses([]), with_misses(list(range(7))))["regression"]
 
 
 def test_losing_the_hardest_comparisons_is_a_regression_and_no_gain(tmp_path):
     whole, lossy = (imported(tmp_path, scores).arrays for scores in (SCORES, without(SCORES, (HARDEST, HARDEST))))
-    verdicts = {one["rate"]: one["verdict"] for one in compare(whole, lossy, Statistics())["rows"][0]["rates"]}
+    verdicts = {one["rate"]: one["verdict"] for one in compare(whole, lossy)["rows"][0]["rates"]}
     assert verdicts["failure_rate"] == "worse" and "better" not in verdicts.values()
 
 
@@ -68,4 +67,4 @@ def test_one_enrolled_face_that_resembles_everyone_counts_once():
         return dataset.assign(candidate_entry=((*dataset["rank"].dims, "candidate"), nearest))
 
     for rivals, regression in ((0 * lost, False), ((subject[lost] + random.integers(1, 30, len(lost))) % 30, True)):
-        assert compare(run(lost[:0]), run(rivals), Statistics(), rates=["rank1"])["regression"] == regression
+        assert compare(run(lost[:0]), run(rivals), rates=["rank1"])["regression"] == regression

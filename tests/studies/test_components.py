@@ -10,18 +10,17 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from faceflow import evaluate
+from faceflow import evaluate, open_results
 from faceflow.datasets.importers import Options, import_set
 from faceflow.datasets.landmarks import read_landmarks, scheme_for, write_pts
 from faceflow.engine.maintenance import plan_erasure
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
 from faceflow.experiment.file import load_experiment
-from faceflow.experiment.statistics import Statistics
 from faceflow.faces import regions
 from faceflow.faces.alignment import CSU_CROP, Face
-from faceflow.studies.catalogue import study_for
-from faceflow.studies.components import protocol, rates
+from faceflow.studies.catalogue import plan_of
+from faceflow.studies.components import protocol
 from tests.browser import chromium_page
 from tests.recognizers.networks import network
 
@@ -143,12 +142,8 @@ def test_agrees_with_a_plain_script(marked, small_set):
 
 
 def test_differences_are_those_of_the_stored_distances(marked):
-    subjects = np.unique(marked.arrays["subject"].values, return_inverse=True)[1]
-    bootstrap, cases = rates.bootstrap_of(subjects, Statistics(), 0), marked.arrays.isel(recognizer=0)
-    first, second = (
-        rates.resampled(cases["distance"].values[at], subjects, bootstrap, np.nextafter(threshold, 0))[1]
-        for at, threshold in enumerate(cases["threshold"].values[:2])
-    )
+    stored = open_results(marked.url).measured()
+    bootstrap, (first, second) = stored.bootstrap, (stored.measure(row).estimates for row in stored.rows[:2])
     for row in marked.summary["case_differences"][:2]:
         expected = bootstrap.difference(first[row["rate"]], second[row["rate"]])
         assert [row["p_value"], *row["interval"]] == pytest.approx([expected.p_value, *expected.interval])
@@ -255,14 +250,15 @@ def test_erasing_a_training_subject_reaches_the_regions_they_shaped(landmarks, h
     subjects = copy.table["subject"].to_numpy(object)
     teacher = subjects[protocol.divide("", subjects, copy.table["role"].to_numpy(), 0).teaching[0]]
     removal = plan_erasure(Store(tmp_path / "out"), teacher)
-    shaped = {block for block in removal.inventory.files if block.startswith("cache/region")}
+    stages = ("cache/regions/", "cache/enrol/", "cache/match/")
+    shaped = {block for block in removal.inventory.files if block.startswith(stages)}
     assert len(shaped) >= 6
     assert shaped <= removal.folders.keys()
 
 
 def test_a_misspelt_group_is_found_before_any_work(small_set):
     with pytest.raises(InputError, match="Did you mean 'eyebrows'"):
-        study_for(load_experiment(experiment(small_set, components={"regions": {"upper": ["eyebrow"]}})))
+        plan_of(load_experiment(experiment(small_set, components={"regions": {"upper": ["eyebrow"]}})))
 
 
 def test_stored_arrays_open_with_xarray_and_fit_the_projection(small_set, tmp_path, client):
@@ -275,7 +271,7 @@ def test_stored_arrays_open_with_xarray_and_fit_the_projection(small_set, tmp_pa
     assert (pictures[0, :, :7] == 128).all()
     assert pictures[0, :, 7:35].std() > 30
     stored = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
-    assert stored <= study_for(load_experiment(experiment(small_set))).estimate().stored_bytes <= 2 * stored
+    assert stored <= plan_of(load_experiment(experiment(small_set))).cost.stored_bytes <= 2 * stored
 
 
 def test_pages_show_faces_only_among_the_cases(fitted):

@@ -5,9 +5,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from faceflow.experiment.file import load_experiment
-from faceflow.experiment.statistics import Statistics
+from faceflow.recognizers.eigenregions import Eigenregions
 from faceflow.recognizers.pca import DISTANCES, PCA
-from faceflow.studies.components import eigenfaces, protocol, rates
+from faceflow.studies.components import protocol
+from tests.studies.made_up_results import region_row
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -28,8 +29,9 @@ def test_the_sets_share_no_subject_and_keep_their_limits(seed, monkeypatch):
 @pytest.mark.parametrize("distance", DISTANCES)
 def test_region_pca_has_each_distance_and_a_fixed_count(distance, pixels):
     teaching, faces = np.split(np.random.default_rng(0).normal(size=(40, pixels)), [30])
-    model = eigenfaces.learn(teaching, faces, np.arange(10) // 2, distance, components=7)
-    templates = eigenfaces.templates(model, eigenfaces.project(model, faces), int(model["chosen"]), distance)
+    regions = Eigenregions(distance, components=7)
+    regions.load(regions.learn(teaching, faces, np.arange(10) // 2))
+    templates = regions.embed(faces)
     _, spread, vectors = np.linalg.svd(teaching - teaching.mean(0), full_matrices=False)
     plain, deviations = (faces - teaching.mean(0)) @ vectors[:7].T, spread[:7] / np.sqrt(29)
     white, unit = plain / deviations, plain / np.linalg.norm(plain, axis=1, keepdims=True)
@@ -49,12 +51,10 @@ def test_binning_the_impostors_of_a_large_set_changes_no_rate(monkeypatch):
     faces = random.normal(size=(200, 8))[subjects] + random.normal(size=(600, 8))
     distance = cdist(faces, faces).astype(np.float32)
     distance[5], distance[:, 5] = np.nan, np.nan
-    monkeypatch.setattr(rates, "_matrix", lambda matrix, case: matrix)
-    sets = (distance[:90, :90], subjects[:90]), (distance[90:, 90:], subjects[90:] - 30)
-    bootstrap = rates.bootstrap_of(sets[1][1], Statistics(), 0)
-    exact = rates.result_row(rates.measure(0, *sets, Statistics(), 0), bootstrap, sets[1][1])
-    monkeypatch.setattr(rates, "MOST_RESAMPLED_PAIRS", 10)
-    binned = rates.result_row(rates.measure(0, *sets, Statistics(), 0), bootstrap, sets[1][1])
+    sets = distance[90:, 90:], subjects[90:], (distance[:90, :90], subjects[:90])
+    exact = region_row(*sets)
+    monkeypatch.setattr("faceflow.results.all_pairs.MOST_RESAMPLED_PAIRS", 10)
+    binned = region_row(*sets)
     for name in ("eer", "accuracy", "fmr", "fnmr", "impostor_pairs"):
         assert binned[name] == pytest.approx(exact[name])
     assert binned["eer_interval"] == pytest.approx(exact["eer_interval"], abs=0.015)

@@ -7,13 +7,12 @@ import pytest
 
 from faceflow import evaluate, open_results
 from faceflow.experiment.statistics import Statistics
-from faceflow.experiment.storage import Storage
 from faceflow.metrics.bootstrap import Bootstrap
 from faceflow.metrics.failures import Attempts
+from faceflow.results.comparison import outcomes, owed_to_failures
 from faceflow.scores import evaluate_scores
-from faceflow.studies.comparison.compare import compare
-from faceflow.studies.comparison.outcomes import outcomes, owed_to_failures
 from faceflow.studies.statistics import describe
+from tests.studies.made_up_results import compare
 from tests.studies.test_pairs_study import lfw_lines
 from tests.studies.test_score_commands import command
 
@@ -60,7 +59,7 @@ def report(results):
 
 @pytest.fixture(params=[None, 0], ids=["matrix", "bins"])
 def matrix_pairs(request, monkeypatch):
-    monkeypatch.setattr("faceflow.studies.scores.dataset.STORAGE", Storage(matrix_pairs=request.param))
+    monkeypatch.setattr("faceflow.experiment.storage.MATRIX_PAIRS", 10**6 if request.param is None else 0)
     return request.param
 
 
@@ -82,8 +81,7 @@ def test_a_gain_is_owed_to_failures_only_where_they_can_explain_it(tmp_path):
     better = SCORES + 2 * np.eye(100)
     runs = SCORES, without(SCORES, (HARDEST, HARDEST)), without(better, (0, 0))
     whole, lossy, improved = (
-        outcomes(imported(tmp_path, scores).arrays, Statistics(), ["imported/given/single"]).popitem()[1]
-        for scores in runs
+        outcomes(imported(tmp_path, scores).measured(), ["imported/given/single"]).popitem()[1] for scores in runs
     )
     for second, owed in ((lossy, True), (improved, False)):
         gain = second.bootstrap.difference(whole.estimates["eer"], second.estimates["eer"])
@@ -100,11 +98,11 @@ def test_pairs_that_a_file_does_not_list_have_not_failed(tmp_path, matrix_pairs)
 
 @pytest.mark.parametrize("listed", [None, np.tri(100, k=2, dtype=bool)], ids=["whole", "sparse"])
 def test_a_large_run_of_an_earlier_release_has_its_failures_counted(tmp_path, monkeypatch, listed):
-    monkeypatch.setattr("faceflow.studies.scores.dataset.STORAGE", Storage(matrix_pairs=0))
+    monkeypatch.setattr("faceflow.experiment.storage.MATRIX_PAIRS", 0)
     results = imported(tmp_path, without(SCORES, (HARDEST, HARDEST), np.s_[50:, :10]), listed)
     earlier = results.arrays.drop_vars(BY_PROBE)
     assert [describe(earlier, Statistics())["results"][0][key] for key in COUNTS] == [30, 500, 530]
-    (row,) = compare(earlier, results.arrays, Statistics(), rates=["failure_rate"])["rows"]
+    (row,) = compare(earlier, results.arrays, rates=["failure_rate"])["rows"]
     assert row["rates"][0]["difference"] == pytest.approx(0)
 
 

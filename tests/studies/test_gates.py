@@ -1,22 +1,26 @@
 import pydantic
 import pytest
 
+from faceflow import load_experiment, open_results
 from faceflow.engine.publishing import publish
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
 from faceflow.experiment.gates import Gates
-from faceflow.experiment.settings import Experiment
 from faceflow.experiment.statistics import Statistics
-from faceflow.studies.gates import check_rules, judge, validate
-from faceflow.studies.results import dataset_files
+from faceflow.results.gates import check_baseline, judge
+from faceflow.results.searches import Searches
+from faceflow.results.zarr_files import dataset_files
+from faceflow.studies.catalogue import plan_of
 from faceflow.studies.statistics import describe
 from tests.studies.made_up_results import random_results, with_misses
+from tests.studies.pair_lists import lfw_lines
 
 
 def verdicts(dataset, store, baseline=None, **rule):
     gates = Gates(baseline=baseline, rules=[rule])
-    validate(gates, str(store))
-    return judge(gates, describe(dataset, Statistics()), dataset, str(store))
+    check_baseline(gates, str(store))
+    rows, pinned = describe(dataset, Statistics())["results"], f"{store}/runs/{baseline}"
+    return judge(gates, rows, Searches(dataset, Statistics()), lambda: open_results(pinned).measured())
 
 
 @pytest.fixture
@@ -75,15 +79,21 @@ def test_a_baseline_that_cannot_be_compared_breaks_the_gate(store):
 def test_mistakes_are_refused_before_any_work(store):
     rule = {"rate": "rank1", "at_least": 0.5}
     with pytest.raises(InputError, match="has no run 'gone'"):
-        validate(Gates(baseline="gone"), str(store))
+        check_baseline(Gates(baseline="gone"), str(store))
     for wrong in ({"rate": "rank1"}, rule | {"at_least": 85}, rule | {"max_drop": 0.1}):
         with pytest.raises(pydantic.ValidationError):
             Gates(rules=[wrong])
 
 
-def checked(rule, **settings):
-    gates = {"baseline": "pinned", "rules": [{"rate": "eer", "at_most": 0.1} | rule]}
-    check_rules(Experiment(manifest="faces.csv", gates=gates, **settings))
+@pytest.fixture
+def checked(small_set, tmp_path):
+    (tmp_path / "pairs.txt").write_text("\n".join(lfw_lines()))
+
+    def plan(rule, **settings):
+        gates = {"baseline": "pinned", "rules": [{"rate": "eer", "at_most": 0.1} | rule]}
+        return plan_of(load_experiment({"manifest": small_set, "folder": tmp_path, "gates": gates, **settings}))
+
+    return plan
 
 
 @pytest.mark.parametrize(
@@ -100,11 +110,11 @@ def checked(rule, **settings):
         ({"eyes": "marked"}, {"study": "components"}, "components study's results have no eyes"),
         ({"rate": "accuracy"}, {}, "perturbation study has no accuracy"),
         ({"rate": "rank1"}, {"pairs": "pairs.txt"}, "pairs study has no rank1"),
-        ({"rate": "rank1", "max_drop": 0.1}, {"study": "sensitivity"}, "cannot be paired"),
+        ({"rate": "rank1_under_error"}, {}, "perturbation study has no rank1_under_error"),
         ({"rate": "fmr"}, {"recognizers": ["pca", "lda"], "statistics": {"threshold": {"pca": 0}}}, "lda's deployed"),
     ],
 )
-def test_a_rule_that_could_never_pass_is_refused(rule, settings, message):
+def test_a_rule_that_could_never_pass_is_refused(checked, rule, settings, message):
     with pytest.raises(InputError, match=message):
         checked(rule, **settings)
 
@@ -115,12 +125,12 @@ def test_a_rule_that_could_never_pass_is_refused(rule, settings, message):
         ({"eyes": "detected, gallery detected"}, {"gallery_eyes": ["marked", "same"]}),
         ({"rate": "fmr", "case": 2}, {"study": "components"}),
         ({"rate": "fnmr@1e-2", "committee": "weighted"}, {"pairs": "pairs.txt"}),
-        ({"rate": "rank1", "committee": "single"}, {"study": "sensitivity", "committees": ["nearest"]}),
+        ({"rate": "rank1", "committee": "single"}, {"study": "sensitivity"}),
         (
             {"rate": "frr", "recognizer": "pca"},
             {"recognizers": ["pca", "lda"], "statistics": {"threshold": {"pca": 0}}},
         ),
     ],
 )
-def test_a_rule_for_a_row_that_the_run_will_have_is_accepted(rule, settings):
-    assert checked(rule, **settings) is None
+def test_a_rule_for_a_row_that_the_run_will_have_is_accepted(checked, rule, settings):
+    assert checked(rule, **settings).rows

@@ -8,26 +8,10 @@ import pytest
 import xarray as xr
 
 from faceflow import InputError, evaluate, load_experiment, open_results
-from faceflow.studies.catalogue import study_for
+from faceflow.studies.catalogue import plan_of
+from tests.studies.pair_lists import lfw_lines, name
 
 GRID = {"perturbation": {"points": 5}, "statistics": {"resamples": 100}}
-
-
-def name(subject):
-    return f"synthetic-{subject:04}"
-
-
-def lfw_lines():
-    """Three folds over the 12 test subjects. Sitting 0 is the manifest's gallery, and 1 and 2 are its probes."""
-    lines = ["3\t8"]
-    for fold in np.arange(12, 24).reshape(3, 4):
-        lines += [f"{name(subject)}\t0\t{sitting}" for subject in fold for sitting in (1, 2)]
-        lines += [
-            f"{name(one)}\t0\t{name(other)}\t{step}"
-            for step in (1, 2)
-            for one, other in zip(fold, np.roll(fold, step), strict=True)
-        ]
-    return lines
 
 
 @pytest.fixture
@@ -71,7 +55,7 @@ def test_pairs_have_the_distances_of_the_whole_matrix(copy, tmp_path, client):
     assert pairs.summary["results"][0]["accuracy"] > 0.6
     assert open_results(pairs.url).arrays["pair_distance"].shape == (2, 2, 3, 48)
     json.dumps(pairs.summary, allow_nan=False)
-    estimate = study_for(load_experiment(settings)).estimate()
+    estimate = plan_of(load_experiment(settings)).cost
     assert (estimate.faces, estimate.comparisons) == (4 * 24 * 25, 4 * 48 * 25)
     report = Path(pairs.url, "report.html").read_text(encoding="utf-8")
     assert "of 48 pairs rightly" in report and "synthetic-00" not in report
@@ -120,8 +104,8 @@ def test_a_picture_in_both_halves_of_a_pair_or_in_training_stops_the_run(copy, t
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"study": "components"}, "cannot be combined"),
-        ({"perturbation": {"search": "adaptive"}}, "whole gallery"),
+        ({"study": "components"}, "components study cannot use pairs"),
+        ({"perturbation": {"search": "adaptive"}}, r"pairs study cannot use \[perturbation\] search"),
         ({"committees": "knn"}, "only rank"),
     ],
 )

@@ -14,7 +14,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from faceflow import InputError, evaluate, load_experiment, open_results
-from faceflow.studies.catalogue import study_for
+from faceflow.studies.catalogue import plan_of
 
 BASELINE = Path(__file__).parents[2] / "benchmarks" / "baseline.py"
 
@@ -127,9 +127,9 @@ def test_a_gallery_split_across_tasks_and_screened_gives_the_same(small_set, sto
 
     monkeypatch.setattr("faceflow.engine.pool.Pool.map", run_here)
     monkeypatch.setattr("faceflow.engine.pool.Pool.threads", lambda _: 100)
-    monkeypatch.setattr("faceflow.studies.enrolment.PANE", 2)
-    monkeypatch.setattr("faceflow.studies.perturbation.matching._LEAST_SHARE", 4)
-    monkeypatch.setattr("faceflow.studies.perturbation.tallying.LEAST_ENTRIES", 4)
+    monkeypatch.setattr("faceflow.pipeline.panes.PANE", 2)
+    monkeypatch.setattr("faceflow.pipeline.searching._LEAST_SHARE", 4)
+    monkeypatch.setattr("faceflow.pipeline.reducers.committees.LEAST_ENTRIES", 4)
     experiment["storage"]["gallery_block"] = 2
     with threadpool_limits(1):  # as on a worker
         split = evaluate(experiment, tmp_path)
@@ -242,7 +242,7 @@ def test_a_block_damaged_during_the_run_is_computed_again(plain, small_set, tmp_
 def test_projected_storage_is_one_to_two_times_the_truth(small_set, tmp_path, client, more):
     evaluate(experiment := settings(small_set, **more), tmp_path, client)
     stored = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
-    assert stored <= study_for(load_experiment(experiment)).needs().stored_bytes <= 2 * stored
+    assert stored <= plan_of(load_experiment(experiment)).cost.stored_bytes <= 2 * stored
 
 
 def test_a_sample_estimates_the_whole(plain, small_set, store, client):

@@ -8,8 +8,7 @@ from typer.testing import CliRunner
 import faceflow
 from faceflow.cli import build_app
 from faceflow.datasets.score_files import is_score_file
-from faceflow.studies.export import export
-from tests.studies.made_up_results import random_results, with_misses
+from tests.studies.made_up_results import export, random_results, with_misses
 
 
 def command(*arguments, status=0):
@@ -25,7 +24,7 @@ def test_two_systems_score_files_are_reported_and_compared(tmp_path):
     assert "100.0%" in command("scores", tmp_path / "good.csv", "--out", out, "--threshold", -0.5, "--name", "<b>")
     good = faceflow.open_results(out)
     assert good.summary["results"][0]["deployed"]["threshold"] == 0.5
-    with pytest.raises(faceflow.InputError, match="no perturbation run before"):
+    with pytest.raises(faceflow.InputError, match="no score file's run before"):
         command("compare", out)
     command("scores", tmp_path / "bad.mtx", "--out", out)
     report = (out / "runs" / faceflow.open_results(out).run / "report.html").read_text(encoding="utf-8")

@@ -12,10 +12,10 @@ from faceflow.datasets.score_files import bob, matrix, read_scores
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.experiment.storage import Storage
-from faceflow.studies.export import export
+from faceflow.results.all_pairs import AllPairs
 from faceflow.studies.scores import dataset as score_dataset
 from faceflow.studies.statistics import describe
-from tests.studies.made_up_results import random_results, results_of, without_matrix
+from tests.studies.made_up_results import export, random_results, results_of, without_matrix
 
 ODD_NAMES = ["007", "7", "NA", "1e3", "=1+1", "<script>&", 'a "b", c', "Zoë 李", "two\nlines", "100%"]
 HEADER = ",".join(bob.COLUMNS)
@@ -28,7 +28,7 @@ def rows_of(path):
 
 
 def row_of(path, threshold=None, **options):
-    dataset = score_dataset.results_of(read_scores(str(path), **options), "pca", threshold)
+    dataset = score_dataset.results_of(read_scores(str(path), **options), "pca", Storage(), threshold)
     return describe(dataset, Statistics(threshold=threshold))["results"][0]
 
 
@@ -104,11 +104,11 @@ def test_a_components_run_exports_each_pair_once(tmp_path):
         {"distance": (("recognizer", "case", "image", "other"), distance), "subject": ("image", list("aab"))},
         {"recognizer": ["pca"], "case": ["2"], "image": list("xyz")},
     )
-    export(dataset, "csv", "memory://exported/out.csv")
-    export(dataset, "csv", str(tmp_path))
+    export(dataset, "csv", "memory://exported/out.csv", layout=AllPairs)
+    export(dataset, "csv", str(tmp_path), layout=AllPairs)
     expected = ["recognizer,case,probe,gallery,distance", "pca,2,x,y,1", "pca,2,x,z,2", "pca,2,y,z,3"]
     assert (tmp_path / "distances.csv").read_text().splitlines() == expected
-    export(dataset, "bee", "memory://exported/out.mtx")
+    export(dataset, "bee", "memory://exported/out.mtx", layout=AllPairs)
     row = row_of("memory://exported/out.mtx")
     assert (row["genuine"], row["impostors"], row["eer"], row["failed"], row["rank1"]) == (1, 2, 0, 0, None)
 
@@ -183,7 +183,7 @@ def test_bad_bee_files_are_refused(tmp_path, file, damage, message):
 def test_a_file_too_large_to_keep_gives_the_same_rates(tmp_path, monkeypatch):
     export(random_results(110, probes_each=2, strangers=10), "bee", str(tmp_path / "out.mtx"))
     whole = row_of(tmp_path / "out.mtx", threshold=-2.0)
-    monkeypatch.setattr(score_dataset, "STORAGE", Storage(matrix_pairs=0))
+    monkeypatch.setattr("faceflow.experiment.storage.MATRIX_PAIRS", 0)
     monkeypatch.setattr(matrix, "BLOCK_CELLS", 5000)
     binned = row_of(tmp_path / "out.mtx", threshold=-2.0)
     assert binned["deployed"]["fmr_interval"] is None

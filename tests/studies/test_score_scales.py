@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 from faceflow import evaluate
-from faceflow.experiment.statistics import Statistics
-from faceflow.experiment.storage import Storage
+from faceflow.results.rates import rates_of
 from faceflow.scores import evaluate_scores
-from faceflow.studies.components import rates
-from faceflow.studies.statistics.rates import rates_of
+from tests.studies.made_up_results import region_row
 
 PLUGIN = """
 import numpy as np
@@ -48,7 +46,7 @@ def test_a_large_score_file_keeps_its_precision(tmp_path, monkeypatch, scale, of
     lines = [f"p{p},s{p},g{g},s{g},{offset + scale * score:.17g}" for (p, g), score in np.ndenumerate(scores)]
     header = "probe_template_id,probe_subject_id,bio_ref_template_id,bio_ref_subject_id,score"
     (tmp_path / "scores.csv").write_text("\n".join([header, *lines]))
-    monkeypatch.setattr("faceflow.studies.scores.dataset.STORAGE", Storage(matrix_pairs=0))
+    monkeypatch.setattr("faceflow.experiment.storage.MATRIX_PAIRS", 0)
     (row,) = evaluate_scores(tmp_path / "scores.csv", tmp_path / "store", threshold=offset + scale).summary["results"]
     genuine, impostor = np.diag(scores), scores[~np.eye(90, dtype=bool)]
     assert row["deployed"]["fmr"] == pytest.approx((impostor >= 1).mean(), abs=2e-4)
@@ -57,9 +55,7 @@ def test_a_large_score_file_keeps_its_precision(tmp_path, monkeypatch, scale, of
 
 
 @pytest.mark.parametrize("steps", [0, 1])
-def test_a_regions_threshold_tells_adjacent_distances_apart(monkeypatch, steps):
+def test_a_regions_threshold_tells_adjacent_distances_apart(steps):
     subjects = np.arange(12) // 3
     distance = np.float32(1000) + np.spacing(np.float32(1000)) * np.float32(steps + (subjects[:, None] != subjects))
-    monkeypatch.setattr(rates, "_matrix", lambda matrix, case: matrix)
-    measured = rates.measure(0, (distance, subjects), (distance, subjects), Statistics(), 0)
-    assert rates.result_row(measured, rates.bootstrap_of(subjects, Statistics(), 0), subjects)["accuracy"] == 1
+    assert region_row(distance, subjects, (distance, subjects))["accuracy"] == 1

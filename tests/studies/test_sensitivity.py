@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 from pathlib import Path
 
 import cv2
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 
 from faceflow import evaluate
 from faceflow.errors import InputError
-from faceflow.studies.sensitivity.offsets import ForcedErrors
+from faceflow.matching.forced_errors import CURVES, ForcedErrors
+from faceflow.pipeline.panes import Enrolled
 from faceflow.studies.sensitivity.tolerance import largest_tolerated
 from tests.browser import chromium_page
 
@@ -134,13 +136,46 @@ def test_pca_starts_from_the_single_alignment_and_a_rerun_computes_nothing(study
     (row,), (details,) = results.summary["results"], results.summary["sensitivity"]["rows"]
     single = {"manifest": small_set, "eyes": "marked", "committees": "single", "perturbation": {"points": 1}}
     assert row["rank1"] == evaluate(single, tmp_path / "single", client).summary["results"][0]["rank1"]
-    assert (row["eyes"], row["faces"], np.shape(details["maps"]["both"])) == ("marked", 24 * 897, (17, 17))
+    assert (row["eyes"], np.shape(details["maps"]["both"])) == ("marked", (17, 17))
+    assert 1 + 897 + 7 * 8 < row["faces"] / 24 <= 1 + 897 + 1 + 7 * 32  # the plain search, the lattice, finer errors
     assert details["maps"]["both"][0][0] < row["rank1"] - 0.3
     distances = details["curves"]["rotation"]["mate_distance"]
     assert distances[0] > distances[8] < distances[16]
     again = study(["pca"]).summary
     assert sum(stage["computed"] for stage in again["stages"]) == 0
     assert again["sensitivity"] == results.summary["sensitivity"]
+
+
+def test_the_tolerated_error_is_what_a_finer_step_measures(study):
+    coarse, fine = (
+        study(["pca"], sensitivity={"step": step, "stride": 2, "tolerance": 0.05}).summary["sensitivity"]["rows"][0]
+        for step in (0.04, 0.005)
+    )
+    within_reach = [kind for kind in CURVES if not fine["tolerated"][kind]["at_least"]]
+    assert len(within_reach) >= 2
+    for kind in within_reach:
+        expected = largest_tolerated(np.array(fine["curves"][kind]["rank1"]), np.abs(np.arange(-8, 9)) * 0.005, 0.05)
+        assert [coarse["tolerated"][kind][key] for key in ("error", "estimate")] == pytest.approx(expected)
+
+
+def test_a_large_gallery_is_read_once_for_a_block_of_probes_and_may_be_split(study, folder, monkeypatch):
+    settings = {"sensitivity": {"stride": 8, "tolerance": 0.999}, "storage": {"gallery_block": 1, "probe_block": 24}}
+    expected, panes, read = study(["Pixels"], **settings).arrays["curve_rank"], [], Enrolled.panes
+
+    def counting(self, *share):
+        panes.extend(own := list(read(self, *share)))
+        return iter(own)
+
+    monkeypatch.setattr(
+        "faceflow.engine.pool.Pool.map", lambda _, __, calls: enumerate(one.run_here() for one in calls)
+    )
+    monkeypatch.setattr("faceflow.pipeline.panes.PANE", 2)
+    monkeypatch.setattr("faceflow.pipeline.searching._LEAST_SHARE", 4)
+    monkeypatch.setattr(Enrolled, "panes", counting)
+    shutil.rmtree(folder / "out" / "cache" / "match")
+    Enrolled.open.cache_clear()
+    np.testing.assert_array_equal(study(["Pixels"], **settings).arrays["curve_rank"], expected)
+    assert len(panes) == 2 * 6  # of two entries each: for the plain search, and for the lattice
 
 
 def test_ideal_data_needs_no_probes_and_may_list_the_gallery_again(study, small_set):
@@ -153,8 +188,8 @@ def test_ideal_data_needs_no_probes_and_may_list_the_gallery_again(study, small_
 
 
 def test_slow_recognizers_get_thinner_maps_with_the_same_values(study):
-    results = study(["Pixels", "Vendor"])
-    assert [row["faces"] // 24 for row in results.summary["results"]] == [289, 129]
+    results = study(["Pixels", "Vendor"], sensitivity={"tolerance": 0.999})  # so that nothing is refined
+    assert [row["faces"] // 24 for row in results.summary["results"]] == [1 + 289, 1 + 129]
     fine, coarse = results.arrays.map_rank1.values[:, 0]
     assert np.isfinite(coarse).sum() == 3 * 25
     np.testing.assert_array_equal(coarse[:, ::4, ::4], fine[:, ::4, ::4])
@@ -219,16 +254,16 @@ def test_the_report_has_a_trend_and_says_when_no_step_was_tolerated(study):
     study(["pca"])
     results = study(["pca"], sensitivity={"step": 0.04, "stride": 8, "tolerance": 0.01})
     assert results.summary["sensitivity"]["rows"][0]["tolerated"]["any"]["error"] == 0
-    assert "Even the first step, 4\N{NO-BREAK SPACE}%" in Path(results.url, "report.html").read_text("utf-8")
+    assert "Even the least error that was measured" in Path(results.url, "report.html").read_text("utf-8")
     assert Path(results.url, "figures/trend.svg").exists()
 
 
 def test_every_kind_of_error_moves_each_eye_by_its_size():
-    errors = ForcedErrors.plan(0.02, 1)
-    offsets = errors.in_pixels(np.array([(10.0, 20.0), (70.0, 100.0)]))
-    moved = np.linalg.norm(offsets[errors.curves], axis=-1)
+    errors = ForcedErrors.lattice(0.02, 1)
+    offsets = errors.moves(np.array([(10.0, 20.0), (70.0, 100.0)]))
+    moved = np.linalg.norm(offsets[[errors.members[curve] for curve in CURVES]], axis=-1)
     np.testing.assert_allclose(moved, np.broadcast_to(np.abs(np.arange(-16, 17, 2))[:, None], moved.shape), atol=1e-9)
-    assert len(np.unique(offsets.round(6), axis=0)) == len(errors) == 897
+    assert len(np.unique(offsets.round(6), axis=0)) == errors.size == 897
 
 
 def test_tolerated_error_by_hand():
@@ -253,5 +288,5 @@ def test_muct(real_data, client, tmp_path):
     experiment = {"manifest": real_data / "muct/marked.csv", "study": "sensitivity", "sensitivity": {"stride": 8}}
     (row,) = evaluate(experiment, tmp_path, client).summary["sensitivity"]["rows"]
     assert row["rank1"] == pytest.approx(169 / 200, abs=0.01)  # the CSU system's figure
-    assert row["tolerated"]["any"]["error"] == 0
+    assert row["tolerated"]["any"]["estimate"] == pytest.approx(0.005, abs=0.0005)  # as step = 0.0025 gives
     assert max(row["curves"]["rotation"]["rank1"][::16]) < 0.1

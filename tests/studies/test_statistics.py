@@ -5,7 +5,8 @@ import pytest
 
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
-from faceflow.studies.statistics import across_splits, check_settings, describe
+from faceflow.results.groupings import check_statistics
+from faceflow.studies.statistics import across_splits, describe
 from tests.studies.made_up_results import ROW, random_results, results_of, without_matrix
 
 NAN = np.nan
@@ -169,4 +170,4 @@ def test_across_splits():
 )
 def test_a_misspelt_name_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        check_settings(Statistics(**settings), ["pca"], ["gender"])
+        check_statistics(Statistics(**settings), [{"recognizer": "pca"}], ["gender"])

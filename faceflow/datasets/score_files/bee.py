@@ -11,7 +11,7 @@ import numpy as np
 from faceflow.arrays import Array
 from faceflow.datasets.importers.bee import Presentations as Presentations
 from faceflow.datasets.problems import Problems
-from faceflow.datasets.score_files.matrix import Block, Pairs, ScoreFile, Side, probe_blocks, subject_numbers
+from faceflow.datasets.score_files.matrix import Pairs, ScoreFile, Side, Slab, probe_blocks, subject_numbers
 from faceflow.errors import InputError
 from faceflow.locations import open_filesystem, parent, resolve
 
@@ -111,13 +111,13 @@ def read(url: str, mask: str | None, target: str | None, query: str | None) -> S
     one, other = subject_numbers(probes, gallery)
     probe_file, gallery_file = subject_numbers(Side([], probes.names), Side([], gallery.names))
 
-    def blocks() -> Iterator[Block]:
+    def blocks() -> Iterator[Slab]:
         for rows in probe_blocks(*scores.shape):
             distance = scores.rows(rows).astype(np.float32) * np.float32(-1 if scores.similarity else 1)
             compared = _compared(truth, rows, one[rows], other) if truth else probe_file[rows, None] != gallery_file
             # OpenBR gives a template that failed the lowest finite similarity.
             distance[~compared | (distance == np.finfo(np.float32).max)] = np.nan
-            yield Block(rows, distance, compared)
+            yield Slab(rows, distance, compared)
 
     return ScoreFile(probes, gallery, scores.similarity, blocks, masked=bool(truth))
 

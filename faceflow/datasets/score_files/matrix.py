@@ -1,7 +1,8 @@
 """Scores between probes and a gallery, as they pass between faceflow and other tools' files."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -29,16 +30,16 @@ class Pairs(NamedTuple):
         chosen = slice(*np.searchsorted(self.probe, [probes.start, probes.stop]))
         return Pairs(self.probe[chosen], self.entry[chosen], self.distance[chosen])
 
-    def block(self, probes: range, entries: int) -> "Block":
+    def block(self, probes: range, entries: int) -> "Slab":
         chosen = self.of(probes)
         shape = len(probes), entries
-        block = Block(probes, np.full(shape, np.nan, self.distance.dtype), np.zeros(shape, bool))
+        block = Slab(probes, np.full(shape, np.nan, self.distance.dtype), np.zeros(shape, bool))
         block.distance[chosen.probe - probes.start, chosen.entry] = chosen.distance
         block.compared[chosen.probe - probes.start, chosen.entry] = True
         return block
 
 
-class Block(NamedTuple):
+class Slab(NamedTuple):
     """Some probes against the whole gallery. The distance is NaN where the pair failed or was not compared."""
 
     probes: range
@@ -53,8 +54,24 @@ class ScoreFile:
     probes: Side
     gallery: Side
     similarity: bool
-    blocks: Callable[[], Iterator[Block]]
+    blocks: Callable[[], Iterator[Slab]]
     masked: bool = False
+
+    def of_subjects(self, chosen: set[str]) -> "ScoreFile":
+        kept = [np.array([subject in chosen for subject in side.subjects]) for side in (self.probes, self.gallery)]
+        before = np.cumsum([0, *kept[0]])
+
+        def blocks() -> Iterator[Slab]:
+            for probes, distance, compared in self.blocks():
+                if own := range(before[probes.start], before[probes.stop]):
+                    at = np.ix_(kept[0][probes], kept[1])
+                    yield Slab(own, distance[at], compared[at])
+
+        probes, gallery = (
+            Side(*([*compress(column, own)] for column in side))
+            for side, own in zip((self.probes, self.gallery), kept, strict=True)
+        )
+        return replace(self, probes=probes, gallery=gallery, blocks=blocks)
 
 
 def probe_blocks(probes: int, entries: int) -> Iterator[range]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from faceflow.report.components import by_recognizer, intervals, labels
 from faceflow.report.parts import Summary
-from faceflow.report.tables import Cell, Column, Estimate, Table
+from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import SIGNIFICANCE
 
 KEYS = (Column("Recognizer"), Column("Region"))
@@ -12,8 +12,8 @@ SETS = {"teaching": "Training", "held_out": "Held-out training", "test": "Test"}
 MOST_UNFOLDED = 24
 
 
-def _rate(row: dict[str, Any], rate: str, strong: bool = False) -> Estimate:
-    return Estimate(row[rate], row[f"{rate}_interval"], strong)
+def _rate(row: dict[str, Any], rate: str, strong: bool = False) -> Bracketed:
+    return Bracketed(row[rate], row[f"{rate}_interval"], strong)
 
 
 def results(summary: Summary) -> Table:
@@ -61,7 +61,7 @@ def differences(summary: Summary) -> Table:
         for rate in ("eer", "accuracy"):
             row = found.get((recognizer, first, second, rate))
             sure = row is not None and row["p_value"] < SIGNIFICANCE
-            line += [Estimate(row["value"], row["interval"], sure), row["p_value"]] if row else [None, None]
+            line += [Bracketed(row["value"], row["interval"], sure), row["p_value"]] if row else [None, None]
         cells.append(line)
     columns = [Column("Recognizer"), Column("From"), Column("To"), Column("Change in EER", "points")]
     columns += [Column("p (EER)", "p"), Column("Change in accuracy", "points"), Column("p (accuracy)", "p")]

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from faceflow.report.parts import Section
 from faceflow.report.perturbation.rows import LONG_TABLE, Key, Row, Rows, eyes_in_words, is_significant, power
-from faceflow.report.tables import Cell, Column, Estimate, Table
+from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import counted
 
 ARROW = "\N{RIGHTWARDS ARROW}"
@@ -42,7 +42,7 @@ def _pairs(rows: Rows) -> Iterator[tuple[str, str, Key, Key]]:
 def _cells(change: Row | None) -> list[Cell]:
     if not change:
         return [None, None]
-    return [Estimate(change["difference"], change["interval"], is_significant(change)), change["p_value"]]
+    return [Bracketed(change["difference"], change["interval"], is_significant(change)), change["p_value"]]
 
 
 def section(rows: Rows) -> Section:
@@ -79,7 +79,7 @@ def split_section(rows: Rows) -> Section:
     columns = [Column(f"{SPLIT_RATES[rate]}{part}", "rate") for rate in rates for part in ("", " SD")]
 
     def cells(spread: Row | None) -> list[Cell]:
-        return [Estimate(spread["mean"], (spread["min"], spread["max"])), spread["sd"]] if spread else [None, None]
+        return [Bracketed(spread["mean"], (spread["min"], spread["max"])), spread["sd"]] if spread else [None, None]
 
     lines = [(split, [cell for rate in rates for cell in cells(split["rates"].get(rate))]) for split in splits]
     caption = (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
 from faceflow.report.perturbation.rows import Row, Rows, basis, estimate, in_order, key_of
-from faceflow.report.tables import Column, Estimate, Table
+from faceflow.report.tables import Bracketed, Column, Table
 from faceflow.report.wording import counted, number
 
 MOST_PLOTTED_GROUPS, MOST_GROUP_PANELS = 12, 12
@@ -160,7 +160,7 @@ def _group_table(rows: Rows, breakdowns: Sequence[Row], file: str, name: str) ->
     lines = []
     for breakdown in breakdowns:
         for group in breakdown["groups"]:
-            cells: list[str | float | Estimate] = [breakdown["by"], group["label"]][not by_column :]
+            cells: list[str | float | Bracketed] = [breakdown["by"], group["label"]][not by_column :]
             cells += [*(group[size] for size in sizes), *(estimate(group, rate) for rate in rates)]
             lines.append((breakdown, cells))
     bases = " or ".join(in_order(basis(breakdown["basis"]) for breakdown in breakdowns if breakdown["basis"]))

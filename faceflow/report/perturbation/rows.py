@@ -8,7 +8,7 @@ from typing import Any
 from faceflow.report import wording
 from faceflow.report.figures import Series
 from faceflow.report.parts import Summary
-from faceflow.report.tables import Cell, Column, Estimate, Table
+from faceflow.report.tables import Bracketed, Cell, Column, Table
 
 Row = Mapping[str, Any]
 Key = tuple[str, str, str]
@@ -24,8 +24,8 @@ def key_of(row: Row) -> Key:
     return row["recognizer"], row["eyes"], row["committee"]
 
 
-def estimate(row: Row | None, rate: str) -> Estimate:
-    return Estimate(row.get(rate), row.get(f"{rate}_interval")) if row else Estimate(None)
+def estimate(row: Row | None, rate: str) -> Bracketed:
+    return Bracketed(row.get(rate), row.get(f"{rate}_interval")) if row else Bracketed(None)
 
 
 def in_order(values: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
 from faceflow.report.perturbation.rows import LONG_TABLE, Row, Rows
-from faceflow.report.tables import Cell, Column, Estimate, Table
+from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import counted, percent
 
 MEASURES = ("faces_per_probe", "held_out_rank1", "rank1", "eer")
@@ -20,7 +20,7 @@ def section(rows: Rows) -> Section:
         for index, setting in enumerate(trial["settings"]):
             chosen = index == trial["recommended"]
             names = [rows.title(trial["recognizer"], trial["eyes"]), setting["label"] + " (recommended)" * chosen]
-            lines.append([*names, *(Estimate(setting[key], strong=chosen) for key in MEASURES)])
+            lines.append([*names, *(Bracketed(setting[key], strong=chosen) for key in MEASURES)])
     caption = "The recommendation rests on the held-out subjects alone; the test rates played no part in it."
     table = Table("tradeoff", "Accuracy and cost of each setting", columns, lines, caption, 2, len(lines) > LONG_TABLE)
     panels = [

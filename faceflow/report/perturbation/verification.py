@@ -8,7 +8,7 @@ from faceflow.report.parts import Section
 from faceflow.report.perturbation.rows import Row, Rows, basis, estimate, key_of, power
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import listed, percentage
-from faceflow.studies.statistics.run import RANKING_COMMITTEES
+from faceflow.results.rates import RANKING_COMMITTEES
 
 UNMEASURABLE = "not measurable"
 FAILED = Column("Failure rate", "rate")

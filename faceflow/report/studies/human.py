@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
-from faceflow.report.tables import Cell, Column, Estimate, Table
+from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import SIGNIFICANCE, counted, listed, percent, percent_interval
 
 TITLE = "People and the computer, by facial component"
@@ -152,7 +152,7 @@ def _accuracy_table(summary: Summary, judges: str) -> Table:
     body: list[list[Cell]] = [
         [
             _case(people["case"], parts=True),
-            *(Estimate(row["accuracy"], row["interval"]) for row in (people, *others)),
+            *(Bracketed(row["accuracy"], row["interval"]) for row in (people, *others)),
             *(people[key] for key in ("sd", "participants", "pairs")),
             PAPER.get(people["case"]),
         ]
@@ -203,8 +203,8 @@ def _spread(summary: Summary) -> Figure:
 
 
 def _test_cells(test: Summary) -> list[Cell]:
-    difference = Estimate(test["difference"], test["interval"])
-    return [difference, test["t"], test["df"], test["p"], Estimate(test["p_holm"], strong=_significant(test))]
+    difference = Bracketed(test["difference"], test["interval"])
+    return [difference, test["t"], test["df"], test["p"], Bracketed(test["p_holm"], strong=_significant(test))]
 
 
 def _table_2(summary: Summary, judges: str) -> Table:
@@ -233,7 +233,7 @@ def _table_3(summary: Summary, judges: str) -> Table:
 def _sensitivity(summary: Summary, judges: str) -> Table:
     keys = ("criterion", "hit_rate", "false_alarm_rate", "no_answer_rate")
     rows: list[list[Cell]] = [
-        [name, _case(row["case"]), Estimate(row["d_prime"], row.get("d_prime_interval")), *map(row.get, keys)]
+        [name, _case(row["case"]), Bracketed(row["d_prime"], row.get("d_prime_interval")), *map(row.get, keys)]
         for name, judged in _rows_by_judge(summary, judges)
         for row in judged
     ]

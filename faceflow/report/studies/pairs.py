@@ -7,7 +7,7 @@ from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.perturbation import trend
 from faceflow.report.perturbation.rows import Rows, estimate
-from faceflow.report.tables import Cell, Column, Estimate, Table
+from faceflow.report.tables import Bracketed, Cell, Column, Table
 
 _KEYS = [Column("Recognizer"), Column("Eyes"), Column("Committee")]
 
@@ -67,7 +67,7 @@ def _accuracy(rows: Sequence[Summary], folds: int, intervals: str) -> Table:
     cells = []
     for row in rows:
         gain = row["gain"] or {}
-        change = [Estimate(gain.get("value"), gain.get("interval")), gain.get("p_value")]
+        change = [Bracketed(gain.get("value"), gain.get("interval")), gain.get("p_value")]
         cells.append([*_key(row), estimate(row, "accuracy"), row["standard_error"], *change, row["failed"]])
     caption = f"The mean over {folds} folds, and its standard error over them. {intervals}"
     return Table("accuracy", "Accuracy", _KEYS + columns, cells, caption, keys=3)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from faceflow.matching.forced_errors import CURVES, MAPS, REACH, angle_of, scale_of
 from faceflow.report import wording
 from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.perturbation import trend
 from faceflow.report.perturbation.rows import Rows
-from faceflow.report.tables import Cell, Column, Estimate, Table
-from faceflow.studies.sensitivity.offsets import CURVES, MAPS, REACH, angle_of, scale_of
+from faceflow.report.tables import Bracketed, Cell, Column, Table
 
 KINDS = {
     "eye1": "the image's left eye alone",
@@ -74,8 +74,8 @@ def _finding(study: Summary, rows: dict[str, Summary]) -> Iterator[str]:
             )
         if (tolerated := row["tolerated"]["any"]) and not tolerated["error"]:
             text += (
-                f" Even the first step, {_share(errors[REACH + 1])}, can cost too much, so the tolerated error is "
-                "interpolated; a smaller step under [sensitivity] would measure it."
+                " Even the least error that was measured can cost too much, so the tolerated one is interpolated; "
+                "a smaller step under [sensitivity] would measure it."
             )
         if row["failed"] or row["gallery_failed"]:
             text += (
@@ -85,8 +85,8 @@ def _finding(study: Summary, rows: dict[str, Summary]) -> Iterator[str]:
         yield text
 
 
-def _estimate(tolerated: Summary | None) -> Estimate | None:
-    return Estimate(tolerated["estimate"], tolerated["interval"]) if tolerated else None
+def _estimate(tolerated: Summary | None) -> Bracketed | None:
+    return Bracketed(tolerated["estimate"], tolerated["interval"]) if tolerated else None
 
 
 def _result_table(rows: dict[str, Summary], intervals: str) -> Table:
@@ -98,14 +98,14 @@ def _result_table(rows: dict[str, Summary], intervals: str) -> Table:
         Column("Rank 1", "rate"),
         Column("Tolerated error", "rate"),
         Column("In pixels", "number", 1),
-        Column("Last tolerated step", "rate"),
+        Column("Largest measured", "rate"),
     ]
     cells: list[list[Cell]] = []
     for row in rows.values():
         tolerated = row["tolerated"]["any"]
         sizes = [tolerated["estimate"] * row["eye_distance"], tolerated["error"]] if tolerated else [None, None]
         counts = [row[key] for key in ("recognizer", "eyes", "mated", "failed")]
-        cells.append([*counts, Estimate(row["rank1"], row["rank1_interval"]), _estimate(tolerated), *sizes])
+        cells.append([*counts, Bracketed(row["rank1"], row["rank1_interval"]), _estimate(tolerated), *sizes])
     caption = (
         "Rank 1 without a forced error, and the largest error of any kind that is tolerated: in percent of the eye "
         f"distance, and in pixels at the probes' median eye distance. It is interpolated between the largest measured "

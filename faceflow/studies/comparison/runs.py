@@ -1,32 +1,36 @@
 """Which two runs a comparison means."""
 
+from faceflow.engine.publishing import kind_of
 from faceflow.errors import InputError
-from faceflow.experiment.statistics import Statistics
-from faceflow.studies.comparison.compare import Comparison, compare
+from faceflow.results.comparison import Comparison, compare
 from faceflow.studies.results import Results, history, open_results
 
 
+def run_before(results: Results) -> str | None:
+    """The store's last earlier run of the same study, if it has one. Trials do not count."""
+    own = (other["run"] for other in history(results.store_url) if kind_of(other) == kind_of(results.summary))
+    return max((run for run in own if run < results.run), default=None)
+
+
 def two_runs(first_url: str, second_url: str | None, *, within_one: bool) -> tuple[Results, Results]:
-    """With one URL: its run twice if `within_one`, or else the store's previous run of that study, and then its run."""
+    """With one URL: its run twice if `within_one`, or else the run before it, and then its run."""
     first = open_results(first_url)
     if second_url is not None:
         return first, open_results(second_url)
     if within_one:
         return first, first
-    run, study = first.summary["run"], first.summary["study"]
-    earlier = [other["run"] for other in history(first.store_url) if other["run"] < run and other["study"] == study]
-    if not earlier:
-        remedy = "Give a second URL, or two result rows with --rows."
-        raise InputError(f"{first.store_url} has no {study} run before {run} to compare it with. {remedy}")
-    return open_results(f"{first.store_url}/runs/{earlier[-1]}"), first
+    if (earlier := run_before(first)) is None:
+        kind = kind_of(first.summary).replace("scores", "score file's")
+        problem = f"{first.store_url} has no {kind} run before {first.run} to compare it with"
+        raise InputError(f"{problem}. Give a second URL, or two result rows with --rows.")
+    return open_results(f"{first.store_url}/runs/{earlier}"), first
 
 
 def compare_runs(
     first: Results, second: Results, *, rows: tuple[str, str] | None = None, rates: tuple[str, ...] = ()
 ) -> Comparison:
     """With the second run's `[statistics]` settings."""
-    settings = Statistics(**second.summary["settings"].get("statistics", {}))
-    comparison = compare(first.arrays, second.arrays, settings, rows=rows, rates=rates)
+    comparison = compare(first.measured(), second.measured(), rows=rows, rates=rates)
     comparison["notes"] += trial_notes(first, second)
     return comparison
 

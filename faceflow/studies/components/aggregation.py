@@ -1,87 +1,111 @@
 """From the stored pairs to the study's part of summary.json, results.zarr and stimuli.zarr."""
 
-from collections.abc import Mapping, Sequence
-from itertools import product
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from faceflow.arrays import Array, Arrays
-from faceflow.engine.fingerprints import fingerprint
-from faceflow.engine.pool import Call
-from faceflow.engine.run import Job, Run
-from faceflow.experiment.settings import Experiment
-from faceflow.studies.components import rates
-from faceflow.studies.components.faces import Faces, Layout
-from faceflow.studies.components.scoring import Tiles
-from faceflow.studies.images import Images
+from faceflow.arrays import Arrays
+from faceflow.engine.run import Run
+from faceflow.metrics.verification import Scores
+from faceflow.pipeline.all_pairs import Tiles
+from faceflow.pipeline.inputs import Inputs
+from faceflow.pipeline.located import Located
+from faceflow.results.all_pairs import AllPairs, choose_threshold
+from faceflow.results.breakdowns import breakdowns
+from faceflow.results.groupings import common_groupings
+from faceflow.results.rates import number
+from faceflow.studies.components.protocol import MOST_HELD_OUT_IMAGES, some_subjects
+from faceflow.studies.components.recognizing import Take, eigenvector_curves
+from faceflow.studies.components.regions import Regions
 
 
 def aggregate(
-    run: Run,
-    experiment: Experiment,
-    images: Images,
-    layout: Layout,
-    tiles: Mapping[str, tuple[Tiles, Tiles]],
-    curves: Mapping[str, list[Arrays]],
-    held_out: Faces,
-    test: Faces,
-    cuts: Sequence[Array],
+    run: Run, inputs: Inputs, regions: Regions, takes: Sequence[Take], held_out: Sequence[Tiles], test: Sequence[Tiles]
 ) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
-    """`tiles` (held out, test) and the eigenvector `curves` go by recognizer; `cuts` are the test faces'."""
-    settings, seed, cases = experiment.statistics, experiment.seed, [region.name for region in layout.regions]
-    subjects = [np.unique(images.subjects[faces.rows], return_inverse=True)[1] for faces in (held_out, test)]
-    jobs = []
-    for both, place in product(tiles.values(), range(len(cases))):
-        blocks = [*both[0].blocks, *both[1].blocks]
-        key = fingerprint(blocks, [one.parts for one in both], subjects, place, settings.model_dump(), seed)
-        call = Call(rates.measure, (place, *zip(both, subjects, strict=True), settings, seed))
-        jobs.append(Job(key, call, parents=blocks))
-    measured = dict(zip(product(tiles, cases), run.read(run.compute("region-rates", jobs)), strict=True))
+    """The tiles go through the takes."""
+    faces, layout, experiment = regions.test.faces, regions.layout, inputs.experiment
+    chosen = [choose_threshold(tiles.matrix(run), regions.held_out.faces.subjects) for tiles in held_out]
+    datasets = _datasets(run, list(inputs.recognizers), regions, test, [threshold for threshold, _ in chosen])
+    plotted = faces.usable[some_subjects(faces.subjects[faces.usable], MOST_HELD_OUT_IMAGES)]
+    curves = eigenvector_curves(run, takes, regions.test, plotted)
 
-    bootstrap = rates.bootstrap_of(subjects[1], settings, seed)
-    summary: dict[str, Any] = {"components": [], "component_curves": [], "case_differences": []}
-    summary["regions"] = [
-        {"case": region.name, "label": region.label, "groups": list(region.groups), "width": width, "height": height}
-        for region, (width, height) in zip(layout.regions, layout.sizes, strict=True)
+    results = AllPairs(datasets["results"], experiment.statistics, experiment.seed)
+    rows, lines, by_group, estimates, groupings = [], [], [], [], common_groupings(results)
+    for row, take, curve, (_, held_out_eer) in zip(results.rows, takes, curves, chosen, strict=True):
+        key, measured = row.key | {"case": layout.regions[take.case].name}, results.measure(row)
+        learnt = {"held_out_eer": held_out_eer, "eigenvectors": int(curve["chosen"]) if curve else None}
+        rows.append(measured.summary() | key | learnt)
+        lines.append(key | _curves(measured.scores, curve))
+        by_group += [{**breakdown, **key} for breakdown in breakdowns(measured, groupings)]
+        estimates.append((key, measured.estimates))
+    differences = [
+        {"recognizer": one["recognizer"], "first": one["case"], "second": other["case"], "rate": rate}
+        | results.bootstrap.difference(first[rate], second[rate])._asdict()
+        for (one, first), (other, second) in combinations(estimates, 2)
+        for rate in ("eer", "accuracy")
+        if one["recognizer"] == other["recognizer"] and rate in first and rate in second
     ]
-    for (label, case), found in measured.items():
-        row, curve = {"recognizer": label, "case": case}, curves[label][cases.index(case)] if label in curves else None
-        chosen = {"eigenvectors": int(curve["chosen"]) if curve else None}
-        summary["components"].append(row | rates.result_row(found, bootstrap, subjects[1]) | chosen)
-        summary["component_curves"].append(row | _curves(found, curve))
-    for label in tiles:
-        own = {case: measured[label, case] for case in cases}
-        summary["case_differences"] += [{"recognizer": label} | row for row in rates.differences(own, bootstrap)]
+    summary = {
+        "components": rows,
+        "component_curves": lines,
+        "case_differences": differences,
+        "breakdowns": by_group,
+        "confidence": experiment.statistics.confidence,
+        "regions": [
+            {
+                "case": region.name,
+                "label": region.label,
+                "groups": list(region.groups),
+                "width": width,
+                "height": height,
+            }
+            for region, (width, height) in zip(layout.regions, layout.sizes, strict=True)
+        ],
+        "protocol": {name: _census(getattr(regions, name).faces) for name in ("teaching", "held_out", "test")},
+        "curve_images": len(plotted),
+    }
+    return summary, datasets
 
-    distance = np.empty((len(tiles), len(cases), len(test.rows), len(test.rows)), np.float32)
-    for matrices, (_, own_tiles) in zip(distance, tiles.values(), strict=True):
-        own_tiles.fill(matrices, run.read(own_tiles.blocks))
-    thresholds = np.reshape([found["threshold"] for found in measured.values()], distance.shape[:2])
-    names, groups = images.manifest.table["image"].to_numpy(object)[test.rows], images.manifest.groups
-    axes = {"case": np.array([str(case) for case in cases], object), "image": names}
+
+def _datasets(
+    run: Run, recognizers: list[str], regions: Regions, test: Sequence[Tiles], thresholds: list[np.float32]
+) -> dict[str, xr.Dataset]:
+    (faces, cuts), layout = regions.test, regions.layout
+    rows, groups = (len(recognizers), len(layout.regions)), faces.images.manifest.groups
+    distance = np.empty((len(test), len(faces), len(faces)), np.float32)
+    for matrix, tiles in zip(distance, test, strict=True):
+        matrix[...] = tiles.matrix(run)
+    axes = {"case": np.array([str(region.name) for region in layout.regions], object), "image": faces.names}
     results = xr.Dataset(
         {
-            "distance": (("recognizer", "case", "image", "other"), distance),
-            "threshold": (("recognizer", "case"), thresholds),
-            "failed": ("image", test.failures != b""),
-            "failure": ("image", np.array([reason.decode() for reason in test.failures], object)),
-            "landmarks": (("image", "point", "xy"), test.landmarks),
-            "image_group": (("group", "image"), groups.iloc[test.rows].to_numpy(object).T),
+            "distance": (("recognizer", "case", "image", "other"), distance.reshape(*rows, len(faces), len(faces))),
+            "threshold": (("recognizer", "case"), np.reshape(thresholds, rows)),
+            "failed": ("image", faces.failures != b""),
+            "failure": ("image", np.array([reason.decode() for reason in faces.failures], object)),
+            "landmarks": (("image", "point", "xy"), faces.landmarks),
+            "image_group": (("group", "image"), groups.iloc[faces.rows].to_numpy(object).T),
         },
         axes
-        | {"recognizer": np.array(list(tiles), object), "other": names, "group": groups.columns.to_numpy(object)}
-        | {"subject": ("image", images.subjects[test.rows])},
+        | {"recognizer": np.array(recognizers, object), "other": faces.names, "group": groups.columns.to_numpy(object)}
+        | {"subject": ("image", faces.subjects)},
     )
     stimuli = xr.Dataset({"stimulus": (("case", "image", "y", "x"), layout.stimuli(cuts))}, axes)
-    return summary, {"results": results, "stimuli": stimuli}
+    return {"results": results, "stimuli": stimuli}
 
 
-def _curves(measured: Arrays, by_count: Arrays | None) -> dict[str, Any]:
-    _, fmr, fnmr = measured["roc"]
+def _curves(scores: Scores, by_count: Arrays | None) -> dict[str, Any]:
+    _, fmr, fnmr = scores.roc()
     curves: dict[str, Any] = {"far": fmr.tolist(), "gar": (1 - fnmr).tolist()}
     if by_count:
         curves["eigenvectors"] = by_count["counts"].tolist()
-        curves |= {f"{name}_eer": [*map(rates.number, by_count[name])] for name in ("held_out", "test")}
+        curves |= {f"{name}_eer": [*map(number, by_count[name])] for name in ("held_out", "test")}
     return curves
+
+
+def _census(faces: Located) -> dict[str, object]:
+    failures = Counter(reason.decode() for reason in sorted(faces.failures) if reason)
+    return {"images": len(faces), "subjects": len(set(faces.subjects)), "failures": dict(failures)}

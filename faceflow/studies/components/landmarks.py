@@ -1,41 +1,104 @@
-"""Where each face's landmarks come from: its marks, or an appearance model trained and fitted on the workers."""
+"""Where each face's landmarks come from: its marks, or an appearance model."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from faceflow import locations
 from faceflow.arrays import Array, Arrays
-from faceflow.datasets.landmarks import Scheme, read_landmarks
-from faceflow.engine.blocks import partition
+from faceflow.datasets.landmarks import Scheme, read_landmarks, scheme_for
 from faceflow.engine.fingerprints import fingerprint
-from faceflow.engine.pool import Call
-from faceflow.engine.run import Job, Run
-from faceflow.engine.store import Block, DamagedBlockError
+from faceflow.engine.run import Run
 from faceflow.errors import InputError
-from faceflow.faces.aam import portrait, training
-from faceflow.faces.aam.model import AAM
-from faceflow.faces.alignment import eye_distance
-from faceflow.studies.components.faces import Faces
-from faceflow.studies.eyes import Eyes
-from faceflow.studies.images import Images
-from faceflow.studies.shots import Shots
-from faceflow.studies.versions import code_version
+from faceflow.experiment.components import Components
+from faceflow.faces import regions
+from faceflow.faces.aam import files
+from faceflow.pipeline.eyes import MARKED, EyeSources
+from faceflow.pipeline.inputs import Inputs
+from faceflow.pipeline.located import Located
+from faceflow.studies.components import fitting
+from faceflow.studies.components.protocol import Sets
 
-FAILED_FIT = b"the appearance model found no fit"
+
+class Marks(NamedTuple):
+    scheme: Scheme
+    regions: list[regions.Region]
+    faces: Sets[Located]  # with their marked landmarks
+    starts: Sets[Located] | None  # the located eyes of those to be fitted: all, but of the teaching ones the unmarked
+
+
+class Landmarked(NamedTuple):
+    faces: Sets[Located]
+    summary: dict[str, Any]
+    fits: fitting.Fits | None = None  # of the test faces
+    trained: tuple[Arrays, set[str]] | None = None  # a new model, and the tags of those whom it has learnt from
 
 
 @dataclass(frozen=True)
-class Fits:
-    faces: Faces  # a failed fit keeps its landmarks, to be measured and shown
-    start: Array  # (n, points, 2) the mean shape at the located eyes
-    likeness: Array
+class Landmarking:
+    inputs: Inputs
+    sets: Sets[Array]
+    saved: Arrays | None  # an earlier run's appearance model
+
+    @classmethod
+    def of(cls, inputs: Inputs, sets: Sets[Array]) -> "Landmarking":
+        settings, url, marks = inputs.experiment.components, inputs.manifest.url, inputs.manifest.table["landmarks"]
+        saved = _read_model(settings.model) if settings.model else None
+        if settings.landmarks == MARKED and not any(marks.iloc[sets.test]):
+            raise InputError(f'{url} gives its test images no landmarks. Add some, or set landmarks = "fitted".')
+        if not (known := [*filter(None, marks.iloc[inputs.roles.training])]) and not saved:
+            raise InputError(
+                f"{url} gives its training images no landmarks. Add a landmarks column (`faceflow import muct` and "
+                '`imm` write one), or name an earlier run\'s model under [components]: model = "aam.npz".'
+            )
+        if points := len(saved["mean"]) if saved else _likely_points(known):
+            _regions(settings, scheme_for(points, settings.groups))  # so that `faceflow check` finds a misspelt group
+        return cls(inputs, sets, saved)
+
+    def locate(self, sources: EyeSources) -> Marks:
+        """Training images use their marks where they have them, but held-out ones are treated like test images."""
+        settings, counts = self.inputs.experiment.components, sources.images.landmark_counts[self.inputs.roles.training]
+        if not self.saved and not counts.any():
+            raise InputError(f"No training image with landmarks in {self.inputs.manifest.url} can be read. Check them.")
+        points = len(self.saved["mean"]) if self.saved else int(np.bincount(counts[counts > 0]).argmax())
+        scheme = scheme_for(points, settings.groups)
+        marked, starts = Sets(*(_marked(sources, scheme, rows) for rows in self.sets)), None
+        if settings.landmarks != MARKED:
+            unmarked = self.sets._replace(teaching=self.sets.teaching[marked.teaching.failures != b""])
+            starts = Sets(*(sources.locate(self.inputs.conditions[0].probe_source, rows) for rows in unmarked))
+        return Marks(scheme, _regions(settings, scheme), marked, starts)
+
+    def fit(self, run: Run, sources: EyeSources, marks: Marks) -> Landmarked:
+        if marks.starts is None:
+            return Landmarked(marks.faces, {"landmark_error": None})
+        inputs, trained = self.inputs, None
+        if self.saved:
+            arrays, trained_on = files.split_origin(self.saved)
+            model = run.keep("file", fingerprint(arrays), arrays, tags=trained_on)
+        else:
+            training = _marked(sources, marks.scheme, inputs.roles.training)
+            model = fitting.train_model(run, training.take(training.usable), inputs.experiment.seed)
+            trained = model.read(), sources.images.tags(training.rows[training.usable])
+        fits = Sets(*(fitting.fit(run, marks.scheme, model, eyes) for eyes in marks.starts))
+        teaching = marks.faces.teaching.replacing(marks.faces.teaching.failures != b"", fits.teaching.faces)
+        test = replace(fits.test, marks=marks.faces.test)
+        error = fitting.error_summary(test, marks.scheme, inputs.roles.names[self.sets.test] == "probe")
+        summary = {
+            "landmark_error": error | {"eyes": inputs.conditions[0].probe_source},
+            "inputs": {"appearance model": model.content_digest()[:32]},
+        }
+        return Landmarked(Sets(teaching, fits.held_out.faces, test.faces), summary, test, trained)
 
 
-def likely_points(urls: Sequence[str]) -> int:
+def _regions(settings: Components, scheme: Scheme) -> list[regions.Region]:
+    own = [regions.define(scheme, name, region.groups, region.size) for name, region in settings.regions.items()]
+    return [*(regions.define(scheme, case, *regions.CASES[case]) for case in settings.cases), *own]
+
+
+def _likely_points(urls: Sequence[str]) -> int:
     """The number of points on which a few of the landmark files agree, or 0. Only a run reads them all."""
     with suppress(InputError, OSError):
         counts = {len(read_landmarks(url, (1, 1))) for url in urls[:: len(urls) // 5 + 1]}
@@ -43,106 +106,22 @@ def likely_points(urls: Sequence[str]) -> int:
     return 0
 
 
-def marked(images: Images, scheme: Scheme, rows: Array, eyes: Eyes) -> Faces:
-    """`eyes` are the marked ones of `rows`."""
+def _marked(sources: EyeSources, scheme: Scheme, rows: Array) -> Located:
+    images, eyes = sources.images, sources.locate(MARKED, rows)
     counts, landmarks = images.landmark_counts[rows], np.full((len(rows), scheme.points, 2), np.nan)
     if (right := counts == scheme.points).any():
         landmarks[right] = images.landmarks[rows[right], : scheme.points]
-    lacking = np.where(
-        counts == 0, b"no landmarks", f"landmarks of another scheme than the {scheme.points}-point one".encode()
-    )
-    faces = Faces(rows, eyes.points, landmarks, images.failures[rows])
-    return faces.failing(np.arange(len(rows)), np.where(right, eyes.failures, lacking))
+    foreign = f"landmarks of another scheme than the {scheme.points}-point one".encode()
+    reasons = np.where(right, eyes.failures, np.where(counts == 0, b"no landmarks", foreign))
+    faces = replace(eyes, landmarks=landmarks, failures=images.failures[rows]).failing(np.arange(len(rows)), reasons)
+    points = scheme.five_points(landmarks[faces.usable])
+    if (points[:, 0, 0] > points[:, 1, 0]).sum() > len(points) / 2:
+        raise InputError("[components.groups] eye1 must be the eye on the image's left. Swap eye1 and eye2.")
+    return faces
 
 
-def train_model(run: Run, images: Images, faces: Faces, seed: int) -> Block:
-    """From marked `faces`: all of them or, beyond the model's limit, those that a hash of their content chooses."""
-    keys = faces.keys(images)
-    order = np.argsort(keys)[: training.MOST_FACES]
-    faces, keys = faces.take(order), keys[order]
-    marks = portrait.to_portrait(faces.landmarks, faces.points)
-    training.check(marks)
-    cutting = [
-        Call(_portraits, (images.shots(faces.rows[part], faces.points[part]),)) for part in partition(keys, 128, 128)
-    ]
-    call = Call(_train, (marks, seed), cutting)
-    return run.compute(
-        "aam", [Job(fingerprint(code_version(), keys, seed), call, images.subjects[faces.rows].tolist())]
-    )[0]
-
-
-def fit(run: Run, images: Images, scheme: Scheme, model: Block, rows: Array, eyes: Eyes) -> Fits:
-    """`eyes` are the located ones of `rows`."""
-    places, digest = eyes.usable, model.content_digest()
-    found: Arrays = {name: np.full((len(rows), scheme.points, 2), np.nan) for name in ("landmarks", "start")}
-    found |= {"likeness": np.full(len(rows), np.nan), "failed": np.zeros(len(rows), bool)}
-
-    def job(key: str, part: Array) -> Job:
-        own = places[part]
-        call = Call(_fit, (model, digest, images.shots(rows[own], eyes.points[own])))
-        return Job(key, call, images.subjects[rows[own]].tolist(), [model])
-
-    if len(places):
-        keys = images.keys(rows[places], eyes.points[places])
-        for name, values in run.per_item("fit", fingerprint(code_version(), digest), keys, job, (128, 1024)).items():
-            found[name][places] = values
-    faces = Faces(rows, scheme.five_points(found["landmarks"]), found["landmarks"], eyes.failures)
-    return Fits(faces.failing(np.flatnonzero(found["failed"]), np.array(FAILED_FIT)), found["start"], found["likeness"])
-
-
-def point_errors(landmarks: Array, marks: Faces) -> Array:
-    """(n, points) in marked eye distances; NaN where either point is unknown."""
-    scale = np.where(marks.failures == b"", eye_distance(marks.points), np.nan)
-    return np.asarray(np.linalg.norm(landmarks - marks.landmarks, axis=2) / scale[:, None])
-
-
-def mean_by_face(errors: Array) -> Array:
-    """(n,) over each face's known points; NaN where it has none."""
-    known = (~np.isnan(errors)).sum(axis=1)
-    return np.asarray(np.nansum(errors, axis=1) / np.where(known, known, np.nan))
-
-
-def error_summary(fits: Fits, marks: Faces, scheme: Scheme, is_probe: Array) -> dict[str, Any]:
-    """The `landmark_error` of a summary. It covers every fit of a marked image, the failed ones too."""
-
-    def mean(errors: Array) -> float | None:
-        means = mean_by_face(errors)
-        return None if np.isnan(means).all() else float(np.nanmean(means))
-
-    errors = point_errors(fits.faces.landmarks, marks)
-    means = mean_by_face(errors)
-    means = means[~np.isnan(means)]
-    spread = {"median": np.median(means), "sd": means.std(), "max": means.max()} if len(means) else {}
-    return {
-        "mean": mean(errors),
-        **{name: float(spread[name]) if spread else None for name in ("median", "sd", "max")},
-        "probes": mean(errors[is_probe]),
-        "start": mean(point_errors(fits.start, marks)),
-        "groups": {group: mean(errors[:, list(members)]) for group, members in scheme.groups.items()},
-        "measured": len(means),
-        "fits": int((~np.isnan(fits.likeness)).sum()),
-        "failed": int((fits.faces.failures == FAILED_FIT).sum()),
-    }
-
-
-def _portraits(shots: Shots) -> Array:
-    return np.array([portrait.cut(*face) for face in zip(shots.images(), shots.points, strict=True)])
-
-
-def _train(portraits: list[Array], marks: Array, seed: int) -> Arrays:
-    return training.train(np.concatenate(portraits), marks, seed)
-
-
-@lru_cache(maxsize=2)
-def _opened(model: Block, digest: str) -> AAM:
-    arrays = model.read()
-    if model.content_digest() != digest:
-        raise DamagedBlockError(f"{model.path} was replaced during the run")
-    return AAM(arrays)
-
-
-def _fit(model: Block, digest: str, shots: Shots) -> Arrays:
-    aam = _opened(model, digest)
-    fits = [aam.fit(*face) for face in zip(shots.images(), shots.points, strict=True)]
-    arrays = dict(zip(("landmarks", "likeness", "failed"), map(np.array, zip(*fits, strict=True)), strict=True))
-    return arrays | {"start": portrait.to_image(aam.mean, shots.points)}
+def _read_model(url: str) -> Arrays:
+    try:
+        return files.from_bytes(locations.read_bytes(url), url)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError):
+        raise InputError(f"[components] model: {url} cannot be read. Name the aam.npz in a run's folder.") from None

@@ -1,7 +1,7 @@
 """Which images teach the recognizer, which choose its settings, and which test it."""
 
 from math import isqrt
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,16 +14,17 @@ MOST_TEACHING_IMAGES, MOST_HELD_OUT_IMAGES, MOST_TEST_IMAGES = 10_000, 1_500, 10
 MOST_DISTANCES = 100_000_000  # which keeps the client under 2 GB
 
 
-class Protocol(NamedTuple):
-    """Rows of the manifest."""
-
-    teaching: Array
-    held_out: Array  # of other training subjects, who choose the eigenvector count and the threshold
-    test: Array
+T = TypeVar("T")
 
 
-def divide(url: str, subjects: Array, roles: Array, seed: int) -> Protocol:
-    """A third of the training subjects are held out, by a hash of seed and name. Those with one image come last."""
+class Sets(NamedTuple, Generic[T]):
+    teaching: T
+    held_out: T  # of other training subjects, who choose the eigenvector count and the threshold
+    test: T
+
+
+def divide(url: str, subjects: Array, roles: Array, seed: int) -> Sets[Array]:
+    """Rows of the manifest. A third of the training subjects are held out, by a hash; those with one image last."""
     training = np.flatnonzero(roles == "train")
     names, person, images = np.unique(subjects[training], return_inverse=True, return_counts=True)
     order = np.lexsort((item_keys([f"{seed} held out {name}" for name in names]), images < 2))
@@ -39,7 +40,7 @@ def divide(url: str, subjects: Array, roles: Array, seed: int) -> Protocol:
     # So that neither set outgrows its limit, whole subjects are dropped from the end.
     teaching = training[~held][_first_subjects(place[~held], MOST_TEACHING_IMAGES)]
     held_out = training[held][_first_subjects(place[held], MOST_HELD_OUT_IMAGES)]
-    return Protocol(teaching, held_out, np.flatnonzero((roles == "gallery") | (roles == "probe")))
+    return Sets(teaching, held_out, np.flatnonzero((roles == "gallery") | (roles == "probe")))
 
 
 def some_subjects(subjects: Array, most: int) -> Array:

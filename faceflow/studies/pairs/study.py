@@ -1,125 +1,89 @@
-"""The pairs study's stages."""
+"""The pairs study: the first image of each listed pair is enrolled, and the eyes of the second are perturbed."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from faceflow.arrays import Array
-from faceflow.datasets.leaks import are_same_picture
+from faceflow.datasets.manifest import Manifest
 from faceflow.datasets.pairs import read_pairs, training_rows
-from faceflow.datasets.problems import Problems
+from faceflow.datasets.roles import Roles
 from faceflow.datasets.tables import spreadsheet_csv
 from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.run import Run
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.matching.scanning import DISTANCE_COMMITTEES
-from faceflow.studies.estimate import Estimate
-from faceflow.studies.pairs.cases import case_sections
-from faceflow.studies.pairs.dataset import as_dataset, pair_table
-from faceflow.studies.pairs.matching import match_pairs
-from faceflow.studies.pairs.measurement import describe, measure
-from faceflow.studies.perturbation.matching import Search
-from faceflow.studies.perturbation.projection import project
-from faceflow.studies.split import Split
-from faceflow.studies.statistics import check_settings
-from faceflow.studies.study import Stages, Study
+from faceflow.pipeline.bench import Bench, prepare, read
+from faceflow.pipeline.cost import Cost, Load, bench_cost, search_cost
+from faceflow.pipeline.inputs import FACE_SETTINGS, Inputs, read_inputs
+from faceflow.pipeline.reducers.listed import Listed
+from faceflow.pipeline.searching import Found, ListedRequest, search
+from faceflow.pipeline.timing import whole_seconds
+from faceflow.results.exhibits import draw, failed_images
+from faceflow.results.gathering import gather_listed
+from faceflow.results.listed_pairs import ListedPairs
+from faceflow.results.views import Sheet
+from faceflow.studies.pairs import outputs
+from faceflow.studies.plan import Findings, Plan
+from faceflow.studies.searches import Perturbings, chosen_grids, result_rows
+
+USES = (
+    *(*FACE_SETTINGS, "pairs", "gallery_eyes", "committees", "statistics.threshold"),
+    *("perturbation.points", "perturbation.window", "perturbation.window_pixels"),
+)
 
 
-class PairsStudy(Study):
-    """The first image of a pair is enrolled, and the second is the probe whose eyes are perturbed."""
-
-    name = "pairs"
-
-    def __init__(self, experiment: Experiment, sample: int | None = None) -> None:
-        _refuse_other_settings(experiment, sample)
-        super().__init__(experiment)
-        check_settings(experiment.statistics, list(self.recognizers), ())
-        self.searches = {}
-        for choice in experiment.recognizers:
-            search = Search.chosen(experiment, choice, self.recognizers[choice.label].create())
-            committees = tuple(name for name in search.committees if name in DISTANCE_COMMITTEES)
-            if not committees:
-                raise InputError("vote and knn only rank, and pairs need distances. Use single, nearest or weighted.")
-            self.searches[choice.label] = replace(search, committees=committees)
-
-    def assign_roles(self) -> Array:
-        """Every listed image is a "probe" here; `split_by` tells the two sides apart."""
-        assert self.experiment.pairs
-        self.pairs = read_pairs(self.experiment.pairs, self.manifest)
-        roles = np.full(len(self.manifest.table), "", "U7")
-        roles[self.pairs.images.ravel()] = "probe"
-        if self.trains:
-            roles[training_rows(self.manifest, self.pairs, allow_overlap=self.experiment.allow_overlap)] = "train"
-        return roles
-
-    def split_by(self, roles: Array) -> Split:
-        split = super().split_by(roles)
-        split.gallery, split.probes = map(np.unique, self.pairs.images.T)
-        return split
-
-    def check_leaks(self, roles: Array) -> None:
-        super().check_leaks(roles)
-        if not self.experiment.allow_duplicates:
-            twice = are_same_picture(self.images.digests, self.images.thumbnails, self.pairs.images)
-            problems = Problems(self.pairs.url)
-            remedy = "Replace the pair, or set allow_duplicates = true in the experiment file."
-            problems.add(self.pairs.row[twice], "the pair's two images are the same picture", remedy)
-            problems.refuse()
-
-    def counts(self) -> dict[str, int]:
-        gallery, probes = map(np.unique, self.pairs.images.T)
-        return super().counts() | {"gallery": len(gallery), "probe": len(probes)}
-
-    def estimate(self) -> Estimate:
-        """As a search that keeps no matrix, but with only the listed comparisons."""
-        experiment, counts, pairs = self.experiment, self.counts(), len(self.pairs.same)
-        conditions, galleries = self.eye_conditions()
-        rows = [(self.recognizers[label].create(), search) for label, search in self.searches.items()]
-        storage = experiment.storage.model_copy(update={"matrix_pairs": 0, "candidates": 1})
-        whole = project(counts, conditions, galleries, rows, storage)
-        lines = pairs * conditions * sum(len(search.committees) for _, search in rows)
-        line_bytes = 80 + 2 * int(self.manifest.table["image"].str.len().max())  # of pairs.csv
-        return replace(
-            whole,
-            comparisons=whole.faces // counts["probe"] * pairs,
-            client_bytes=whole.client_bytes + 1000 * pairs + 4 * lines * line_bytes,
-            stored_bytes=whole.stored_bytes + lines * line_bytes - 16 * whole.faces,  # no grid is stored
-            remedy="Split the pair list, or use fewer recognizers or training images.",
-        )
-
-    def stages(self) -> Stages:
-        return self.gallery_stages() | {"match": self.match, "aggregate": self.aggregate, "cases": self.draw_cases}
-
-    def match(self) -> None:
-        self._scored = match_pairs(self.split, self.searches, self.pairs.images)
-
-    def aggregate(self) -> None:
-        findings, pairs = self.findings, self.pairs
-        committees = {label: search.committees for label, search in self.searches.items()}
-        dataset = findings.datasets["results"] = as_dataset(self.split, pairs, committees, self._scored)
-        self._rows = list(measure(dataset, self.experiment.statistics, self.experiment.seed))
-        findings.summary["results"] = describe(self._rows)
-        findings.summary["counts"] |= {"pairs": len(pairs.same), "folds": int(pairs.fold.max()) + 1}
-        findings.summary["inputs"] |= {"pairs": fingerprint(self.images.digests[pairs.images], pairs.fold)}
-        findings.summary["grids"] = {label: {"points": search.grid.points} for label, search in self.searches.items()}
-        findings.files["pairs.csv"] = spreadsheet_csv(pair_table(dataset, self._rows))
-
-    def draw_cases(self) -> None:
-        self.findings.cases = case_sections(self.split, self.findings.datasets["results"], self._rows)
+def plan(experiment: Experiment, sample: int | None) -> Plan:
+    inputs, grids = read_inputs(experiment, sample, _cast), {}
+    for label, own in chosen_grids(inputs).items():
+        grids[label] = replace(own, committees=tuple(name for name in DISTANCE_COMMITTEES if name in own.committees))
+        if not grids[label].committees:
+            raise InputError("vote and knn only rank, and pairs need distances. Use single, nearest or weighted.")
+    assert inputs.roles.pairs
+    rows, pairs = result_rows(inputs, grids), len(inputs.roles.pairs.same)
+    table = pairs * len(rows) * (80 + 2 * int(inputs.manifest.table["image"].str.len().max()))  # pairs.csv
+    remedy = "Split the pair list, or use fewer recognizers or training images."
+    cost = Cost(client_bytes=1000 * pairs + 4 * table, stored_bytes=table, remedy=remedy) + bench_cost(inputs)
+    cost += search_cost(inputs, [Load(label, own.grid, kept=0) for label, own in grids.items()])
+    return Plan.of(inputs, rows, cost, partial(_perform, inputs, grids))
 
 
-def _refuse_other_settings(experiment: Experiment, sample: int | None) -> None:
-    unused = {
-        f'study = "{experiment.study}"': experiment.study != "perturbation",
-        "--sample": sample is not None,
-        'probes = "latest"': experiment.probes != "all",
-        "[statistics] splits": experiment.statistics.splits,
-        "[statistics] breakdowns": experiment.statistics.breakdowns,
-        'search = "adaptive", which needs a whole gallery': any(
-            experiment.perturbation_of(choice).search == "adaptive" for choice in experiment.recognizers
-        ),
-        "[perturbation] tradeoff": experiment.perturbation.tradeoff,
-        "[storage] every_perturbation": experiment.storage.every_perturbation,
-    }
-    if given := [name for name, is_set in unused.items() if is_set]:
-        raise InputError(f"{experiment.pairs}: a pair list cannot be combined with {' or '.join(given)}. Remove one.")
+def _cast(experiment: Experiment, manifest: Manifest, trains: bool) -> Roles:
+    """An image may stand on both sides, so all that are listed go by one name."""
+    assert experiment.pairs
+    pairs, names = read_pairs(experiment.pairs, manifest), np.full(len(manifest.table), "", "U7")
+    names[pairs.images.ravel()] = "probe"
+    if trains:
+        names[training_rows(manifest, pairs, allow_overlap=experiment.allow_overlap)] = "train"
+    return Roles.of(names, pairs)
+
+
+def _perform(inputs: Inputs, grids: Perturbings, run: Run) -> Findings:
+    bench = prepare(run, inputs, run.stage("read", read, run, inputs))
+    listed = inputs.roles.listed()
+    requests = [
+        ListedRequest(lane.gallery, lane.probes, grids[lane.recognizer].grid, Listed(), *listed) for lane in bench.lanes
+    ]
+    found = run.stage("match", search, run, requests, inputs.experiment.storage.probe_block)
+    dataset, summary, files, errors = run.stage("aggregate", _aggregate, bench, grids, found)
+    pictures = [*run.stage("cases", draw, run, bench.images, errors), failed_images(dataset, bench.training)]
+    seconds = inputs.trial and run.stage("estimate", whole_seconds, run, bench, found)
+    return Findings(summary, {"results": dataset}, files, pictures).about(inputs, bench.images, seconds)
+
+
+def _aggregate(
+    bench: Bench, grids: Perturbings, found: list[Found]
+) -> tuple[xr.Dataset, dict[str, Any], dict[str, bytes], list[Sheet]]:
+    experiment, pairs = bench.inputs.experiment, bench.inputs.roles.pairs
+    assert pairs
+    dataset = gather_listed(bench, found, {label: own.committees for label, own in grids.items()})
+    summary, right = outputs.describe(results := ListedPairs(dataset, experiment.statistics, experiment.seed))
+    summary["counts"] = {"pairs": len(pairs.same), "folds": int(pairs.fold.max()) + 1}
+    summary["counts"]["train_failed"] = len(bench.training) - len(bench.training.usable)
+    summary["inputs"] = {"pairs": fingerprint(bench.images.digests[pairs.images], pairs.fold)}
+    summary["grids"] = {label: {"points": own.grid.points} for label, own in grids.items()}
+    files = {"pairs.csv": spreadsheet_csv(outputs.pair_table(results, right))}
+    return dataset, summary, files, outputs.worst_errors(bench, results, right)

@@ -7,32 +7,30 @@ import numpy as np
 import xarray as xr
 
 from faceflow.arrays import Array, Arrays
-from faceflow.datasets.score_files.matrix import Block, ScoreFile, subject_numbers
+from faceflow.datasets.score_files.matrix import ScoreFile, Slab, subject_numbers
 from faceflow.experiment.storage import Storage
 from faceflow.metrics.histogram import condense
 from faceflow.metrics.identification import mate_ranks
-from faceflow.studies.statistics.rates import FMR_TARGETS
-from faceflow.studies.statistics.run import FACTORS
+from faceflow.results.rates import FACTORS, FMR_TARGETS
 
-STORAGE = Storage.model_validate({})
 EYES = "given"
 _SEARCH_COVERS = 0.9
 """Probes that met less of the gallery than this were not searched for: their ranks would flatter the system."""
 
 
-def results_of(scores: ScoreFile, name: str, threshold: float | None = None) -> xr.Dataset:
+def results_of(scores: ScoreFile, name: str, storage: Storage, threshold: float | None = None) -> xr.Dataset:
     """Where the matrix is too large to keep, the rates at the reported thresholds and at `threshold` stay exact."""
     probe_subject, gallery_subject = subject_numbers(scores.probes, scores.gallery)
     shape = len(probe_subject), len(gallery_subject)
     parts, kept, digest = [], [], hashlib.sha256()
     attempted, enrolled, compared = np.zeros(shape[1], bool), np.zeros(shape[1], bool), 0
     for block in scores.blocks():
-        parts.append(_of_probes(block, probe_subject[block.probes], gallery_subject))
+        parts.append(_of_probes(block, probe_subject[block.probes], gallery_subject, storage.candidates))
         attempted |= block.compared[~parts[-1]["failed"]].any(axis=0)
         enrolled |= ~np.isnan(block.distance).all(axis=0)
         compared += int(np.count_nonzero(block.compared))
         digest.update(block.distance.data)
-        kept += [block] if STORAGE.keeps_matrix(*shape) else []
+        kept += [block] if storage.keeps_matrix(*shape) else []
     joined = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
     def of_row(values: Array, *dims: str, factors: int = 3) -> xr.Variable:
@@ -82,7 +80,7 @@ def results_of(scores: ScoreFile, name: str, threshold: float | None = None) -> 
     return xr.Dataset(variables, coords, attrs | {"fingerprint": digest.hexdigest()[:32]})
 
 
-def _of_probes(block: Block, probe_subject: Array, gallery_subject: Array) -> Arrays:
+def _of_probes(block: Slab, probe_subject: Array, gallery_subject: Array, candidates: int) -> Arrays:
     distance = block.distance
     probe, entry = np.nonzero((probe_subject[:, None] == gallery_subject) & block.compared)
     genuine = distance[probe, entry]
@@ -91,7 +89,7 @@ def _of_probes(block: Block, probe_subject: Array, gallery_subject: Array) -> Ar
     order = order[~np.isnan(genuine[order])]
     found, first = np.unique(probe[order], return_index=True)
     mate_entry[found] = entry[order[first]]
-    count = min(STORAGE.candidates, distance.shape[1])
+    count = min(candidates, distance.shape[1])
     best = np.sort(np.argpartition(distance, count - 1, axis=1)[:, :count], axis=1)
     best = np.take_along_axis(best, np.argsort(np.take_along_axis(distance, best, 1), axis=1, kind="stable"), 1)
     nearest = np.take_along_axis(distance, best, 1)

@@ -1,5 +1,5 @@
-"""The statistics of a run, from its stored results."""
+"""The statistics of a search, with the first paper's analyses, from its stored results."""
 
-from faceflow.studies.statistics.description import across_splits, check_settings, describe
+from faceflow.studies.statistics.description import across_splits, describe
 
-__all__ = ["across_splits", "check_settings", "describe"]
+__all__ = ["across_splits", "describe"]

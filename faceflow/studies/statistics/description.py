@@ -1,70 +1,52 @@
 """All the statistics of a run, and of repeated splits."""
 
-from __future__ import annotations
-
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from faceflow.errors import InputError, suggestion
 from faceflow.experiment.statistics import Statistics
+from faceflow.results.breakdowns import breakdowns
+from faceflow.results.groupings import common_groupings
+from faceflow.results.rates import FACTORS, RATES, rates_of
+from faceflow.results.schema import Point
+from faceflow.results.searches import Searches
 from faceflow.studies.statistics import paper
-from faceflow.studies.statistics.attempts import with_counts
-from faceflow.studies.statistics.breakdowns import breakdowns
-from faceflow.studies.statistics.differences import Resampled, all_differences
-from faceflow.studies.statistics.groupings import column_key, common_groupings, localisation_groupings
-from faceflow.studies.statistics.measurement import Measurement
-from faceflow.studies.statistics.rates import RATES, rates_of
-from faceflow.studies.statistics.run import FACTORS, Run
-from faceflow.studies.statistics.schema import Description, OverSplits, Point, SplitRow
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-
-def check_settings(settings: Statistics, recognizers: Iterable[str], columns: Iterable[str]) -> None:
-    """Refuse, before any work, a threshold or breakdown for something that the experiment does not have."""
-    recognizers, columns = list(recognizers), [column_key(column) for column in columns]
-    for name in settings.threshold if isinstance(settings.threshold, dict) else ():
-        if name not in recognizers:
-            raise InputError(
-                f"[statistics] threshold: no recognizer is named {name!r}. {suggestion(name, recognizers)}"
-            )
-    for name in settings.breakdowns or ():
-        if column_key(name) not in columns:
-            problem = f"the manifest has no group column {name!r}"
-            raise InputError(f"[statistics] breakdowns: {problem}. {suggestion(name, columns)}")
+from faceflow.studies.statistics.differences import all_differences
+from faceflow.studies.statistics.schema import Description, OverSplits, SplitRow
 
 
 def describe(dataset: xr.Dataset, settings: Statistics, seed: int = 0) -> Description:
-    """The statistics of a results.zarr. Only one result row's distances are in memory at a time."""
-    run = Run(with_counts(dataset), settings, seed)
-    rows = run.rows()
-    common = common_groupings(run)
-    groupings = [common + localisation_groupings(run, eyes) for eyes in range(len(run["eyes"]))]
-    singles: dict[tuple[int, int], tuple[Point, str]] = {}
-    results, curves, by_group, resampled = {}, {}, {}, {}
+    """The statistics of a search's results.zarr."""
+    return description(Searches(dataset, settings, seed))
+
+
+def description(results: Searches) -> Description:
+    """Only one result row's comparisons are in memory at a time."""
+    rows, common = results.rows, common_groupings(results)
+    groupings = [common + paper.localisation_groupings(results, eyes) for eyes in range(len(results["eyes"]))]
+    singles: dict[tuple[int, ...], tuple[Point, str]] = {}
+    summaries, curves, by_group, outcomes = {}, {}, {}, {}
     for row in sorted(rows, key=lambda row: row.key["committee"] != "single"):
-        measurement = Measurement(row)
-        results[row], curves[row] = measurement.result(), measurement.curve()
-        by_group[row] = breakdowns(measurement, groupings[row.index[1]])
-        resampled[row] = Resampled(row, measurement.estimates)
+        measured = results.measure(row)
+        summaries[row], curves[row] = measured.summary(), measured.curve()
+        by_group[row], outcomes[row] = breakdowns(measured, groupings[row.index[1]]), measured.outcome(summaries[row])
         if row.index[:2] in singles:
-            results[row]["restored"] = measurement.restored(*singles[row.index[:2]])
-        elif row.key["committee"] == "single" and (working := measurement.working_threshold()):
-            singles[row.index[:2]] = measurement.point(working[0]), working[1]
+            summaries[row]["restored"] = measured.restored(*singles[row.index[:2]])
+        elif row.key["committee"] == "single" and (working := measured.working_threshold()):
+            singles[row.index[:2]] = measured.point(working[0]), working[1]
     return Description(
-        results=[results[row] for row in rows],
-        differences=all_differences([resampled[row] for row in rows]),
-        rank_changes=paper.rank_changes(rows),
-        extremity=paper.extremity(run, rows),
-        localisation=paper.localisation(run),
-        time_lapse=paper.time_lapse(run),
+        results=[summaries[row] for row in rows],
+        differences=all_differences({row: outcomes[row] for row in rows}),
+        rank_changes=paper.rank_changes(results),
+        extremity=paper.extremity(results),
+        localisation=paper.localisation(results),
+        time_lapse=paper.time_lapse(results),
         breakdowns=[breakdown for row in rows for breakdown in by_group[row]],
         curves=[curves[row] for row in rows],
-        confidence=settings.confidence,
+        confidence=results.settings.confidence,
     )
 
 

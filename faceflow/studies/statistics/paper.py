@@ -3,7 +3,8 @@
 import numpy as np
 
 from faceflow.arrays import Array
-from faceflow.studies.statistics.run import Row, Run, single_of
+from faceflow.results.groupings import Grouping, by_range
+from faceflow.results.searches import Searches
 from faceflow.studies.statistics.schema import Extremity, Localisation, RankChange, Spread
 
 _BINS = 24
@@ -33,52 +34,60 @@ def _edges(values: Array) -> Array:
     return np.linspace(least - margin, most + margin, _BINS + 1)
 
 
-def eye_errors(run: Run, eyes: int) -> tuple[Array, Array] | None:
+def eye_errors(results: Searches, eyes: int) -> tuple[Array, Array] | None:
     """Each eye's error in pixels (probes, 2) and the marked eye distance (probes,); None for the marks themselves."""
-    if "probe_points" not in run.dataset or run["probe_eyes"][eyes] == "marked":
+    if "probe_points" not in results.dataset or results["probe_eyes"][eyes] == "marked":
         return None
-    marked = run["marked_points"].astype(np.float64)
+    marked = results["marked_points"].astype(np.float64)
     apart = np.linalg.norm(marked[:, 0] - marked[:, 1], axis=1)
     apart[apart == 0] = np.nan
-    errors = np.linalg.norm(run["probe_points"][eyes] - marked, axis=2)
+    errors = np.linalg.norm(results["probe_points"][eyes] - marked, axis=2)
     errors[np.isnan(apart)] = np.nan
     return errors, apart
 
 
-def localisation(run: Run) -> list[Localisation]:
+def localisation_groupings(results: Searches, eyes: int) -> list[Grouping]:
+    """By the mean error of the two eyes, where it is known."""
+    measured = eye_errors(results, eyes)
+    groups = by_range(results, 100 * measured[0].mean(axis=1) / measured[1], " % of eye distance") if measured else []
+    return [Grouping("localisation error", "localisation", groups)] if groups else []
+
+
+def localisation(results: Searches) -> list[Localisation]:
     found = []
-    for eyes, name in enumerate(run["eyes"].tolist()):
-        if measured := eye_errors(run, eyes):
+    for eyes, name in enumerate(results["eyes"].tolist()):
+        if measured := eye_errors(results, eyes):
             errors, apart = measured
             found.append(
                 Localisation(
                     eyes=name,
-                    probes=int(np.isfinite(run["probe_points"][eyes]).all(axis=(1, 2)).sum()),
+                    probes=int(np.isfinite(results["probe_points"][eyes]).all(axis=(1, 2)).sum()),
                     pixels=spread(errors),
                     eye_distances=spread(errors / apart[:, None]),
                     mean_eye_distance=spread(apart)["mean"],
-                    guessed_eyes=int(run["guessed_eyes"][eyes].sum()),
-                    several_faces=int((run["faces_seen"][eyes] > 1).sum()),
+                    guessed_eyes=int(results["guessed_eyes"][eyes].sum()),
+                    several_faces=int((results["faces_seen"][eyes] > 1).sum()),
                 )
             )
     return found
 
 
-def time_lapse(run: Run) -> Spread | None:
-    days = spread(run["lapse_days"]) if "lapse_days" in run.dataset else None
+def time_lapse(results: Searches) -> Spread | None:
+    days = spread(results["lapse_days"]) if "lapse_days" in results.dataset else None
     return days if days and days["count"] else None
 
 
-def rank_changes(rows: list[Row]) -> list[RankChange]:
+def rank_changes(results: Searches) -> list[RankChange]:
     """A mated probe that failed has no rank before or after, and counts as unchanged."""
-    changes = []
-    for row in rows:
-        if single := single_of(row, rows):
-            gain = np.where((row.rank > 0) & (single.rank > 0), single.rank - row.rank, 0)[row.run.mated]
+    changes, singles = [], {row.index[:2]: row for row in results.rows if row.key["committee"] == "single"}
+    for row in results.rows:
+        if (single := singles.get(row.index[:2], row)) is not row:
+            before, after = results["rank"][single.index], results["rank"][row.index]
+            gain = np.where((before > 0) & (after > 0), before - after, 0)[results.mated]
             improved, degraded = gain[gain > 0], -gain[gain < 0]
             changes.append(
                 RankChange(
-                    **row.key,
+                    **row.search_key,
                     improved=len(improved),
                     improved_amount=float(improved.mean()) if len(improved) else None,
                     degraded=len(degraded),
@@ -89,16 +98,16 @@ def rank_changes(rows: list[Row]) -> list[RankChange]:
     return changes
 
 
-def extremity(run: Run, rows: list[Row]) -> list[Extremity]:
-    if "extremity" not in run.dataset or not np.isfinite(values := run["extremity"]).any():
+def extremity(results: Searches) -> list[Extremity]:
+    if "extremity" not in results.dataset or not np.isfinite(values := results["extremity"]).any():
         return []
     edges = _edges(values[np.isfinite(values)])
     return [
         Extremity(
-            **row.key,
-            right=spread(values[row.index][row.rank == 1], edges),
-            wrong=spread(values[row.index][row.rank > 1], edges),
+            **row.search_key,
+            right=spread(values[row.index][results["rank"][row.index] == 1], edges),
+            wrong=spread(values[row.index][results["rank"][row.index] > 1], edges),
         )
-        for row in rows
+        for row in results.rows
         if np.isfinite(values[row.index]).any()
     ]

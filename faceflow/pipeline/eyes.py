@@ -1,0 +1,108 @@
+"""Where the eyes are, by each source: marks, a user's detector in the manifest, or a locator run on the workers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays, Pixels
+from faceflow.datasets.landmarks import in_order
+from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.pool import Call
+from faceflow.engine.run import Job, Run
+from faceflow.errors import ImageError, InputError
+from faceflow.faces.alignment import eye_distance
+from faceflow.faces.locator import Location
+from faceflow.faces.marked_face import is_another_face, marked_face
+from faceflow.pipeline.images import Images
+from faceflow.pipeline.located import Located
+from faceflow.pipeline.models import Model
+from faceflow.pipeline.shots import Shots
+from faceflow.pipeline.versions import code_version
+from faceflow.plugins.faults import calling
+
+MARKED, DETECTED = "marked", "detected"
+_LEAST_EYE_DISTANCE = 2.0  # pixels
+
+
+class EyeSources:
+    """`marks` is (rows, 2 or 5, 2), and `locators` go by their labels."""
+
+    def __init__(self, run: Run, images: Images, marks: Array, locators: Mapping[str, Model]) -> None:
+        self._run, self.images, self.marks, self._locators = run, images, marks, locators
+        self.locator = cache(self._with_files)
+
+    def _with_files(self, source: str) -> Model | None:
+        return self._locators[source].with_files(self._run) if source in self._locators else None
+
+    def locate(self, source: str, rows: Array) -> Located:
+        images, failures = self.images, self.images.failures[rows]
+        faces = Located.at(images, rows, np.full((len(rows), 5, 2), np.nan), failures)
+        marks = faces.points[:, :2].copy() if source == MARKED else self._usable_marks(rows)
+        if source not in self._locators:
+            given = self.marks if source == MARKED else images.manifest.source(source)
+            assert given is not None
+            faces.points[:, : given.shape[1]] = given[rows]
+        elif len(readable := faces.usable):
+            found = self._detect(source, replace(faces, points=marks).take(readable))
+            for name in ("points", "seen", "guessed"):
+                getattr(faces, name)[readable] = found[name]
+        eyes = faces.points[:, :2]
+        for wrong, reason in (
+            (np.isnan(eyes).any((1, 2)), "no marked eyes" if source == MARKED else "no face found"),
+            (((eyes < -0.5) | (eyes > images.sizes[rows][:, None] - 0.5)).any((1, 2)), "an eye lies outside the image"),
+            (eye_distance(eyes) < _LEAST_EYE_DISTANCE, "the eyes coincide"),
+            (is_another_face(eyes, marks), "the face found is not the marked one"),
+        ):
+            faces = faces.failing(np.flatnonzero(wrong), reason.encode()) if wrong.any() else faces
+        return faces
+
+    def marked_or(self, source: str, rows: Array) -> Located:
+        """Marks where there are any, and elsewhere that source."""
+        marked, unmarked = self.locate(MARKED, rows), np.flatnonzero(np.isnan(self.marks[rows, :2]).any((1, 2)))
+        return marked.replacing(unmarked, self.locate(source, rows[unmarked])) if len(unmarked) else marked
+
+    def _usable_marks(self, rows: Array) -> Array:
+        """(n, 2, 2) the marked eyes, which say which face is meant; NaN where there are none or they are faulty."""
+        marked = self.locate(MARKED, rows)
+        return np.where((marked.failures == b"")[:, None, None], marked.points[:, :2], np.nan)
+
+    def _detect(self, source: str, marked: Located) -> Arrays:
+        model = self.locator(source)
+        assert model
+
+        def job(key: str, part: Array) -> Job:
+            return marked.take(part).job(key, Call(_locate, (model, marked.take(part).shots())))
+
+        return self._run.per_item("locate", fingerprint(code_version(_locate), model), marked.keys(), job, (16, 512))
+
+
+def _locate(model: Model, shots: Shots) -> Arrays:
+    locator = model.open()
+
+    def locate(image: Pixels) -> Location | None:
+        try:
+            with calling(locator, "locate"):
+                found = locator.locate(image)
+        except ImageError:
+            return None
+        return None if found is None else _checked(found, model.name)
+
+    points = np.full((len(shots), 5, 2), np.nan)
+    faces, guessed, ordered = (np.zeros(len(shots), kind) for kind in (np.int16, np.int8, bool))
+    for row, (image, marks) in enumerate(zip(shots.images(locator.colour), shots.points, strict=True)):
+        if found := marked_face(locate, image, marks):
+            points[row, : len(found.points)] = found.points
+            faces[row], guessed[row], ordered[row] = found.faces, found.guessed_eyes, found.ordered
+    return {"points": in_order(points, ordered), "seen": faces, "guessed": guessed}
+
+
+def _checked(found: object, locator: str) -> Location:
+    """With arrays for points, where the locator gave lists."""
+    if not isinstance(found, Location) or np.shape(found.points) not in ((2, 2), (5, 2)):
+        raise InputError(
+            f"The locator {locator!r} must return None, or Location(points) with two or five (x, y) points."
+        )
+    others = tuple(_checked(other, locator) for other in found.others)
+    return replace(found, points=np.asarray(found.points, float), others=others)

@@ -1,0 +1,110 @@
+"""An experiment's input, checked as far as can be done without work."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.datasets.manifest import Manifest, read_manifest
+from faceflow.datasets.protocol import assign_roles
+from faceflow.datasets.roles import Roles
+from faceflow.engine.blocks import item_keys
+from faceflow.errors import InputError
+from faceflow.experiment.settings import Experiment
+from faceflow.pipeline.conditions import Condition, locators_of, usual_conditions
+from faceflow.pipeline.images import list_files
+from faceflow.pipeline.models import Model
+
+FACE_SETTINGS = (
+    *("recognizers", "eyes", "locators", "date_order", "allow_overlap", "allow_duplicates", "components.groups"),
+    *("statistics.breakdowns", "storage.probe_block", "storage.gallery_block"),
+)
+"""What every study heeds that reads a manifest."""
+
+Casting = Callable[[Experiment, Manifest, bool], Roles]  # the last says whether a recognizer trains
+Choosing = Callable[[Experiment, Array, Roles], tuple[Condition, ...]]  # the array says which rows have marks
+
+
+class Trial(NamedTuple):
+    """A `--sample`, and the whole that it stands for."""
+
+    subjects: int
+    of_subjects: int
+    whole: Roles
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    experiment: Experiment
+    manifest: Manifest
+    file_keys: Array  # for each row; it changes with the row's files
+    recognizers: dict[str, Model]  # by label
+    locators: dict[str, Model]
+    roles: Roles
+    conditions: tuple[Condition, ...]
+    trial: Trial | None = None
+
+    @property
+    def plugins(self) -> list[Model]:
+        return [*self.recognizers.values(), *self.locators.values()]
+
+    @property
+    def trains(self) -> bool:
+        return any(model.create().trains for model in self.recognizers.values())
+
+    @property
+    def subjects(self) -> Array:
+        return np.asarray(self.manifest.table["subject"].to_numpy(object))
+
+
+def usual_roles(experiment: Experiment, manifest: Manifest, trains: bool, probes: str = "") -> Roles:
+    allowed = {"allow_overlap": experiment.allow_overlap, "allow_duplicates": experiment.allow_duplicates}
+    names = assign_roles(manifest, trains=trains, probes=probes or experiment.probes, seed=experiment.seed, **allowed)
+    return Roles.of(names)
+
+
+def read_inputs(
+    experiment: Experiment, sample: int | None, cast: Casting = usual_roles, choose: Choosing = usual_conditions
+) -> Inputs:
+    """Faults in the roles, the models' files and the images are all named at once."""
+    recognizers = {
+        choice.label: Model.choose("recognizer", choice.name, choice.options, experiment.folder)
+        for choice in experiment.recognizers
+    }
+    manifest = read_manifest(experiment.manifest, date_order=experiment.date_order)
+    locators, problems = locators_of(experiment, manifest), []
+    try:
+        roles = cast(experiment, manifest, any(model.create().trains for model in recognizers.values()))
+    except InputError as error:
+        problems.append(str(error))
+    problems += [problem for model in (*recognizers.values(), *locators.values()) for problem in model.missing_files()]
+    try:
+        file_keys = list_files(manifest)
+    except InputError as error:
+        problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems))
+    conditions = choose(experiment, manifest.marked, roles)
+    inputs = Inputs(experiment, manifest, file_keys, recognizers, locators, roles, conditions)
+    return inputs if sample is None else _sampled(inputs, sample)
+
+
+def sample_of(subjects: Array, count: int, seed: int) -> tuple[set[str], int]:
+    """So many of the `subjects`, by a hash of seed and name, and how many there are."""
+    if count < 2:
+        raise InputError(f"--sample needs at least 2 subjects, not {count}.")
+    names = np.unique(subjects)
+    return set(names[np.argsort(item_keys([f"{seed} {name}" for name in names]))[:count]]), len(names)
+
+
+def _sampled(inputs: Inputs, count: int) -> Inputs:
+    """Keep `count` of the subjects with probes. Training stays whole, so the full run can reuse its model."""
+    subjects = inputs.subjects
+    chosen, probed = sample_of(subjects[inputs.roles.probes], count, inputs.experiment.seed)
+    kept, roles = inputs.roles.testing_only(np.array([subject in chosen for subject in subjects]))
+    trial = Trial(len(chosen), probed, inputs.roles)
+    return replace(
+        inputs, manifest=inputs.manifest.select(kept), file_keys=inputs.file_keys[kept], roles=roles, trial=trial
+    )

@@ -1,0 +1,78 @@
+"""Faces whose points have been sought: what training, enrolment and searches take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.engine.pool import Call
+from faceflow.engine.run import Job
+from faceflow.engine.store import Block
+from faceflow.pipeline.images import Images
+from faceflow.pipeline.shots import Shots
+
+_BY_FACE = ("rows", "points", "failures", "seen", "guessed", "landmarks", "cuts")
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    images: Images
+    rows: Array  # of the manifest
+    points: Array  # (n, 5, 2) eyes, nose tip and mouth corners; NaN where unknown
+    failures: Array  # why the face cannot be used, or b""
+    seen: Array  # how many faces a locator saw
+    guessed: Array  # how many eyes it guessed
+    landmarks: Array  # (n, points, 2), with no points where nothing needs them
+    cuts: Array  # (n, pixels) for a recognizer that takes these in the place of the image; else with no pixels
+    parents: tuple[Block, ...] = ()  # the models of other people's faces that helped to make these
+
+    @classmethod
+    def at(cls, images: Images, rows: Array, points: Array, failures: Array) -> Self:
+        count = len(rows)
+        nothing = np.zeros(count, np.int16), np.zeros(count, np.int8), np.zeros((count, 0, 2)), np.zeros((count, 0))
+        return cls(images, rows, points, failures, *nothing)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def usable(self) -> Array:
+        return np.flatnonzero(self.failures == b"")
+
+    @property
+    def subjects(self) -> Array:
+        return np.asarray(self.images.subjects[self.rows])
+
+    @property
+    def names(self) -> Array:
+        return np.asarray(self.images.manifest.table["image"].iloc[self.rows].to_numpy(object))
+
+    def take(self, places: Array | slice) -> Self:
+        return replace(self, **{name: getattr(self, name)[places] for name in _BY_FACE})
+
+    def replacing(self, places: Array, others: Self) -> Self:
+        """With `others` at those places."""
+        merged = {}
+        for name in _BY_FACE:
+            merged[name] = getattr(self, name).astype(np.result_type(getattr(self, name), getattr(others, name)))
+            merged[name][places] = getattr(others, name)
+        return replace(others, **merged)
+
+    def failing(self, places: Array, reasons: Array | bytes) -> Self:
+        """With those reasons for the faces at `places` that had not failed."""
+        failures = self.failures.astype(np.result_type(self.failures, np.asarray(reasons)))
+        failures[places] = np.where(failures[places] == b"", reasons, failures[places])
+        return replace(self, failures=failures)
+
+    def keys(self) -> Array:
+        """A hash of all that is known of each face."""
+        return self.images.keys(self.rows, self.points, *(more for more in (self.landmarks, self.cuts) if more.size))
+
+    def shots(self) -> Shots:
+        return replace(self.images.shots(self.rows), points=self.points, landmarks=self.landmarks, cuts=self.cuts)
+
+    def job(self, key: str, call: Call, parents: Sequence[Block] = ()) -> Job:
+        """Work on these faces, which erasing any of their subjects must reach."""
+        return Job(key, call, self.subjects.tolist(), [*parents, *self.parents])

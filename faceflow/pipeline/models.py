@@ -1,0 +1,122 @@
+"""Recognizers and locators as the workers get them: a name, options, and a model in the store."""
+
+import json
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faceflow import locations
+from faceflow.arrays import Arrays
+from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.listing import stamps
+from faceflow.engine.run import Run
+from faceflow.engine.store import Block, DamagedBlockError
+from faceflow.errors import InputError
+from faceflow.pipeline.versions import code_version, library_version
+from faceflow.plugins import finding
+from faceflow.plugins.faults import calling
+from faceflow.plugins.loading import Code, using
+
+
+@dataclass(frozen=True)
+class Model:
+    """Small and hashable. Its fingerprint covers the code, the options and the content of everything loaded."""
+
+    kind: finding.Kind
+    name: str
+    options: str  # JSON
+    folder: str
+    version: str = ""
+    parts: tuple[tuple[Block, str], ...] = ()  # the blocks that `load` gets, each with the digest of its content
+    code: Code | None = None  # of a user's plug-in
+
+    @classmethod
+    def choose(cls, kind: finding.Kind, name: str, options: dict[str, Any], folder: str) -> "Model":
+        """Checks the name and the options."""
+        code = finding.code_of(kind, name, "" if locations.is_url(folder) else str(Path(folder).absolute()))
+        model = cls(kind, name, json.dumps(options, sort_keys=True), folder, code=code)
+        declared = model.create().version
+        # A declared version vouches for the libraries and programs that cannot be found.
+        own = (code.digest, "" if declared else code.unknown_libraries, library_version()) if code else ()
+        return replace(model, version=fingerprint(declared, own))
+
+    @property
+    def plugin(self) -> type[Any]:
+        with using(self.code):
+            return finding.find(self.kind, self.name)
+
+    @property
+    def fingerprint(self) -> str:
+        files = self.plugin.file_options
+        options = {key: value for key, value in json.loads(self.options).items() if key not in files}
+        code = code_version(*self.plugin.__mro__)
+        return fingerprint(code, self.name, options, self.version, [digest for _, digest in self.parts])
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return [block for block, _ in self.parts]
+
+    def create(self) -> Any:
+        """A new instance with nothing loaded."""
+        with using(self.code):
+            return finding.create(self.kind, self.name, json.loads(self.options))
+
+    def open(self) -> Any:
+        """This thread's loaded instance."""
+        with using(self.code):  # for the modules that it imports late
+            pass
+        return _opened(self, threading.get_ident())
+
+    def arrays(self) -> Arrays:
+        arrays: Arrays = {}
+        for block, digest in self.parts:
+            arrays |= block.read()
+            if block.content_digest() != digest:
+                raise DamagedBlockError(f"{block.path} was replaced during the run")
+        return arrays
+
+    def with_block(self, block: Block) -> "Model":
+        return replace(self, parts=(*self.parts, (block, block.content_digest())))
+
+    def files(self) -> dict[str, str]:
+        """The location of each option that names a file."""
+        options = json.loads(self.options)
+        named = [key for key in self.plugin.file_options if options.get(key)]
+        return {key: locations.resolve(str(options[key]).replace("\\", "/"), self.folder) for key in named}
+
+    def missing_files(self) -> list[str]:
+        files = self.files()
+        missing = [key for key, stamp in zip(files, stamps(list(files.values())), strict=True) if not stamp]
+        return [
+            f"The {key} of the {self.kind} {self.name!r}, {files[key]}, does not exist. Correct it." for key in missing
+        ]
+
+    def file_bytes(self) -> int:
+        """The size of its files. A web server may not state one."""
+        sizes = (stamp.partition(" ")[0] for stamp in stamps(list(self.files().values())))
+        return sum(int(size) for size in sizes if size.isdigit())
+
+    def with_files(self, run: Run) -> "Model":
+        """Copy its files into the store, where every worker can reach them."""
+        arrays = {}
+        for key, url in self.files().items():
+            try:
+                arrays[key] = np.frombuffer(locations.read_bytes(url), np.uint8)
+            except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+                raise InputError(
+                    f"The {self.kind} {self.name!r} cannot read its {key}, {url}. Correct the path."
+                ) from error
+        return self.with_block(run.keep("file", fingerprint(arrays), arrays)) if arrays else self
+
+
+@lru_cache(maxsize=8)
+def _opened(model: Model, thread: int) -> Any:
+    plugin, arrays = model.create(), model.arrays()
+    with calling(plugin, "load", image=""):
+        plugin.load(arrays)
+    return plugin

@@ -1,0 +1,1 @@
+"""What a search keeps of the distances, as the gallery streams past."""

@@ -1,0 +1,157 @@
+"""Each committee's verdict on each probe, from tallies of bounded size."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays
+from faceflow.matching.binning import Histogram
+from faceflow.matching.committees import NO_MATE, Rules, Tally, combine, decide, tally
+from faceflow.matching.scanning import DISTANCE_COMMITTEES, NEAREST, Scan, scan
+from faceflow.matching.screening import LEAST_ENTRIES, LEAST_FACES, Rounded, Screen
+from faceflow.pipeline.embedding import Embedded, compare
+from faceflow.pipeline.panes import Enrolled, Pane
+from faceflow.pipeline.streaming import Meeting, Reducer, Search
+
+
+@dataclass
+class Standing:
+    """One probe, part of the way through the gallery."""
+
+    variants: Array  # those that were embedded
+    centre: int = 0  # the unperturbed one's place among them
+    mates: Tally | None = None
+    impostors: Tally | None = None
+    every: Array | None = None  # (variant, position) distances, where they are kept
+    scored_impostors: Array = field(default_factory=lambda: np.zeros(3, int))  # by distance committee
+
+
+@dataclass
+class Share:
+    """A block of probes against a share of the gallery."""
+
+    probes: list[Standing]
+    bins: dict[str, tuple[Array, Array, Array]]  # of each committee's impostors, where no matrix is kept
+
+
+@dataclass(frozen=True)
+class Committees(Reducer[Share]):
+    """Entries are given by their position."""
+
+    names: tuple[str, ...]
+    rules: Rules
+    every_perturbation: bool = False
+
+    def reduce(self, meeting: Meeting, panes: Iterator[Pane]) -> Share:
+        probes = [_Tallying(self, meeting, *own) for own in zip(meeting.probes, meeting.aims, strict=True)]
+        searching = [probe for probe in probes if len(probe.standing.variants)]
+        binned = [name for name in DISTANCE_COMMITTEES if name in self.names and not self.rules.keeps_matrix]
+        histograms = {name: Histogram() for name in binned}
+        for pane in panes:
+            rounded = Rounded.of(pane.templates) if any(probe.screen for probe in searching) else None
+            for probe in searching:
+                counted = probe.add_impostors(pane, rounded)
+                for name, histogram in histograms.items():
+                    histogram.add(counted[DISTANCE_COMMITTEES.index(name)])
+        return Share([probe.standing for probe in probes], {name: one.bins() for name, one in histograms.items()})
+
+    def finish(self, parts: list[Share], search: Search, points: Array) -> Arrays:
+        size, rules = Enrolled.open(search.gallery).size, self.rules
+        grid = np.array([own[:2] + search.disturbance.moves(own) for own in points])
+        out = self._empty_block(grid, size)
+        genuine_pairs, genuine = [np.zeros((0, 2), int)], [np.zeros((3, 0), np.float32)]
+        for probe, standings in enumerate(zip(*(share.probes for share in parts), strict=True)):
+            state, impostors = standings[0], None
+            for standing in standings:
+                impostors = combine(impostors, standing.impostors, rules)
+                if standing.every is not None:
+                    out["every"][probe] = np.fmin(out["every"][probe], standing.every)
+            verdicts = decide(impostors, state.mates, rules, state.centre, size)
+            out["unscored"][probe] = bool(not verdicts and (impostors or state.mates))
+            for committee, name in enumerate(self.names if verdicts else ()):
+                verdict, at = verdicts[name], (probe, committee)
+                out["rank"][at], out["mate_entry"][at] = verdict.rank, verdict.mate_entry
+                out["extremity"][at] = verdict.extremity
+                out["winning_points"][at] = grid[probe, state.variants[verdict.variant]]
+                out["candidate_entry"][at][: len(verdict.entries)] = verdict.entries
+                out["candidate_distance"][at][: len(verdict.entries)] = verdict.distances
+                if verdict.row is not None:
+                    out["distance"][at] = verdict.row
+            for hits, distances in state.mates.kept if state.mates else ():
+                genuine_pairs.append(np.stack([np.full(len(hits), probe), hits["entry"]], 1))
+                genuine.append(distances)
+        out["genuine_pairs"], out["genuine"] = np.concatenate(genuine_pairs), np.concatenate(genuine, axis=1)
+        out["scored_impostors"] = np.sum([[one.scored_impostors for one in share.probes] for share in parts], axis=0)
+        for name in parts[0].bins:
+            whole = Histogram()
+            for low, _, counts in (share.bins[name] for share in parts):
+                whole.merge(low, counts)
+            out[f"{name}_bin_low"], _, out[f"{name}_impostor_count"] = whole.bins()
+        return out
+
+    def _empty_block(self, grid: Array, size: int) -> Arrays:
+        shape, listed = (len(grid), len(self.names)), min(self.rules.candidates, size)
+        out: Arrays = {
+            "grid": grid.astype(np.float32),
+            "unscored": np.zeros(len(grid), bool),
+            "rank": np.zeros(shape, np.int32),
+            "mate_entry": np.full(shape, -1, np.int32),
+            "extremity": np.full(shape, np.nan, np.float32),
+            "winning_points": np.full((*shape, 2, 2), np.nan),
+            "candidate_entry": np.full((*shape, listed), -1, np.int32),
+            "candidate_distance": np.full((*shape, listed), np.nan, np.float32),
+        }
+        if self.rules.keeps_matrix:
+            out["distance"] = np.full((*shape, size), np.nan, np.float32)
+        if self.every_perturbation:
+            out["every"] = np.full((*grid.shape[:2], size), np.nan, np.float32)
+        return out
+
+
+class _Tallying:
+    """One probe. Its mates, whose range of positions is `aim`, are scored first."""
+
+    def __init__(self, reducer: Committees, meeting: Meeting, probe: Embedded, aim: Array) -> None:
+        recognizer, gallery, disturbance, rules = *meeting[:3], reducer.rules
+        self._recognizer, self._rules, self._templates, self._aim = recognizer, rules, probe.templates, aim
+        self._weights, self.standing, self.screen = (
+            disturbance.weights()[probe.variants],
+            Standing(probe.variants),
+            None,
+        )
+        if probe.failure:
+            return
+        self.standing.centre = int(np.argmax(probe.variants == disturbance.centre))
+        if reducer.every_perturbation:
+            self.standing.every = np.full((disturbance.size, gallery.size), np.nan, np.float32)
+        is_large = gallery.size > LEAST_ENTRIES and len(probe.templates) > LEAST_FACES
+        if is_large and recognizer.scores_by_dot and not (rules.keeps_matrix or reducer.every_perturbation):
+            self.screen = Screen(probe.templates, self._weights, self.standing.centre, rules)
+        if (pane := gallery.between(*aim)) is not None:
+            self.standing.mates = tally(self._scan(pane), pane.entries, pane.subjects, rules, NO_MATE, keep=True)
+
+    def add_impostors(self, pane: Pane, rounded: Rounded | None) -> Array:
+        """Give their standings (distance committee, entry) as they are to be binned."""
+        standing, others = self.standing, (pane.entries < self._aim[0]) | (pane.entries >= self._aim[1])
+        if not others.any():
+            return np.zeros((3, 0), np.float32)
+        if not others.all():
+            pane, rounded = pane.select(others), rounded and rounded.select(others)
+        mate = standing.mates.best() if standing.mates else NO_MATE
+        if self.screen and rounded:
+            so_far = combine(standing.impostors, standing.mates, self._rules)
+            scanned, counted = self.screen.scan(pane.templates, rounded, pane.subjects, so_far, mate[NEAREST])
+        else:
+            scanned = self._scan(pane)
+            counted = scanned.standings
+        standing.scored_impostors += [len(row) - np.count_nonzero(np.isnan(row)) for row in counted]
+        part = tally(scanned, pane.entries, pane.subjects, self._rules, mate)
+        standing.impostors = combine(standing.impostors, part, self._rules)
+        return counted
+
+    def _scan(self, pane: Pane) -> Scan:
+        distances = compare(self._recognizer, self._templates, pane.templates)
+        if self.standing.every is not None:
+            self.standing.every[np.ix_(self.standing.variants, pane.entries)] = distances
+        return scan(distances, self._weights, self.standing.centre, self._rules.k)

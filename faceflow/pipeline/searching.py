@@ -1,0 +1,139 @@
+"""The client's part of every search: cut the probes into blocks, and name each block by what it rests on."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from faceflow.arrays import Array, Arrays
+from faceflow.engine.blocks import partition
+from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.pool import Call
+from faceflow.engine.run import Job, Run
+from faceflow.engine.store import Block
+from faceflow.faces.disturbances import Disturbance
+from faceflow.matching.adaptive import AdaptiveGrid
+from faceflow.pipeline.enrolment import Gallery
+from faceflow.pipeline.located import Located
+from faceflow.pipeline.panes import PANE
+from faceflow.pipeline.streaming import Reducer, Search, finish, stream, stream_whole
+from faceflow.pipeline.versions import code_version
+
+TEMPLATE_BYTES = 2**27  # of a block's probes, which a task holds while the gallery streams past
+_LEAST_SHARE = 8 * PANE
+
+
+def probe_blocks(disturbance: Disturbance, template_bytes: int, asked: int | None) -> tuple[int, int]:
+    """The least and the most probes that a block may hold before it is split."""
+    least, most = (16, 32) if _is_searched(disturbance) else (8, 128)
+    most = int(np.clip(TEMPLATE_BYTES // (disturbance.most_embedded * max(template_bytes, 1)), 1, most))
+    return (asked, asked) if asked else (min(least, most), most)
+
+
+def _is_searched(disturbance: Disturbance) -> bool:
+    """Such a task holds its images, and looks at the whole gallery to choose their variants."""
+    return isinstance(disturbance, AdaptiveGrid)
+
+
+def method_of(search: Search) -> str:
+    """The fingerprint of all but the gallery and the probes."""
+    code = code_version(stream, search.disturbance, search.reducer)
+    return fingerprint(code, search.model, search.disturbance, search.reducer)
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Search a whole gallery for each probe. The reducer's aims are (probe, 2): the range of its mates' positions."""
+
+    gallery: Gallery
+    probes: Located
+    disturbance: Disturbance
+    reducer: Reducer[Any]
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.gallery.model, self.gallery.index, self.disturbance, self.reducer)
+
+    @cached_property
+    def method(self) -> str:
+        return method_of(self.search)
+
+    def scored(self) -> Array:
+        """The places of the probes that there is work for."""
+        return self.probes.usable
+
+    def job(self, places: Array, most_shares: int) -> Job:
+        some, search = self.probes.take(places), self.search
+        arguments = (search, some.shots(), self.gallery.mates(some.subjects))
+        call, shares = Call(stream_whole, arguments), min(len(self.gallery.order) // _LEAST_SHARE, most_shares)
+        if shares > 1 and not _is_searched(self.disturbance):
+            call = Call(finish, (search, some.points), [Call(stream, (*arguments, at, shares)) for at in range(shares)])
+        return some.job(
+            fingerprint(self.method, search.gallery, some.keys()), call, [search.gallery, *search.model.blocks]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ListedRequest(Request):
+    """Compare listed pairs alone. A block is named after its probes and their partners, so other pairs may change."""
+
+    pair_probe: Array  # (pairs,) places among the probes
+    pair_entry: Array  # and among the gallery's faces
+
+    @cached_property
+    def _possible(self) -> tuple[Array, Array]:
+        """The pairs of two usable faces, by probe and then by the partner's content; and their probes."""
+        entries = self.gallery.faces
+        pairs = np.flatnonzero(
+            (entries.failures == b"")[self.pair_entry] & (self.probes.failures == b"")[self.pair_probe]
+        )
+        pairs = pairs[np.lexsort((self.gallery.positions[self.pair_entry[pairs]], self.pair_probe[pairs]))]
+        return pairs, self.pair_probe[pairs]
+
+    def scored(self) -> Array:
+        return np.unique(self._possible[1])
+
+    def pairs_of(self, places: Array) -> tuple[Array, Array]:
+        """A block's pairs in the order of its distances, and which of its probes each has."""
+        pairs, probes = self._possible
+        starts, stops = probes.searchsorted(places), probes.searchsorted(places, "right")
+        own = np.concatenate([pairs[start:stop] for start, stop in zip(starts, stops, strict=True)])
+        return own, np.repeat(np.arange(len(places)), stops - starts)
+
+    def job(self, places: Array, most_shares: int) -> Job:
+        some, (pairs, owners) = self.probes.take(places), self.pairs_of(places)
+        entries, positions = (
+            self.gallery.faces.take(self.pair_entry[pairs]),
+            self.gallery.positions[self.pair_entry[pairs]],
+        )
+        call = Call(stream_whole, (self.search, some.shots(), np.stack([owners, positions], 1)))
+        key = fingerprint(self.method, self.gallery.method, some.keys(), owners, entries.keys())
+        return Job(key, call, [*some.subjects, *entries.subjects], self.search.model.blocks)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A request's stored blocks."""
+
+    run: Run
+    request: Request
+    parts: list[Array]  # each block's places among the probes
+    blocks: list[Block]
+
+    def read(self, skip: Collection[str] = ()) -> Iterator[tuple[Array, Arrays]]:
+        return zip(self.parts, self.run.read(self.blocks, skip), strict=True)
+
+
+def search(run: Run, requests: Sequence[Request], block: int | None) -> list[Found]:
+    """All jobs go to the pool together. Where they are too few to fill it, a large gallery is split across tasks."""
+    divisions = []
+    for request in requests:
+        scored, sizes = request.scored(), probe_blocks(request.disturbance, request.gallery.template_bytes, block)
+        divisions.append([scored[part] for part in partition(request.probes.take(scored).keys(), *sizes)])
+    is_large = any(len(request.gallery.order) >= 2 * _LEAST_SHARE for request in requests)
+    shares = -(-2 * run.pool.threads() // max(sum(map(len, divisions)), 1)) if is_large else 1
+    planned = list(zip(requests, divisions, strict=True))
+    stored = iter(run.compute("match", [request.job(part, shares) for request, parts in planned for part in parts]))
+    return [Found(run, request, parts, [next(stored) for _ in parts]) for request, parts in planned]

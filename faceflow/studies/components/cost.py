@@ -1,0 +1,63 @@
+"""Project a components study's work, memory and storage from the manifest's counts."""
+
+from math import prod
+
+from faceflow.arrays import Array
+from faceflow.engine.blocks import expected_blocks
+from faceflow.faces.aam.portrait import PORTRAIT
+from faceflow.faces.aam.training import MOST_FACES, MOST_STARTS, STARTS_A_FACE
+from faceflow.faces.regions import CASES
+from faceflow.pipeline.all_pairs import tile_size
+from faceflow.pipeline.cost import MB, ROW_BYTES, Cost, training_bytes
+from faceflow.pipeline.inputs import Inputs
+from faceflow.recognizers.eigenregions import Eigenregions
+from faceflow.results.all_pairs import MOST_RESAMPLED_PAIRS
+from faceflow.studies.components.protocol import MOST_HELD_OUT_IMAGES, Sets
+
+_UNSIZED = (44, 48)  # no region of a face is larger at the default resolution
+_LANDMARK_BYTES = 1300  # of 76 points
+_AAM_BYTES, _START_BYTES = 10 * MB, 45_000  # a model, and what training holds for each of its starts
+
+
+def components_cost(inputs: Inputs, sets: Sets[Array]) -> Cost:
+    settings, storage, (teaching, held_out, test) = (
+        inputs.experiment.components,
+        inputs.experiment.storage,
+        map(len, sets),
+    )
+    sizes = [CASES[case][1] for case in settings.cases] + [own.size or _UNSIZED for own in settings.regions.values()]
+    images, pixels, widest, cases = teaching + held_out + test, sum(map(prod, sizes)), max(map(prod, sizes)), len(sizes)
+    fits, size = settings.landmarks == "fitted", storage.gallery_block or storage.probe_block or tile_size(test)
+    marked = min(teaching + held_out, MOST_FACES) * (fits and not settings.model)
+    tasks = expected_blocks(images, 64, 4096) + (1 + fits) * expected_blocks(images, 128, 1024) + 6
+    tasks += fits * expected_blocks(held_out + test, 16, 512)
+    worker = 5 * marked * prod(PORTRAIT.shape) + min(2 * STARTS_A_FACE * marked, MOST_STARTS) * _START_BYTES
+    stored = 2 * MB + 2 * _AAM_BYTES * fits + images * (3 * pixels + 4 * _LANDMARK_BYTES)
+    for model in inputs.recognizers.values():
+        if Eigenregions.stands_in_for(model.plugin):
+            rank = min(teaching, widest)
+            template, learnt = 4 * rank, 4 * rank * widest
+            worker = max(worker, 24 * teaching * widest + 32 * rank**2, 40 * min(test, MOST_HELD_OUT_IMAGES) ** 2)
+        else:
+            recognizer = model.create()
+            template, learnt = recognizer.template_bytes(teaching), recognizer.model_bytes(teaching)
+            worker = max(worker, training_bytes([recognizer], teaching))
+        for count in (held_out, test):
+            blocks = expected_blocks(count, size, size)
+            tasks += cases * blocks * (blocks + 3) // 2
+            stored += cases * (count * (template + 2 * (count + min(size, count))) + 2000 * blocks**2)
+            worker = max(worker, 4 * cases * (learnt + min(size, count) * template))
+        tasks += 2 * cases
+        stored += cases * (learnt + 4 * test**2 + 100_000)
+    rows = cases * len(inputs.recognizers)
+    measuring = 7 * test**2 + 100 * min(test**2 // 2, MOST_RESAMPLED_PAIRS)
+    return Cost(
+        faces=rows * (held_out + test),
+        comparisons=rows * (held_out * (held_out - 1) + test * (test - 1)) // 2,
+        tasks=tasks,
+        worker_bytes=worker,
+        client_bytes=images * (ROW_BYTES + 12 * pixels + 8 * _LANDMARK_BYTES)
+        + max(12 * rows * test**2, 4 * rows * test**2 + measuring),
+        stored_bytes=stored,
+        remedy='Use fewer regions or recognizers in one run, or set probes = "latest".',
+    )

@@ -1,0 +1,67 @@
+"""What a pair list's run publishes besides its arrays: result rows, pairs.csv and the worst errors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from faceflow.arrays import Array
+from faceflow.pipeline.bench import Bench
+from faceflow.results.breakdowns import breakdowns
+from faceflow.results.exhibits import crops_of
+from faceflow.results.groupings import common_groupings
+from faceflow.results.listed_pairs import ListedPairs
+from faceflow.results.result_set import Row
+from faceflow.results.views import Example, Sheet, View
+
+SHOWN_ERRORS = 4
+
+
+def describe(results: ListedPairs) -> tuple[dict[str, Any], dict[Row, Array]]:
+    """The summary's part, and for each row whether each pair was judged rightly.
+
+    A committee's `gain` is its paired difference in accuracy from the single alignment, which comes before it.
+    """
+    rows, by_group, right, singles, groupings = [], [], {}, {}, common_groupings(results)
+    for row in results.rows:
+        measured = results.measure(row)
+        right[row], accuracy, gain = measured.right, measured.estimates["accuracy"], None
+        if row.key["committee"] == "single":
+            singles[row.index[:2]] = accuracy
+        elif row.index[:2] in singles:
+            gain = results.bootstrap.difference(singles[row.index[:2]], accuracy)._asdict()
+        rows.append(measured.summary() | {"gain": gain})
+        by_group += breakdowns(measured, groupings)
+    return {"results": rows, "breakdowns": by_group, "confidence": results.settings.confidence}, right
+
+
+def pair_table(results: ListedPairs, right: dict[Row, Array]) -> pd.DataFrame:
+    """Each pair's distance and verdict, for each result row."""
+    images = {"gallery": results["gallery"][results["pair_entry"]], "probe": results["probe"][results["pair_probe"]]}
+    listed = {"fold": results["fold"], **images, "same": results["same"]}
+    return pd.concat(
+        pd.DataFrame({**row.key, **listed, "distance": results["pair_distance"][row.index], "right": verdicts})
+        for row, verdicts in right.items()
+    )
+
+
+def worst_errors(bench: Bench, results: ListedPairs, right: dict[Row, Array]) -> list[Sheet]:
+    """Of each recognizer's best row."""
+    best = {row.index[0]: row for row in sorted(right, key=lambda row: right[row].sum())}
+    caption = "The pairs that this recognizer's best row judged most wrongly, shown at their unperturbed eyes."
+    sheets, same, crops = [], results["same"], crops_of(bench)
+    for _, row in sorted(best.items()):
+        distance, lane = results["pair_distance"][row.index], bench.lanes[row.index[1]]
+        wrong = np.flatnonzero(~right[row] & ~np.isnan(distance))
+        wrong = wrong[np.argsort(distance[wrong], kind="stable")]
+        examples = []
+        for at in (*wrong[~same[wrong]][:SHOWN_ERRORS], *wrong[same[wrong]][::-1][:SHOWN_ERRORS]):
+            sides = lane.gallery.faces.take(results["pair_entry"][[at]]), lane.probes.take(results["pair_probe"][[at]])
+            views = [
+                View(label, face.names[0], face.points[0], crops[row.key["recognizer"]])
+                for label, face in zip(("enrolled", "probe"), sides, strict=True)
+            ]
+            verdict = "One person, rejected" if same[at] else "Two people, accepted"
+            examples.append(Example(f"{verdict} at {distance[at]:.3g}", views))
+        sheets.append(Sheet(f"Errors of {row.label}", caption, examples))
+    return sheets

@@ -1,0 +1,188 @@
+"""Choose the examples to picture, as in the paper's Figs. 2, 4 and 7 to 9."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, compress, zip_longest
+
+import numpy as np
+import xarray as xr
+
+from faceflow.arrays import Array
+from faceflow.faces.alignment import Crop, eye_distance
+from faceflow.results.pictures import BLUE, ORANGE
+from faceflow.results.views import Dots, Example, Sheet, View
+
+EXAMPLES_A_SHEET = 6
+PORTRAIT = Crop(260, 300, template=((80, 125), (180, 125)), colour=True)
+EYE_STRIP = Crop(600, 300, template=((130, 150), (470, 150)), colour=True)
+
+
+def choose_examples(dataset: xr.Dataset, crops: Mapping[str, Crop], grids: Mapping[str, Array]) -> list[Sheet]:
+    """`grids` holds each recognizer's offsets (points, xy) of one eye, in eye distances."""
+    rows = [_Pictured(dataset, crops, r, e) for r, e in np.argwhere(dataset["ran"].values.any(axis=2)).tolist()]
+    by_eyes = any(len(crop.template) > 2 for crop in crops.values())
+    remark = " Pictures are cut by the eyes alone, also where five points were fitted." * by_eyes
+    sheets = [_bad_extractions(rows), _grids(rows, grids), *_outcomes(rows, grids)]
+    return [sheet._replace(caption=sheet.caption + remark) for sheet in sheets if sheet.examples]
+
+
+@dataclass(frozen=True)
+class _Pictured:
+    """One recognizer with one source of eyes. It reads only the parts of the results that are asked for."""
+
+    dataset: xr.Dataset
+    crops: Mapping[str, Crop]
+    r: int
+    e: int
+
+    @property
+    def recognizer(self) -> str:
+        return str(self.dataset["recognizer"].values[self.r])
+
+    @property
+    def label(self) -> str:
+        return f"{self.recognizer}, {self.dataset['eyes'].values[self.e]} eyes"
+
+    def read(self, variable: str, **at: int) -> Array:
+        at = {"recognizer": self.r, "eyes": self.e, **at}
+        return self.dataset[variable].isel(at, missing_dims="ignore").values
+
+    def committee(self, *names: str) -> int | None:
+        """The index of the first of these committees that ran."""
+        known, ran = self.dataset["committee"].values.tolist(), self.read("ran")
+        return next((known.index(name) for name in names if name in known and ran[known.index(name)]), None)
+
+    def probe(self, label: str, p: int, eyes: Array | None = None, crop: Crop | None = None) -> View:
+        return self._view(label, "probe", p, self.read("probe_points", probe=p) if eyes is None else eyes, crop)
+
+    def entry(self, label: str, g: int) -> list[View]:
+        return [self._view(label, "gallery", g, self.read("gallery_points", gallery=g), None)] if g >= 0 else []
+
+    def best_match(self, c: int, p: int) -> list[View]:
+        g = int(self.read("candidate_entry", committee=c, probe=p, candidate=0))
+        right = self.read("gallery_subject", gallery=g) == self.read("probe_subject", probe=p)
+        return self.entry(f"Its match: {'right' if right else 'wrong'}", g)
+
+    def mate(self, c: int, p: int) -> list[View]:
+        return self.entry("Its mate in the gallery", int(self.read("mate_entry", committee=c, probe=p)))
+
+    def _view(self, label: str, role: str, index: int, eyes: Array, crop: Crop | None) -> View:
+        name, crop = str(self.read(role, **{role: index})), crop or self.crops[self.recognizer]
+        return View(label, name, eyes[:2], crop)
+
+
+def _sheet(title: str, caption: str, by_row: list[Iterator[Example]], distinct: bool = True) -> Sheet:
+    """The rows take turns, so that each is shown. With `distinct`, no probe appears twice."""
+    examples: dict[str, Example] = {}
+    for example in filter(None, chain.from_iterable(zip_longest(*by_row))):
+        examples.setdefault(example.views[0].name if distinct else example.label, example)
+        if len(examples) == max(EXAMPLES_A_SHEET, min(len(by_row), 2 * EXAMPLES_A_SHEET)):
+            break
+    return Sheet(title, caption, list(examples.values()))
+
+
+def _worst_first(scores: Array) -> list[int]:
+    """The probes whose score is above 0."""
+    return [int(p) for p in np.argsort(-scores, kind="stable")[:EXAMPLES_A_SHEET] if scores[p] > 0]
+
+
+def _dotted(view: View, *dots: tuple[Array, tuple[int, int, int], float]) -> View:
+    return replace(view, upright=True, dots=[Dots(*own) for own in dots])
+
+
+def _bad_extractions(rows: list[_Pictured]) -> Sheet:
+    def examples(row: _Pictured) -> Iterator[Example]:
+        found, marked = row.read("probe_points")[:, :2], row.read("marked_points")
+        usable = (row.read("probe_failure") == 0) & (eye_distance(marked) > 0)
+        errors = np.zeros(len(found))
+        errors[usable] = np.linalg.norm(found - marked, axis=-1)[usable].mean(1) / eye_distance(marked[usable])
+        for p in _worst_first(errors - 1e-6):
+            portrait = row.probe("Both pairs of eyes", p, marked[p], PORTRAIT)
+            views = [
+                _dotted(portrait, (marked[p], BLUE, 6), (found[p], ORANGE, 4)),
+                row.probe("Cut at the marks", p, marked[p]),
+                row.probe("Cut at the located eyes", p),
+            ]
+            yield Example(label=f"{row.label}: off by {100 * errors[p]:.0f} % of the eye distance", views=views)
+
+    caption = (
+        "The probes whose located eyes (orange) lie furthest from the marks (blue), and what that does to the crop."
+    )
+    sources = {row.e: row for row in reversed(rows)}
+    return _sheet("Bad extractions", caption, [examples(sources[e]) for e in sorted(sources)])
+
+
+def _grids(rows: list[_Pictured], grids: Mapping[str, Array]) -> Sheet:
+    def examples(row: _Pictured) -> Iterator[Example]:
+        grid = np.asarray(grids.get(row.recognizer, []))
+        if len(grid) < 2:
+            return
+        for p in np.flatnonzero(row.read("probe_failure") == 0)[:1].tolist():
+            eyes = row.read("probe_points", probe=p)[:2]
+            moved = eyes[:, None] + grid * eye_distance(eyes)
+            across, down = grid.T
+            nw, ne, se, sw = (np.argmax(x * across + y * down) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+            pairs = {"Both up and left": (nw, nw), "Further apart": (sw, se), "Closer": (ne, nw), "Turned": (nw, sw)}
+            views = [
+                _dotted(row.probe("The grid", p, crop=EYE_STRIP), (moved, ORANGE, 2.5), (eyes, BLUE, 3.5)),
+                *(row.probe(label, p, moved[[0, 1], list(pair)]) for label, pair in pairs.items()),
+            ]
+            yield Example(label=f"{row.label}: {len(grid)} points an eye, {len(grid) ** 2:,} pairs", views=views)
+
+    caption = "The grid (orange) around each initial eye (blue), and four of the most extreme faces that it gives."
+    return _sheet("The grid", caption, [examples(row) for row in {row.r: row for row in rows}.values()], distinct=False)
+
+
+def _outcomes(rows: list[_Pictured], grids: Mapping[str, Array]) -> list[Sheet]:
+    kinds: list[tuple[str, str, Callable[[Array, Array], Array]]] = [
+        (
+            "Rescued probes",
+            "The single alignment matched the wrong person, and a perturbed face the right one. The largest gains.",
+            lambda before, after: (before - 1) * (after == 1),
+        ),
+        (
+            "Degraded probes",
+            "The single alignment was right, but a perturbed face came closer to someone else. The largest losses.",
+            lambda before, after: (after - 1) * (before == 1),
+        ),
+        (
+            "Probes that still fail",
+            "Wrong before and after perturbation, so look for a cause in pose, light or expression. The worst ranks.",
+            lambda before, after: (after - 1) * (before > 1),
+        ),
+    ]
+    changes = [
+        len(grids.get(row.recognizer, ())) != 1 and None not in map(row.committee, ("single", "nearest"))
+        for row in rows
+    ]
+    sheets = [
+        _sheet(title, caption, [_changes(row, score) for row in compress(rows, changes)])
+        for title, caption, score in kinds
+    ]
+    misses = [_misses(row) for row, changed in zip(rows, changes, strict=True) if not changed]
+    return [*sheets, _sheet("Missed probes", "Matched to the wrong person. The worst ranks.", misses)]
+
+
+def _changes(row: _Pictured, score: Callable[[Array, Array], Array]) -> Iterator[Example]:
+    single, nearest = row.committee("single"), row.committee("nearest")
+    if single is None or nearest is None:
+        return
+    before, after = row.read("rank", committee=single), row.read("rank", committee=nearest)
+    for p in _worst_first(score(before, after)):
+        views = [
+            row.probe("Single alignment", p),
+            *row.best_match(single, p),
+            row.probe("Nearest perturbation", p, row.read("winning_points", committee=nearest, probe=p)),
+            *row.best_match(nearest, p),
+            *(row.mate(nearest, p) if min(before[p], after[p]) > 1 else []),
+        ]
+        yield Example(label=f"{row.label}: rank {before[p]:,} \N{RIGHTWARDS ARROW} {after[p]:,}", views=views)
+
+
+def _misses(row: _Pictured) -> Iterator[Example]:
+    """For a row that perturbs nothing, or lacks one of the two committees that `_changes` compares."""
+    c = int(np.argmax(row.read("ran")))
+    rank = row.read("rank", committee=c)
+    for p in _worst_first(rank - 1):
+        probe = row.probe("Probe", p, row.read("winning_points", committee=c, probe=p))
+        yield Example(label=f"{row.label}: rank {rank[p]:,}", views=[probe, *row.best_match(c, p), *row.mate(c, p)])

@@ -1,0 +1,71 @@
+"""The last two stages of every study: judge the gates and draw the report, then publish the run."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from faceflow.engine import documents, publishing
+from faceflow.engine.fingerprints import fingerprint, source_digest, subject_tag
+from faceflow.engine.pool import Call
+from faceflow.engine.run import Job, Run
+from faceflow.engine.store import FORMAT
+from faceflow.experiment.settings import Experiment
+from faceflow.pipeline.versions import reported_versions
+from faceflow.report import build
+from faceflow.report.markup import Drawn
+from faceflow.results.gates import judge
+from faceflow.results.zarr_files import dataset_files
+from faceflow.studies.plan import Findings
+from faceflow.studies.results import Results, history, open_results
+
+TREND_RUNS = 60
+
+
+@dataclass(frozen=True)
+class Publication:
+    experiment: Experiment
+    started: datetime
+    run_id: str = field(default_factory=publishing.new_run_id)
+    more_files: dict[str, Callable[[], bytes]] = field(default_factory=dict)  # made last of all
+
+    def publish(self, run: Run, findings: Findings) -> Results:
+        summary, earlier, drawn = run.stage("report", self._draw, run, findings)
+
+        def write() -> Results:
+            whole = summary | _progress(run)
+            files = findings.files | build.pages(whole, earlier, drawn, findings.pictures)
+            files |= {name: make() for name, make in self.more_files.items()}
+            for name, dataset in findings.datasets.items():
+                files |= dataset_files(name, dataset)
+            publishing.publish(run.store, whole, files, run.used, map(subject_tag, findings.subjects))
+            return Results(run.store.url, whole, dict(findings.datasets))
+
+        return run.stage("publish", write)
+
+    def _draw(self, run: Run, findings: Findings) -> tuple[dict[str, Any], list[dict[str, Any]], Drawn]:
+        """The summary, the store's earlier ones, and the figures."""
+        experiment, url = self.experiment, run.store.url
+        summary = {"format": FORMAT, "run": self.run_id, "study": experiment.kind, "started": _stamp(self.started)}
+        summary |= {"results": [], "synthetic": False, "settings": experiment.public(), "versions": reported_versions()}
+        summary |= findings.summary | _progress(run)
+        if experiment.gates.rules:
+            results, baseline = Results(url, summary, findings.datasets), f"{url}/runs/{experiment.gates.baseline}"
+            summary["gates"] = judge(
+                experiment.gates, results.rows, results.measured(), lambda: open_results(baseline).measured()
+            )
+        earlier = history(url, TREND_RUNS)
+        figures, version = build.figures(summary, earlier), source_digest(Path(build.__file__).parent)
+        jobs = [Job(fingerprint(version, figure.name, figure.data), Call(build.draw, (figure,))) for figure in figures]
+        drawn = documents.files(run, "figure", jobs)
+        return summary, earlier, {figure.name: files for figure, files in zip(figures, drawn, strict=True)}
+
+
+def _progress(run: Run) -> dict[str, Any]:
+    stages = [asdict(log) for log in run.stages.values() if log.name != "publish"]
+    return {"finished": _stamp(datetime.now(UTC)), "stages": stages}
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds")

@@ -1,0 +1,66 @@
+"""Another system's score file as a study with one result row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from faceflow.datasets.score_files import read_scores
+from faceflow.datasets.score_files.matrix import BLOCK_CELLS, ScoreFile
+from faceflow.datasets.tables import spreadsheet_csv
+from faceflow.engine.fingerprints import fingerprint
+from faceflow.engine.run import Run
+from faceflow.errors import InputError
+from faceflow.experiment.settings import Experiment
+from faceflow.pipeline.cost import MB, Cost
+from faceflow.pipeline.inputs import sample_of
+from faceflow.results.searches import probe_table
+from faceflow.studies.plan import Findings, Plan
+from faceflow.studies.scores.dataset import EYES, results_of
+from faceflow.studies.statistics import describe
+
+USES = ("score_file", "storage.matrix_pairs", "storage.candidates")
+
+
+def plan(experiment: Experiment, sample: int | None) -> Plan:
+    settings, storage, trial = experiment.score_file, experiment.storage, {}
+    scores = read_scores(experiment.manifest, mask=settings.mask, target=settings.target, query=settings.query)
+    if sample is not None:
+        chosen, probed = sample_of(np.array(scores.probes.subjects, object), sample, experiment.seed)
+        scores, trial = scores.of_subjects(chosen), {"sample": {"subjects": len(chosen), "of_subjects": probed}}
+        if not scores.gallery.names:
+            raise InputError(f"No subject of the sample is in the gallery of {experiment.manifest}. Give a larger one.")
+    if settings.threshold is not None:  # it is on the file's own scale
+        deployed = {"threshold": -settings.threshold if scores.similarity else settings.threshold}
+        experiment = experiment.model_copy(update={"statistics": experiment.statistics.model_copy(update=deployed)})
+    probes, entries = len(scores.probes.names), len(scores.gallery.names)
+    kept = probes * (12 * min(storage.candidates, entries) + 8 * entries * storage.keeps_matrix(probes, entries) + 200)
+    cost = Cost(0, probes * entries, client_bytes=40 * BLOCK_CELLS + 10 * kept, stored_bytes=kept + 2 * MB)
+    rows = [{"recognizer": settings.name, "eyes": EYES, "committee": "single"}]
+    subjects = {"gallery": np.array(scores.gallery.subjects), "probe": np.array(scores.probes.subjects)}
+
+    def perform(run: Run) -> Findings:
+        findings = run.stage("aggregate", _aggregate, experiment, scores)
+        return replace(findings, summary=findings.summary | trial)
+
+    return Plan(experiment, rows, cost, perform, subjects)
+
+
+def _aggregate(experiment: Experiment, scores: ScoreFile) -> Findings:
+    name, settings = experiment.score_file.name, experiment.statistics
+    dataset = results_of(scores, name, experiment.storage, settings.threshold_of(name))
+    subjects = {*scores.probes.subjects, *scores.gallery.subjects}
+    kind = "similarities, negated to give distances" if scores.similarity else "distances"
+    counts = {"gallery": len(scores.gallery.names), "probe": len(scores.probes.names), "subjects": len(subjects)}
+    summary = {
+        "study": "perturbation",  # whose layout and page it shares
+        "settings": {"scores": kind, "masked": scores.masked, "statistics": settings.model_dump(mode="json")},
+        "counts": counts | {"comparisons": dataset.attrs["compared"]},
+        "inputs": {
+            "scores": dataset.attrs["fingerprint"],
+            "gallery": fingerprint(sorted(zip(*scores.gallery, strict=True))),
+            "probe": fingerprint(sorted(zip(*scores.probes, strict=True))),
+        },
+        **describe(dataset, settings, experiment.seed),
+    }
+    files = {"probes.csv": spreadsheet_csv(probe_table(dataset))}
+    return Findings(summary, {"results": dataset}, files, subjects=subjects)

@@ -1,0 +1,89 @@
+"""What the studies share that perturb each probe's eyes and let committees decide."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from faceflow.engine.run import Run
+from faceflow.errors import InputError
+from faceflow.experiment.perturbation import DENSITIES
+from faceflow.matching.adaptive import AdaptiveGrid
+from faceflow.matching.binning import BINS
+from faceflow.matching.committees import Rules
+from faceflow.matching.grid import PAPER_POINTS, PAPER_WINDOW, Grid, steps
+from faceflow.pipeline.bench import Bench
+from faceflow.pipeline.cost import Cost, Load, bench_cost, search_cost
+from faceflow.pipeline.inputs import Inputs
+from faceflow.pipeline.reducers.committees import Committees
+from faceflow.pipeline.searching import Found, Request, search
+from faceflow.results.rates import Key
+
+
+@dataclass(frozen=True)
+class Perturbing:
+    """How one recognizer's probes are perturbed."""
+
+    grid: Grid
+    committees: tuple[str, ...]
+    k: int = 1
+
+    @property
+    def adaptive(self) -> bool:
+        return isinstance(self.grid, AdaptiveGrid)
+
+
+UNPERTURBED = Perturbing(Grid(1), ("single",))
+Perturbings = Mapping[str, Perturbing]  # by recognizer
+
+
+def chosen_grids(inputs: Inputs) -> dict[str, Perturbing]:
+    experiment, chosen = inputs.experiment, {}
+    for choice in experiment.recognizers:
+        settings, committees = experiment.perturbation_of(choice), experiment.committees_of(choice)
+        recognizer = inputs.recognizers[choice.label].create()
+        if recognizer.points not in DENSITIES:
+            raise InputError(f"{type(recognizer).__name__}.points must be one of {DENSITIES}, not {recognizer.points}.")
+        adaptive = settings.search == "adaptive"
+        points = settings.points or (PAPER_POINTS if adaptive else recognizer.points)
+        # A recognizer's own sparse grid keeps the paper's spacing: far corners alone do more harm than good.
+        share = 1 if settings.points or adaptive else min(max(steps(points), 1) / steps(PAPER_POINTS), 1)
+        points = 1 if committees == ("single",) else points
+        kind = AdaptiveGrid if adaptive and points > 1 else Grid
+        grid = kind(points, settings.window or share * PAPER_WINDOW, settings.window_pixels)
+        chosen[choice.label] = Perturbing(grid, committees, settings.k)
+    return chosen
+
+
+def result_rows(inputs: Inputs, perturbings: Perturbings) -> list[Key]:
+    return [
+        {"recognizer": label, "eyes": condition.label, "committee": committee}
+        for label, own in perturbings.items()
+        for condition in inputs.conditions
+        for committee in own.committees
+    ]
+
+
+def _keeps_matrix(inputs: Inputs) -> bool:
+    return inputs.experiment.storage.keeps_matrix(len(inputs.roles.probes), len(inputs.roles.gallery))
+
+
+def identification_cost(inputs: Inputs, perturbings: Perturbings) -> Cost:
+    storage, gallery, whole = inputs.experiment.storage, len(inputs.roles.gallery), _keeps_matrix(inputs)
+    loads = []
+    for label, own in perturbings.items():
+        kept = len(own.committees) * (8 * min(storage.candidates, gallery) + 60 + 4 * gallery * whole)
+        kept += 4 * own.grid.size * gallery * storage.every_perturbation
+        loads.append(Load(label, own.grid, kept, cached=16 * own.grid.size, held=48 * BINS, binned=not whole))
+    listed = len(inputs.conditions) * gallery * (20 + 2 * len(loads))  # the gallery's points and failures
+    remedy = "Lower [storage] matrix_pairs, candidates or probe_block, or give fewer rows the role train."
+    return Cost(0, 0, 0, 0, 5 * listed, listed, remedy) + bench_cost(inputs) + search_cost(inputs, loads)
+
+
+def identify(run: Run, bench: Bench, perturbings: Perturbings) -> list[Found]:
+    """For each lane."""
+    storage, requests = bench.inputs.experiment.storage, []
+    for lane in bench.lanes:
+        own = perturbings[lane.recognizer]
+        rules = Rules(own.k, storage.candidates, _keeps_matrix(bench.inputs))
+        reducer = Committees(own.committees, rules, storage.every_perturbation)
+        requests.append(Request(lane.gallery, lane.probes, own.grid, reducer))
+    return search(run, requests, storage.probe_block)
