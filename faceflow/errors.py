@@ -1,4 +1,4 @@
-"""The two kinds of bad input: one stops the run, the other fails a single image."""
+"""Bad input, which stops the run or fails a single image, and a cluster that fails."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -15,6 +15,10 @@ class InputError(Exception):
 
 class ImageError(Exception):
     """One image cannot be used. The message is a short reason that names no file, such as "no face found"."""
+
+
+class ClusterError(ConnectionError):
+    """The cluster cannot be reached or has no workers. The same command may well succeed later."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -28,7 +28,7 @@ def register(app: typer.Typer) -> None:
             list[str] | None,
             typer.Option(
                 metavar="NAME",
-                help="A rate to judge; repeatable. Default: rank1 or accuracy, eer, fnmr@1e-3, failure_rate.",
+                help="A rate to judge; repeatable. Default: rank1 or accuracy, eer, fnmr@1e-3, the failure rates.",
             ),
         ] = None,
         as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every probe that changed.")] = False,

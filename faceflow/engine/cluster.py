@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from faceflow.engine import cluster_key
 from faceflow.engine.local_cluster import local_cluster
-from faceflow.errors import InputError
+from faceflow.errors import ClusterError, InputError
 from faceflow.experiment.cluster import Cluster
 from faceflow.plugins.loading import Code
 from faceflow.redaction import without_secrets
@@ -24,10 +24,6 @@ if TYPE_CHECKING:
     from distributed import Client, Security
 
 _EXTRAS = {"dask_kubernetes": "kubernetes", "dask_cloudprovider": "cloud", "dask_jobqueue": "jobqueue"}
-
-
-class ClusterError(ConnectionError):
-    """The cluster cannot be reached or has no workers. The same command may well succeed later."""
 
 
 @contextmanager

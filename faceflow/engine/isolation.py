@@ -10,8 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from faceflow.engine.cluster import ClusterError
 from faceflow.engine.tuning import ONE_THREAD
+from faceflow.errors import ClusterError
 from faceflow.plugins.faults import PluginError, in_hand
 
 _CHILD = "import sys; sys.path[:] = sys.argv[2:]; from faceflow.engine.isolation import _child; _child(sys.argv[1])"

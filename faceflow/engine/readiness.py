@@ -16,10 +16,9 @@ from distributed import Client, WorkerPlugin
 
 from faceflow import locations, outages
 from faceflow.engine import tuning
-from faceflow.engine.cluster import ClusterError
 from faceflow.engine.local_cluster import LOCAL_NAME
 from faceflow.engine.store import Store
-from faceflow.errors import InputError
+from faceflow.errors import ClusterError, InputError
 from faceflow.plugins.loading import Code, StaleCodeError, adopt
 
 # These shape the values, which are stored under the client's fingerprints.

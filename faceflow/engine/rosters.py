@@ -20,7 +20,7 @@ def keep_roster(run: Run, names: Collection[str], owners: Array, digests: Array)
     run.keep("roster", fingerprint(arrays), arrays)
 
 
-class Roster:
+class ImageRoster:
     """Subjects and images go by their tags."""
 
     def __init__(self, arrays: Arrays) -> None:
@@ -41,11 +41,11 @@ class Roster:
         return dict(owners)
 
 
-def read_rosters(inventory: Inventory) -> dict[str, Roster]:
+def read_rosters(inventory: Inventory) -> dict[str, ImageRoster]:
     """The sound ones by their paths, in the order of their last use by a run."""
     last_use = {block: run for run, its in sorted(inventory.provenance.items()) for block in its["blocks"]}
     rosters = {}
     for path in sorted(inventory.below("cache/roster"), key=lambda path: last_use.get(path, "")):
         with suppress(DamagedBlockError):
-            rosters[path] = Roster(inventory.block(path).read())
+            rosters[path] = ImageRoster(inventory.block(path).read())
     return rosters

@@ -9,7 +9,7 @@ from faceflow.engine.store import RECORD, DamagedBlockError, Store, parse
 
 
 @dataclass
-class Findings:
+class Audit:
     runs: int
     blocks: int
     unfinished: int
@@ -17,7 +17,7 @@ class Findings:
     damage: list[str] = field(default_factory=list)
 
 
-def verify(store: Store) -> Findings:
+def verify(store: Store) -> Audit:
     latest = store.get(["latest.json"]).get("latest.json")  # first, so that the inventory holds its run
     inventory = take_inventory(store)
     runs = inventory.published()
@@ -26,14 +26,14 @@ def verify(store: Store) -> Findings:
     blocks = sorted(finished | needed)
     unfinished = {*inventory.below("runs"), *inventory.below("cache")}.difference(runs, blocks)
 
-    findings = Findings(len(runs), len(blocks), len(unfinished))
-    findings.damage += [f"{path} is a link that leads nowhere" for path in inventory.broken_links]
+    audit = Audit(len(runs), len(blocks), len(unfinished))
+    audit.damage += [f"{path} is a link that leads nowhere" for path in inventory.broken_links]
     for run in runs:
-        findings.damage += _run_damage(inventory, run)
-    findings.damage += filter(None, in_parallel(lambda path: _block_damage(inventory, path), blocks))
+        audit.damage += _run_damage(inventory, run)
+    audit.damage += filter(None, in_parallel(lambda path: _block_damage(inventory, path), blocks))
     if latest is not None and latest not in store.get([f"runs/{parse(latest).get('run')}/{SUMMARY}"]).values():
-        findings.damage.append("latest.json is not the summary of any run")
-    return findings
+        audit.damage.append("latest.json is not the summary of any run")
+    return audit
 
 
 def _run_damage(inventory: Inventory, run: str) -> list[str]:

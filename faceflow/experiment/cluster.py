@@ -4,10 +4,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 
-class Adapt(Section):
+class Adapt(Settings):
     """The bounds within which a pool grows and shrinks with the work."""
 
     minimum: int = Field(0, ge=0)
@@ -20,7 +20,7 @@ class Adapt(Section):
         return self
 
 
-class Cluster(Section):
+class Cluster(Settings):
     paths: ClassVar[tuple[str, ...]] = ("tls_ca", "tls_cert", "tls_key")
 
     workers: int | None = Field(None, ge=1)

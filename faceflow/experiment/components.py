@@ -4,19 +4,19 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 MOST_REGIONS = 32
 
-Side = Annotated[int, Field(ge=4, le=64)]
+Length = Annotated[int, Field(ge=4, le=64)]
 Points = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
 
 
-class UserRegion(Section):
+class UserRegion(Settings):
     """The hull of some landmark groups. A plain list of groups stands for this table."""
 
     groups: tuple[str, ...] = Field(min_length=1)
-    size: tuple[Side, Side] | None = None
+    size: tuple[Length, Length] | None = None
     """Width and height for PCA. By default the mean region's proportions, at the resolution of the four cases."""
 
     @model_validator(mode="before")
@@ -25,7 +25,7 @@ class UserRegion(Section):
         return {"groups": values} if isinstance(values, list | tuple) else values
 
 
-class Components(Section):
+class Components(Settings):
     paths: ClassVar[tuple[str, ...]] = ("model",)
 
     landmarks: Literal["fitted", "marked"] = "fitted"

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from faceflow import locations
 from faceflow.datasets.text import read_text
 from faceflow.errors import InputError
-from faceflow.experiment.section import Section
 from faceflow.experiment.settings import Experiment
+from faceflow.experiment.table import Settings
 
 ExperimentLike = Experiment | str | os.PathLike[str] | Mapping[str, Any]
-S = TypeVar("S", bound=Section)
+S = TypeVar("S", bound=Settings)
 
 
 def load_experiment(source: ExperimentLike) -> Experiment:
@@ -72,7 +72,7 @@ def _validate(values: dict[str, Any], origin: str) -> Experiment:
 def _resolve_paths(section: S, folder: str) -> S:
     changes: dict[str, Any] = {}
     for name, value in section:
-        if isinstance(value, Section):
+        if isinstance(value, Settings):
             changes[name] = _resolve_paths(value, folder)
         elif isinstance(value, str) and name in getattr(section, "paths", ()):
             if any(character < " " for character in value):

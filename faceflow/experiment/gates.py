@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 
-class Rule(Section):
+class Rule(Settings):
     """One `[[gates.rules]]` table. It covers every result row that has the rate, unless it names some."""
 
     rate: str
@@ -27,7 +27,7 @@ class Rule(Section):
         return self
 
 
-class Gates(Section):
+class Gates(Settings):
     baseline: str | None = Field(default=None, pattern=r"^\w[\w-]*$")
     """The ID of the pinned run in the same store. Pruning keeps it."""
     rules: tuple[Rule, ...] = ()

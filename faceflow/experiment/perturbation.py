@@ -4,13 +4,13 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 WIDEST_WINDOW = 0.7  # eye distances: in a wider one the two eyes could all but meet
 DENSITIES = tuple(side**2 + (side - 1) ** 2 for side in range(1, 12))
 
 
-class Perturbation(Section):
+class Perturbation(Settings):
     points: int | None = None  # an eye; by default what the recognizer can afford
     search: Literal["exhaustive", "adaptive"] = "exhaustive"
     window: float | None = Field(None, gt=0, le=WIDEST_WINDOW)  # its width, in eye distances

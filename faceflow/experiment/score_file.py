@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 
-class ScoreFileSettings(Section):
+class ScoreFileSettings(Settings):
     paths: ClassVar[tuple[str, ...]] = ("mask", "target", "query")
 
     name: str = Field("imported", min_length=1)

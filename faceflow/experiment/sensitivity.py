@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 
-class Sensitivity(Section):
+class Sensitivity(Settings):
     step: float = Field(0.02, ge=0.001, le=0.04)
     """The distance between neighbouring cells of the 17 x 17 grid, in eye distances."""
     tolerance: float = Field(0.02, ge=0, lt=1)

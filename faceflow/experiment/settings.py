@@ -12,10 +12,10 @@ from faceflow.experiment.components import Components
 from faceflow.experiment.gates import Gates
 from faceflow.experiment.perturbation import Perturbation
 from faceflow.experiment.score_file import ScoreFileSettings
-from faceflow.experiment.section import Section
 from faceflow.experiment.sensitivity import Sensitivity
 from faceflow.experiment.statistics import Statistics
 from faceflow.experiment.storage import Storage
+from faceflow.experiment.table import Settings
 from faceflow.plugins import BUILT_IN
 
 Committee = Literal["single", "nearest", "vote", "knn", "weighted"]
@@ -26,7 +26,7 @@ _GRID_KEYS = ("points", "search", "window", "window_pixels")
 _one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
 
 
-class Choice(Section):
+class Choice(Settings):
     """A recognizer or eye locator: a name, or a table with a name, a label for the results and its own options."""
 
     name: str
@@ -52,7 +52,7 @@ class Choice(Section):
         return {"name": name, "label": label, "options": options | rest, "perturbation": grid}
 
 
-class Experiment(Section):
+class Experiment(Settings):
     """The keys are those of the experiment file: see docs/experiment.md."""
 
     paths: ClassVar[tuple[str, ...]] = ("manifest", "pairs")

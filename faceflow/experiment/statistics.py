@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 
-class Statistics(Section):
+class Statistics(Settings):
     threshold: float | dict[str, float] | None = None
     """The deployed threshold, or one for each recognizer by name. A distance at or below it is accepted."""
     confidence: float = Field(default=0.95, ge=0.5, le=0.999)

@@ -2,13 +2,13 @@
 
 from pydantic import Field
 
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 MATRIX_PAIRS = 2_000_000
 MATRIX_ENTRIES = 20_000
 
 
-class Storage(Section):
+class Storage(Settings):
     probe_block: int | None = Field(None, ge=1)  # the most probes in a task; by default it follows the job's size
     gallery_block: int | None = Field(None, ge=1)  # the most entries in a stored block
     matrix_pairs: int | None = Field(None, ge=0)  # the most probe x gallery pairs whose distances are all kept

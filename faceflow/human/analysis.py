@@ -9,7 +9,7 @@ import pandas as pd
 
 from faceflow.arrays import Array
 from faceflow.human.run import ComponentsRun
-from faceflow.human.significance import Bootstrap, d_prime, holm, percentile_interval, t_interval, t_test
+from faceflow.human.significance import TwoWayBootstrap, d_prime, holm, percentile_interval, t_interval, t_test
 
 JsonObject = dict[str, Any]
 
@@ -60,7 +60,7 @@ class _Trials:
         self._said: dict[str | None, Array] = {None: people, **dict(zip(run.recognizers, decisions, strict=True))}
         self._correct = {judge: said == self._same for judge, said in self._said.items()}
 
-        self._bootstrap = Bootstrap(self._participant, self._pair, self._same)
+        self._bootstrap = TwoWayBootstrap(self._participant, self._pair, self._same)
         keys = [(judge, case) for judge in self._said for case in self.cases]
         means = self._bootstrap.means([(self._in[case], self._correct[judge]) for judge, case in keys])
         self._resampled = dict(zip(keys, means, strict=True))

@@ -10,7 +10,7 @@ from faceflow.errors import InputError, suggestion
 from faceflow.human.pairs import TooFewPairsError, Unit, draw_units
 from faceflow.human.run import ComponentsRun
 from faceflow.human.schedule import PAIRS_A_UNIT, scored_units, units_needed
-from faceflow.human.settings import Settings, checked_settings
+from faceflow.human.settings import HumanSettings, checked_settings
 
 ATTEMPTS = 5  # the search is greedy, so a set with just enough pictures can fail by chance
 
@@ -33,17 +33,17 @@ def _chosen(option: str, names: list[str], known: list[str]) -> tuple[str, ...]:
     return tuple(name for name in known if name in names)
 
 
-def new_settings(run: ComponentsRun, given: dict[str, Any]) -> Settings:
+def new_settings(run: ComponentsRun, given: dict[str, Any]) -> HumanSettings:
     defaults = {"cases": tuple(run.cases), "match": run.shared_columns(), "seed": secrets.randbits(64)}
     return checked_settings(defaults | given)
 
 
-def random_stream(run: ComponentsRun, settings: Settings, stream: int) -> np.random.Generator:
+def random_stream(run: ComponentsRun, settings: HumanSettings, stream: int) -> np.random.Generator:
     """Seeded by all the run's stimuli too, so that even a seed of 0 does not let a browser work out the order."""
     return np.random.default_rng([int(run.fingerprint, 16), stream, settings.seed])
 
 
-def draw_pool(run: ComponentsRun, settings: Settings) -> list[Unit]:
+def draw_pool(run: ComponentsRun, settings: HumanSettings) -> list[Unit]:
     faces, random, found = run.faces(settings.match), random_stream(run, settings, 0), []
     for _ in range(ATTEMPTS):
         try:
@@ -53,7 +53,7 @@ def draw_pool(run: ComponentsRun, settings: Settings) -> list[Unit]:
     raise _too_few_pairs(run, settings, min(found))  # the least, so that the advice holds for another seed
 
 
-def _too_few_pairs(run: ComponentsRun, settings: Settings, units: int) -> InputError:
+def _too_few_pairs(run: ComponentsRun, settings: HumanSettings, units: int) -> InputError:
     scored = (units - units_needed(settings) + scored_units(settings)) * PAIRS_A_UNIT
     most = max(0, scored // len(settings.cases) // 2 * 2)
     remedies = [f"use --pairs {most}"] if most else ["lower --practice"] * bool(units and settings.practice)

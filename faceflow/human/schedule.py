@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faceflow.human.pairs import Faces, Pair, TooFewPairsError, Unit, draw_units
-from faceflow.human.settings import Settings
+from faceflow.human.settings import HumanSettings
 
 PAIRS_A_UNIT = 4
 
@@ -20,11 +20,11 @@ class Trial(NamedTuple):
     practice: bool
 
 
-def scored_units(settings: Settings) -> int:
+def scored_units(settings: HumanSettings) -> int:
     return ceil(settings.pairs * len(settings.cases) / PAIRS_A_UNIT)
 
 
-def units_needed(settings: Settings) -> int:
+def units_needed(settings: HumanSettings) -> int:
     return scored_units(settings) + ceil(settings.practice / PAIRS_A_UNIT)
 
 
@@ -50,7 +50,9 @@ def case_order(participant: int, cases: int) -> list[int]:
     return row[::-1] if cases % 2 and (participant // cases) % 2 else row
 
 
-def schedule(participant: int, units: Sequence[Unit], settings: Settings, random: np.random.Generator) -> list[Trial]:
+def schedule(
+    participant: int, units: Sequence[Unit], settings: HumanSettings, random: np.random.Generator
+) -> list[Trial]:
     """The trials of the participant of this number (from 0): practice, then a block for each case.
 
     The scored pairs are dealt into one list a case. The lists move on by a case from one participant to the next,

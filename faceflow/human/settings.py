@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, ValidationError, field_validator
 
 from faceflow.errors import InputError
-from faceflow.experiment.section import Section
+from faceflow.experiment.table import Settings
 
 MOST_PARTICIPANTS = 2_000
 MOST_SCORED_PAIRS = 2_000  # over all cases: more than an hour and a half at the paper's pace
@@ -21,7 +21,7 @@ Taking part is voluntary. You may stop at any time by closing the page, and you 
 your answers. Please do not copy or photograph the pictures."""
 
 
-class Settings(Section):
+class HumanSettings(Settings):
     pairs: int = Field(40, ge=2, le=MOST_SCORED_PAIRS)
     """Scored pairs a case, half of them of one person."""
     practice: int = Field(8, ge=0, le=100)
@@ -40,9 +40,9 @@ class Settings(Section):
         return pairs
 
 
-def checked_settings(values: dict[str, Any]) -> Settings:
+def checked_settings(values: dict[str, Any]) -> HumanSettings:
     try:
-        settings = Settings(**values)
+        settings = HumanSettings(**values)
     except ValidationError as error:
         faults = (f"--{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}." for fault in error.errors())
         raise InputError(" ".join(faults)) from None
@@ -54,7 +54,7 @@ def checked_settings(values: dict[str, Any]) -> Settings:
     return settings
 
 
-def refuse_changes(fixed: Settings, asked: dict[str, Any], url: str) -> None:
+def refuse_changes(fixed: HumanSettings, asked: dict[str, Any], url: str) -> None:
     """Answers given under different settings cannot be pooled, so a study keeps those it began with."""
     changes = [
         f"another --{name}" if name in ("consent", "seed") else f"--{name} {_as_option(getattr(fixed, name))}"

@@ -60,7 +60,7 @@ def d_prime(said_same: Array, same: Array) -> tuple[float, float] | None:
     return float(hit - false_alarm), float(-(hit + false_alarm) / 2)
 
 
-class Bootstrap:
+class TwoWayBootstrap:
     """Resamples participants and pairs, each with replacement: a trial counts as often as both were drawn.
 
     Same-person and different-person pairs are drawn apart, as the design fixes their numbers. All arguments have

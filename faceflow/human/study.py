@@ -15,7 +15,7 @@ from faceflow.human.pairs import TooFewPairsError, Twin, Unit
 from faceflow.human.records import Record, Records
 from faceflow.human.run import ComponentsRun
 from faceflow.human.schedule import Trial, schedule, without_subjects
-from faceflow.human.settings import MOST_PARTICIPANTS, Settings, refuse_changes
+from faceflow.human.settings import MOST_PARTICIPANTS, HumanSettings, refuse_changes
 
 FORMAT = 1
 TOKEN_BYTES = 18
@@ -48,7 +48,7 @@ class Study:
             raise InputError(f"{records.url} has format {stored['format']}, and this faceflow reads {FORMAT}. Upgrade.")
         if stored["stimuli"] != run.fingerprint:
             raise InputError(f"The stimuli in {run.url} have changed since {records.url} began. Restore the run.")
-        self.run, self.records, self.settings = run, records, Settings(**stored["settings"])
+        self.run, self.records, self.settings = run, records, HumanSettings(**stored["settings"])
         self._pool = [Unit(_twin(same), _twin(crossed)) for same, crossed in stored["pool"]]
         self._image_numbers = {name: number for number, name in enumerate(run.images)}
         self._invited: list[Participant] = []
@@ -62,7 +62,7 @@ class Study:
 
     @classmethod
     def begin_or_resume(cls, run: ComponentsRun, name: str, options: dict[str, Any]) -> "Study":
-        """`options` are fields of `Settings`, with None for one that was not given."""
+        """`options` are fields of `HumanSettings`, with None for one that was not given."""
         records, given = Records(run.study_url(name)), design.given_options(run, options)
         if not records.has("study"):
             settings = design.new_settings(run, given)

@@ -27,7 +27,7 @@ Casting = Callable[[Experiment, Manifest, bool], Roles]  # the last says whether
 Choosing = Callable[[Experiment, Array, Roles], tuple[Condition, ...]]  # the array says which rows have marks
 
 
-class Trial(NamedTuple):
+class Sample(NamedTuple):
     """A `--sample`, and the whole that it stands for."""
 
     subjects: int
@@ -44,7 +44,7 @@ class Inputs:
     locators: dict[str, Model]
     roles: Roles
     conditions: tuple[Condition, ...]
-    trial: Trial | None = None
+    trial: Sample | None = None
 
     @property
     def plugins(self) -> list[Model]:
@@ -104,7 +104,7 @@ def _sampled(inputs: Inputs, count: int) -> Inputs:
     subjects = inputs.subjects
     chosen, probed = sample_of(subjects[inputs.roles.probes], count, inputs.experiment.seed)
     kept, roles = inputs.roles.testing_only(np.array([subject in chosen for subject in subjects]))
-    trial = Trial(len(chosen), probed, inputs.roles)
+    trial = Sample(len(chosen), probed, inputs.roles)
     return replace(
         inputs, manifest=inputs.manifest.select(kept), file_keys=inputs.file_keys[kept], roles=roles, trial=trial
     )

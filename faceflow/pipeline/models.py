@@ -27,7 +27,7 @@ from faceflow.plugins.loading import Code, using
 class Model:
     """Small and hashable. Its fingerprint covers the code, the options and the content of everything loaded."""
 
-    kind: finding.Kind
+    kind: finding.PluginKind
     name: str
     options: str  # JSON
     folder: str
@@ -36,7 +36,7 @@ class Model:
     code: Code | None = None  # of a user's plug-in
 
     @classmethod
-    def choose(cls, kind: finding.Kind, name: str, options: dict[str, Any], folder: str) -> "Model":
+    def choose(cls, kind: finding.PluginKind, name: str, options: dict[str, Any], folder: str) -> "Model":
         """Checks the name and the options."""
         code = finding.code_of(kind, name, "" if locations.is_url(folder) else str(Path(folder).absolute()))
         model = cls(kind, name, json.dumps(options, sort_keys=True), folder, code=code)

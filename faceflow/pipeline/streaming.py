@@ -19,7 +19,7 @@ from faceflow.pipeline.panes import Enrolled, Pane
 from faceflow.pipeline.shots import Shots, as_reasons
 from faceflow.recognizers.base import Recognizer
 
-Part = TypeVar("Part")
+Partial = TypeVar("Partial")
 
 
 class Meeting(NamedTuple):
@@ -33,7 +33,7 @@ class Meeting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reducer(ABC, Generic[Part]):
+class Reducer(ABC, Generic[Partial]):
     """What is kept of the distances. Its fields name it, and it travels to the workers."""
 
     def panes(self, meeting: Meeting, share: int, shares: int) -> Iterator[Pane]:
@@ -41,11 +41,11 @@ class Reducer(ABC, Generic[Part]):
         return meeting.gallery.panes(share, shares)
 
     @abstractmethod
-    def reduce(self, meeting: Meeting, panes: Iterator[Pane]) -> Part:
+    def reduce(self, meeting: Meeting, panes: Iterator[Pane]) -> Partial:
         """Of one share of the gallery. Its size must not grow with the share, unless every distance is asked for."""
 
     @abstractmethod
-    def finish(self, parts: list[Part], search: "Search", points: Array) -> Arrays:
+    def finish(self, parts: list[Partial], search: "Search", points: Array) -> Arrays:
         """The block, from each share's part and the probes' points. `unscored` may mark probes that have failed."""
 
 

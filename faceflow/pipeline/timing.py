@@ -40,14 +40,17 @@ def whole_seconds(run: Run, bench: Bench, searches: Sequence[Found]) -> float:
     for at, unit in run.pool.map("estimate", calls):
         work += probes * (unit["locate"] + faces[at] * (unit["face"] + partners * unit["comparison"]))
         work += (probes + gallery) * (2 * unit["decode"] + unit["face"])
-    return sum(run.stages[name].seconds for name in _NOT_GROWING) + work / run.pool.threads()
+    return _fixed_seconds(run) + work / run.pool.threads()
 
 
 def scaled_seconds(run: Run, growth: float) -> float | None:
     """For work that cannot be timed by the unit: the stages' own times, if they had work to do."""
     growing = sum(log.worker_seconds for log in run.stages.values() if log.name not in _NOT_GROWING)
-    fixed = sum(log.seconds for log in run.stages.values() if log.name in _NOT_GROWING)
-    return fixed + growing * growth / run.pool.threads() if growing else None
+    return _fixed_seconds(run) + growing * growth / run.pool.threads() if growing else None
+
+
+def _fixed_seconds(run: Run) -> float:
+    return sum(log.seconds for log in run.stages.values() if log.name in _NOT_GROWING)
 
 
 def _seconds_each(work: Callable[[int], object], most: int) -> float:

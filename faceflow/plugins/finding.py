@@ -15,12 +15,12 @@ from faceflow.plugins.faults import PluginError, describe
 from faceflow.plugins.loading import Code, current_code
 from faceflow.recognizers.base import Recognizer
 
-Kind = Literal["recognizer", "locator"]
+PluginKind = Literal["recognizer", "locator"]
 
-_BASES: dict[Kind, type[Any]] = {"recognizer": Recognizer, "locator": Locator}
+_BASES: dict[PluginKind, type[Any]] = {"recognizer": Recognizer, "locator": Locator}
 
 
-def code_of(kind: Kind, name: str, folder: str) -> Code | None:
+def code_of(kind: PluginKind, name: str, folder: str) -> Code | None:
     """Import a user's plug-in as it now is on disk, from `folder` if that has it. A built-in one gives None."""
     module = _target(kind, name).partition(":")[0]
     if module.partition(".")[0] in ("faceflow", "__main__"):
@@ -40,7 +40,7 @@ def code_of(kind: Kind, name: str, folder: str) -> Code | None:
     return code
 
 
-def _target(kind: Kind, name: str) -> str:
+def _target(kind: PluginKind, name: str) -> str:
     if target := name if ":" in name else BUILT_IN[kind].get(name):
         return target
     installed = {point.name: point.value for point in entry_points(group=f"faceflow.{kind}s")}
@@ -50,7 +50,7 @@ def _target(kind: Kind, name: str) -> str:
 
 
 @contextmanager
-def _importing(kind: Kind, name: str) -> Iterator[None]:
+def _importing(kind: PluginKind, name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
@@ -61,7 +61,7 @@ def _importing(kind: Kind, name: str) -> Iterator[None]:
         raise InputError(f"The {kind} {name!r} cannot be imported: {describe(error)}") from error
 
 
-def find(kind: Kind, name: str) -> type[Any]:
+def find(kind: PluginKind, name: str) -> type[Any]:
     target = _target(kind, name)
     with _importing(kind, name):
         found = resolve_name(target)
@@ -71,7 +71,7 @@ def find(kind: Kind, name: str) -> type[Any]:
     return found
 
 
-def create(kind: Kind, name: str, options: Mapping[str, Any]) -> Any:
+def create(kind: PluginKind, name: str, options: Mapping[str, Any]) -> Any:
     """An instance made with the user's options. A ValueError from the constructor counts as bad input."""
     plugin = find(kind, name)
     parameters = inspect.signature(plugin).parameters

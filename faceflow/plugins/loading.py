@@ -17,7 +17,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from faceflow.errors import InputError
-from faceflow.plugins.sources import MISSING, NOT_FOLLOWED, SHARED, Part, Sources, Stamp, find_top, root_of, stamp
+from faceflow.plugins.sources import MISSING, NOT_FOLLOWED, SHARED, CodePart, Sources, Stamp, find_top, root_of, stamp
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ _LIBRARY = re.compile(r"\.(so|dll|dylib|pyd)(\.[\d.]+)?( \(deleted\))?$")
 
 _lock = threading.RLock()
 _finder = _Finder()
-_parts: dict[str, Part] = {}  # as they were before this process could import them
+_parts: dict[str, CodePart] = {}  # as they were before this process could import them
 _in_use: set[Code] = set()  # those that imports find at present
 _stale: set[str] = set()  # compiled modules whose files have changed since they were imported
 _displaced: dict[str, ModuleType] = {}  # the calling program's own modules, where a plug-in's have the same names

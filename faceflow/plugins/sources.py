@@ -36,7 +36,7 @@ def stamp(path: Path) -> Stamp:
 
 
 @dataclass
-class Part:
+class CodePart:
     """A module, or a whole installed package."""
 
     release: str  # what every worker must have too: a module's digest, or a package's version
@@ -53,7 +53,7 @@ class Sources:
     """The parts that `module` needs. `folders` are searched before the rest of the path."""
 
     def __init__(self, module: str, folders: Sequence[str]) -> None:
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[str, CodePart] = {}
         self.specs: dict[str, ModuleSpec | None] = {}
         self.hidden_python = ""  # how it runs Python code that cannot be found from here, if it does
         self.hidden_other_code = ""  # how it loads a library or starts a program
@@ -77,7 +77,7 @@ class Sources:
             return ""
         if top in SHARED:
             with suppress(ImportError):
-                self.parts[top] = Part(str(import_module(top).__version__))
+                self.parts[top] = CodePart(str(import_module(top).__version__))
             return top
         above = self._visit(parent, folders) if parent else ""
         if name not in self.specs:
@@ -91,14 +91,14 @@ class Sources:
     def _add(self, spec: ModuleSpec, above: str) -> None:
         name, path = spec.name, Path(spec.origin or "")
         if not spec.has_location:  # a folder without __init__.py
-            self._part_of[name], self.parts[name] = name, Part("folder", modules={name}, needs={above})
+            self._part_of[name], self.parts[name] = name, CodePart("folder", modules={name}, needs={above})
             return
         if owner := self._owner(path, root_of(spec)):
             part = self.parts[owner]
         else:
             path = Path(getattr(spec.loader, "archive", path))
             files = {file: stamp(file) for file in (path, *self._beside(spec))}
-            part = self.parts[name] = Part(_digest(path, files[path]), files)
+            part = self.parts[name] = CodePart(_digest(path, files[path]), files)
             if path.suffix not in (".py", ".so", ".pyd"):
                 self.hidden_python = f"{path} is not source code"
         self._part_of[name] = owner or name
@@ -115,7 +115,7 @@ class Sources:
             if manner == "late" or (manner == "plain" and imported in sys.modules):
                 self.hidden_python = f"{path} imports {imported}, which is not found here"
             elif manner == "optional":
-                self.parts[imported] = Part(MISSING)
+                self.parts[imported] = CodePart(MISSING)
                 part.needs.add(imported)
         if imports.hidden_python and not owner:
             self.hidden_python = f"{path} calls {imports.hidden_python}"
@@ -143,7 +143,7 @@ class Sources:
         name = re.sub(r"[-_.]+", "-", metadata["Name"]).lower()
         if (key := f"the package {name}") in self.parts:
             return key
-        part = self.parts[key] = Part(metadata["Version"])
+        part = self.parts[key] = CodePart(metadata["Version"])
         site = Path(str(package.locate_file("")))
         rows = [row for row in csv.reader((package.read_text("RECORD") or "").splitlines()) if len(row) == 3]
         if shared := sorted(SHARED & {row[0].partition("/")[0] for row in rows}):

@@ -12,7 +12,7 @@ from faceflow.results.rates import UNDER_ERROR, WITHOUT_DISTANCES, known_rate, w
 from faceflow.results.result_set import ResultSet
 
 _ROUNDING = 1e-12
-DEFAULT_RATES = ("rank1", UNDER_ERROR, "accuracy", "eer", "fnmr@1e-3", "failure_rate")
+DEFAULT_RATES = ("rank1", UNDER_ERROR, "accuracy", "eer", "fnmr@1e-3", "failure_rate", "genuine_failure_rate")
 
 
 class RateChange(TypedDict):

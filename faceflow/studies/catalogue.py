@@ -5,8 +5,8 @@ from typing import Protocol
 
 from faceflow.datasets.pairs import own_pair_list
 from faceflow.errors import InputError
-from faceflow.experiment.section import Section
 from faceflow.experiment.settings import Experiment
+from faceflow.experiment.table import Settings
 from faceflow.results.gates import check_rules
 from faceflow.results.groupings import check_statistics
 from faceflow.studies.components import study as components
@@ -58,9 +58,9 @@ def _refuse_unused(experiment: Experiment) -> None:
         raise InputError(f"The {experiment.kind} study cannot use {names}. Remove {'them' if unused[1:] else 'it'}.")
 
 
-def _changed(section: Section, default: Section) -> Iterator[str]:
+def _changed(section: Settings, default: Settings) -> Iterator[str]:
     for name, value in section:
-        if isinstance(value, Section):
+        if isinstance(value, Settings):
             yield from (f"{name}.{key}" for key in _changed(value, getattr(default, name)))
         elif value != getattr(default, name):
             yield name

@@ -1,11 +1,13 @@
-"""What the studies share that perturb each probe's eyes and let committees decide."""
+"""What the studies share that disturb each probe and let committees decide."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from faceflow.engine.run import Run
 from faceflow.errors import InputError
 from faceflow.experiment.perturbation import DENSITIES
+from faceflow.faces.disturbances import Disturbance
 from faceflow.matching.adaptive import AdaptiveGrid
 from faceflow.matching.binning import BINS
 from faceflow.matching.committees import Rules
@@ -17,25 +19,28 @@ from faceflow.pipeline.reducers.committees import Committees
 from faceflow.pipeline.searching import Found, Request, search
 from faceflow.results.rates import Key
 
+D = TypeVar("D", bound=Disturbance, covariant=True)
+
 
 @dataclass(frozen=True)
-class Perturbing:
-    """How one recognizer's probes are perturbed."""
+class Perturbing(Generic[D]):
+    """How one recognizer's probes are disturbed, and which committees then decide."""
 
-    grid: Grid
+    disturbance: D
     committees: tuple[str, ...]
     k: int = 1
 
     @property
     def adaptive(self) -> bool:
-        return isinstance(self.grid, AdaptiveGrid)
+        return isinstance(self.disturbance, AdaptiveGrid)
 
 
 UNPERTURBED = Perturbing(Grid(1), ("single",))
-Perturbings = Mapping[str, Perturbing]  # by recognizer
+Perturbings = Mapping[str, Perturbing[Disturbance]]  # by recognizer
+Grids = Mapping[str, Perturbing[Grid]]
 
 
-def chosen_grids(inputs: Inputs) -> dict[str, Perturbing]:
+def chosen_grids(inputs: Inputs) -> dict[str, Perturbing[Grid]]:
     experiment, chosen = inputs.experiment, {}
     for choice in experiment.recognizers:
         settings, committees = experiment.perturbation_of(choice), experiment.committees_of(choice)
@@ -71,8 +76,10 @@ def identification_cost(inputs: Inputs, perturbings: Perturbings) -> Cost:
     loads = []
     for label, own in perturbings.items():
         kept = len(own.committees) * (8 * min(storage.candidates, gallery) + 60 + 4 * gallery * whole)
-        kept += 4 * own.grid.size * gallery * storage.every_perturbation
-        loads.append(Load(label, own.grid, kept, cached=16 * own.grid.size, held=48 * BINS, binned=not whole))
+        kept += 4 * own.disturbance.size * gallery * storage.every_perturbation
+        loads.append(
+            Load(label, own.disturbance, kept, cached=16 * own.disturbance.size, held=48 * BINS, binned=not whole)
+        )
     listed = len(inputs.conditions) * gallery * (20 + 2 * len(loads))  # the gallery's points and failures
     remedy = "Lower [storage] matrix_pairs, candidates or probe_block, or give fewer rows the role train."
     return Cost(0, 0, 0, 0, 5 * listed, listed, remedy) + bench_cost(inputs) + search_cost(inputs, loads)
@@ -85,5 +92,5 @@ def identify(run: Run, bench: Bench, perturbings: Perturbings) -> list[Found]:
         own = perturbings[lane.recognizer]
         rules = Rules(own.k, storage.candidates, _keeps_matrix(bench.inputs))
         reducer = Committees(own.committees, rules, storage.every_perturbation)
-        requests.append(Request(lane.gallery, lane.probes, own.grid, reducer))
+        requests.append(Request(lane.gallery, lane.probes, own.disturbance, reducer))
     return search(run, requests, storage.probe_block)

@@ -108,7 +108,7 @@ def test_holm_never_falls_and_a_test_without_spread_has_no_p():
 def test_the_bootstrap_has_the_spread_of_whichever_varies(varying):
     participant, pair = np.divmod(np.arange(20 * 40), 40)
     values, draws = (participant % 2, 20) if varying == "participants" else (pair % 2, 40)
-    (means,) = significance.Bootstrap(participant, pair, pair < 20).means([(pair >= 0, values)])
+    (means,) = significance.TwoWayBootstrap(participant, pair, pair < 20).means([(pair >= 0, values)])
     assert means.mean() == pytest.approx(0.5, abs=0.01)
     assert means.std() == pytest.approx(0.5 / math.sqrt(draws), rel=0.05)
 

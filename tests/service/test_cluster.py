@@ -14,7 +14,8 @@ from pydantic import ValidationError
 
 import faceflow
 from faceflow import InputError
-from faceflow.engine.cluster import ClusterError, connect, prepare
+from faceflow.engine.cluster import connect, prepare
+from faceflow.errors import ClusterError
 from faceflow.experiment.cluster import Cluster
 from faceflow.plugins.loading import current_code
 from tests.browser import chromium_page

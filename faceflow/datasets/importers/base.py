@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from faceflow.datasets.manifest import EYE_COLUMNS, is_reserved
 from faceflow.datasets.pairs import LIST_COLUMN
 
-Row = dict[str, str]
+ImportedImage = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Options:
 
 @dataclass
 class Imported:
-    rows: list[Row] = field(default_factory=list)
+    rows: list[ImportedImage] = field(default_factory=list)
     """The manifest's rows. `image` and `landmarks` are absolute."""
     landmarks: dict[str, bytes] = field(default_factory=dict)
     """The .pts files to write beside the manifest, by the image that each belongs to."""
@@ -36,13 +36,13 @@ class Imported:
     """What the user should know: files that were skipped, lists that were chosen."""
 
 
-def eye_cells(coordinates: Iterable[float]) -> Row:
+def eye_cells(coordinates: Iterable[float]) -> ImportedImage:
     """The cells for x1, y1, x2, y2, which stay empty if one of them is NaN."""
     values = [float(value) for value in coordinates]
     return dict(zip(EYE_COLUMNS, map(str, values), strict=True)) if all(value == value for value in values) else {}
 
 
-def metadata(cells: Mapping[str, str], tool: str) -> Row:
+def metadata(cells: Mapping[str, str], tool: str) -> ImportedImage:
     """Another tool's columns as groups. One whose name means something else in a manifest gets the tool's name."""
     taken = {name for name in cells if name == LIST_COLUMN or (name != "date" and is_reserved(name))}
     return {f"{tool}_{name}" if name in taken else name: cell for name, cell in cells.items()}

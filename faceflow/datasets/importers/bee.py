@@ -8,7 +8,7 @@ from xml.sax.xmlreader import AttributesImpl
 from defusedxml import DefusedXmlException
 from defusedxml.expatreader import create_parser
 
-from faceflow.datasets.importers.base import Imported, Options, Row, eye_cells, metadata
+from faceflow.datasets.importers.base import Imported, ImportedImage, Options, eye_cells, metadata
 from faceflow.datasets.importers.files import ImageFolder, below, image_folder, is_folder, list_files, role_lists
 from faceflow.datasets.problems import Problems
 from faceflow.datasets.tables import column_name
@@ -37,7 +37,7 @@ def read(source: str, options: Options) -> Imported:
     return imported
 
 
-def _read_sigset(url: str, role: str, images: ImageFolder) -> list[Row]:
+def _read_sigset(url: str, role: str, images: ImageFolder) -> list[ImportedImage]:
     problems = Problems(url)
     rows = []
     for line, subject, attributes in Presentations().read(url):

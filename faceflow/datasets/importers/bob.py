@@ -5,7 +5,7 @@ from collections import defaultdict
 from itertools import product
 
 from faceflow.datasets.coordinates import check_eyes, read_coordinates
-from faceflow.datasets.importers.base import Imported, Options, Row, eye_cells, metadata
+from faceflow.datasets.importers.base import Imported, ImportedImage, Options, eye_cells, metadata
 from faceflow.datasets.importers.files import ImageFolder, below, image_folder, list_files
 from faceflow.datasets.pairs import MAX_PAIRS
 from faceflow.datasets.problems import Problems, name_values
@@ -44,7 +44,7 @@ def read(source: str, options: Options) -> Imported:
     return imported
 
 
-def _read_matching(url: str, rows: list[Row]) -> list[tuple[str, str]]:
+def _read_matching(url: str, rows: list[ImportedImage]) -> list[tuple[str, str]]:
     """Each image of an enrolled template with each of the probe's; or nothing, where that is all against all."""
     table, problems = read_table(url, list(_TEMPLATES.values())), Problems(url)
     if table.empty:
@@ -65,7 +65,7 @@ def _read_matching(url: str, rows: list[Row]) -> list[tuple[str, str]]:
     return list(dict.fromkeys(pair for side in sides for pair in product(*side)))
 
 
-def _read_list(url: str, role: str, images: ImageFolder) -> list[Row]:
+def _read_list(url: str, role: str, images: ImageFolder) -> list[ImportedImage]:
     table = read_table(url, ["path", "subject_id"], _EYES)
     if table.empty:
         raise InputError(f"{url} has a header but no rows. Restore the list.")

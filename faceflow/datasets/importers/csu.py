@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from faceflow.datasets.coordinates import check_eyes, read_coordinates
-from faceflow.datasets.importers.base import Imported, Options, Row, eye_cells
+from faceflow.datasets.importers.base import Imported, ImportedImage, Options, eye_cells
 from faceflow.datasets.importers.files import below, image_folder, is_folder, list_files, role_lists, without_suffix
 from faceflow.datasets.problems import Problems
 from faceflow.datasets.text import read_lines
@@ -73,7 +73,7 @@ def _read_list(url: str) -> Lines:
     return [(number, line.split()) for number, line in read_lines(url)]
 
 
-def _read_eyes(url: str) -> tuple[Lines, dict[str, Row]]:
+def _read_eyes(url: str) -> tuple[Lines, dict[str, ImportedImage]]:
     """The names in a coordinates file, and each one's eyes."""
     lines = _read_list(url)
     problems = Problems(url)
@@ -81,7 +81,7 @@ def _read_eyes(url: str) -> tuple[Lines, dict[str, Row]]:
     lines = [(number, fields) for number, fields in lines if len(fields) >= 5]
     numbers = [number for number, _ in lines]
     table = pd.DataFrame([fields[1:5] for _, fields in lines], numbers, ["x1", "y1", "x2", "y2"], dtype=object)
-    eyes: dict[str, Row] = {}
+    eyes: dict[str, ImportedImage] = {}
     names: Lines = []
     marks = read_coordinates(table, problems)
     check_eyes(marks, table.index.to_numpy(), problems)
@@ -110,7 +110,7 @@ def _subjects(lines: Iterable[list[str]]) -> dict[str, str]:
     return {key: find(key) for key in leader}
 
 
-def _check_mates(rows: list[Row], source: str) -> None:
+def _check_mates(rows: list[ImportedImage], source: str) -> None:
     enrolled, probing = ({row["subject"] for row in rows if row["role"] == role} for role in ("gallery", "probe"))
     if probing and not probing & enrolled:
         raise InputError(

@@ -7,7 +7,7 @@ import posixpath
 import re
 from pathlib import PurePath
 
-from faceflow.datasets.importers.base import Imported, Row
+from faceflow.datasets.importers.base import Imported, ImportedImage
 from faceflow.datasets.manifest import EYE_COLUMNS
 from faceflow.datasets.pairs import IMAGE_COLUMNS, LIST_COLUMN
 from faceflow.errors import InputError
@@ -49,7 +49,7 @@ def _differs(url: str, content: bytes) -> bool:
         return False
 
 
-def _as_csv(rows: list[Row], folder: str) -> bytes:
+def _as_csv(rows: list[ImportedImage], folder: str) -> bytes:
     used = dict.fromkeys(name for row in rows for name, cell in row.items() if cell)
     columns = [name for name in _FIRST_COLUMNS if name in used] + [name for name in used if name not in _FIRST_COLUMNS]
     text = io.StringIO()

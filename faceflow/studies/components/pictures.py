@@ -2,39 +2,32 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
-from faceflow.arrays import Array, Pixels
 from faceflow.engine.documents import documents
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
-from faceflow.faces.alignment import Crop, Face
-from faceflow.faces.regions import Blanking, Layout, in_image
+from faceflow.faces.alignment import Crop
+from faceflow.faces.regions import Layout
 from faceflow.pipeline.enrolment import Gallery
 from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.located import Located
-from faceflow.pipeline.shots import Shots
 from faceflow.pipeline.versions import code_version
 from faceflow.results.exhibits import draw
 from faceflow.results.pictures import (
     BLUE,
-    GREEN,
     ORANGE,
-    PictureRow,
     PictureSection,
     failure_section,
-    picture,
-    with_points,
 )
 from faceflow.results.views import Dots, Example, Sheet, View
+from faceflow.studies.components.drawing import VIEW, draw_regions
 from faceflow.studies.components.fitting import FAILED_FIT, Fits, mean_by_face
 from faceflow.studies.components.landmarks import Landmarked
 from faceflow.studies.components.recognizing import Take
 from faceflow.studies.components.regions import Regions
 
-VIEW = Crop(320, 380, template=((112, 140), (208, 140)), colour=True)
 IN_A_ROW, REGION_FACES = 5, 4
 
 
@@ -89,33 +82,5 @@ def _regions_job(faces: Located, layout: Layout, crops: dict[str, Crop]) -> Job:
     faces = faces.take(faces.usable)
     faces = faces.take(np.argsort(faces.keys()))
     faces = faces.take(np.sort(np.unique(faces.subjects, return_index=True)[1])[:REGION_FACES])
-    key = fingerprint(code_version(_draw_regions), faces.keys(), faces.names, layout, list(crops.items()))
-    return faces.job(key, Call(_draw_regions, (faces.shots(), faces.names.tolist(), layout, crops)))
-
-
-def _draw_regions(shots: Shots, names: list[str], layout: Layout, crops: dict[str, Crop]) -> PictureSection:
-    labels, cases = [region.label for region in layout.regions], range(len(layout.regions))
-    rows: list[PictureRow] = []
-    for colour, grey, eyes, landmarks, name in zip(
-        list(shots.images(colour=True)), shots.images(), shots.points, shots.landmarks, names, strict=True
-    ):
-        outlines = [layout.outline(case, landmarks, eyes) for case in cases]
-        stimuli = layout.stimuli([cut[None] for cut in layout.cut(grey, landmarks, eyes)])[:, 0]
-        pictures = [picture(_outlined(colour, eyes, landmarks, outlines), "Hulls", name, 168)]
-        pictures += [picture(stimulus, label, height=168) for stimulus, label in zip(stimuli, labels, strict=True)]
-        rows.append(PictureRow(label=f"Face {len(rows) + 1}", pictures=pictures))
-    for label, crop in crops.items():  # on the last face
-        blanked = (Blanking(layout, case).picture(colour if crop.colour else grey, eyes, landmarks) for case in cases)
-        seen = [Face(image, eyes, crop).crops()[0] for image in blanked]
-        rows.append(PictureRow(label=f"As {label} sees it", pictures=list(map(picture, seen, labels))))
-    caption = "A few test faces with the hull of each region, and the regions as PCA and the participants see them."
-    return PictureSection(title="Regions", caption=caption, rows=rows)
-
-
-def _outlined(image: Pixels, eyes: Array, landmarks: Array, outlines: list[Array]) -> Pixels:
-    face = Face(image, eyes, VIEW)
-    view = face.crops()[0]
-    for outline in outlines:
-        corners = np.rint(16 * face.to_crop(in_image(outline, eyes))).astype(np.int32)
-        cv2.polylines(view, [corners], True, GREEN, 1, cv2.LINE_AA, shift=4)
-    return with_points(view, face.to_crop(landmarks), ORANGE)
+    key = fingerprint(code_version(draw_regions), faces.keys(), faces.names, layout, list(crops.items()))
+    return faces.job(key, Call(draw_regions, (faces.shots(), faces.names.tolist(), layout, crops)))

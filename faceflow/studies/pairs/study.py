@@ -28,7 +28,7 @@ from faceflow.results.listed_pairs import ListedPairs
 from faceflow.results.views import Sheet
 from faceflow.studies.pairs import outputs
 from faceflow.studies.plan import Findings, Plan
-from faceflow.studies.searches import Perturbings, chosen_grids, result_rows
+from faceflow.studies.searches import Grids, chosen_grids, result_rows
 
 USES = (
     *(*FACE_SETTINGS, "pairs", "gallery_eyes", "committees", "statistics.threshold"),
@@ -47,7 +47,7 @@ def plan(experiment: Experiment, sample: int | None) -> Plan:
     table = pairs * len(rows) * (80 + 2 * int(inputs.manifest.table["image"].str.len().max()))  # pairs.csv
     remedy = "Split the pair list, or use fewer recognizers or training images."
     cost = Cost(client_bytes=1000 * pairs + 4 * table, stored_bytes=table, remedy=remedy) + bench_cost(inputs)
-    cost += search_cost(inputs, [Load(label, own.grid, kept=0) for label, own in grids.items()])
+    cost += search_cost(inputs, [Load(label, own.disturbance, kept=0) for label, own in grids.items()])
     return Plan.of(inputs, rows, cost, partial(_perform, inputs, grids))
 
 
@@ -61,11 +61,12 @@ def _cast(experiment: Experiment, manifest: Manifest, trains: bool) -> Roles:
     return Roles.of(names, pairs)
 
 
-def _perform(inputs: Inputs, grids: Perturbings, run: Run) -> Findings:
+def _perform(inputs: Inputs, grids: Grids, run: Run) -> Findings:
     bench = prepare(run, inputs, run.stage("read", read, run, inputs))
     listed = inputs.roles.listed()
     requests = [
-        ListedRequest(lane.gallery, lane.probes, grids[lane.recognizer].grid, Listed(), *listed) for lane in bench.lanes
+        ListedRequest(lane.gallery, lane.probes, grids[lane.recognizer].disturbance, Listed(), *listed)
+        for lane in bench.lanes
     ]
     found = run.stage("match", search, run, requests, inputs.experiment.storage.probe_block)
     dataset, summary, files, errors = run.stage("aggregate", _aggregate, bench, grids, found)
@@ -75,7 +76,7 @@ def _perform(inputs: Inputs, grids: Perturbings, run: Run) -> Findings:
 
 
 def _aggregate(
-    bench: Bench, grids: Perturbings, found: list[Found]
+    bench: Bench, grids: Grids, found: list[Found]
 ) -> tuple[xr.Dataset, dict[str, Any], dict[str, bytes], list[Sheet]]:
     experiment, pairs = bench.inputs.experiment, bench.inputs.roles.pairs
     assert pairs
@@ -84,6 +85,6 @@ def _aggregate(
     summary["counts"] = {"pairs": len(pairs.same), "folds": int(pairs.fold.max()) + 1}
     summary["counts"]["train_failed"] = len(bench.training) - len(bench.training.usable)
     summary["inputs"] = {"pairs": fingerprint(bench.images.digests[pairs.images], pairs.fold)}
-    summary["grids"] = {label: {"points": own.grid.points} for label, own in grids.items()}
+    summary["grids"] = {label: {"points": own.disturbance.points} for label, own in grids.items()}
     files = {"pairs.csv": spreadsheet_csv(outputs.pair_table(results, right))}
     return dataset, summary, files, outputs.worst_errors(bench, results, right)

@@ -26,7 +26,7 @@ from faceflow.results.searches import probe_table
 from faceflow.studies.perturbation.examples import choose_examples
 from faceflow.studies.perturbation.variations import Variations
 from faceflow.studies.plan import Findings, Plan
-from faceflow.studies.searches import Perturbings, chosen_grids, identification_cost, identify, result_rows
+from faceflow.studies.searches import Grids, chosen_grids, identification_cost, identify, result_rows
 from faceflow.studies.statistics import describe
 
 USES = (*FACE_SETTINGS, "gallery_eyes", "probes", "committees", "perturbation", "statistics", "storage")
@@ -36,7 +36,7 @@ MOST_KEPT_DISTANCES = 250_000_000
 def plan(experiment: Experiment, sample: int | None) -> Plan:
     inputs = read_inputs(experiment, sample, Variations.cast)
     grids, roles = chosen_grids(inputs), inputs.roles
-    kept = len(roles.probes) * len(roles.gallery) * max(own.grid.size for own in grids.values()) * len(grids)
+    kept = len(roles.probes) * len(roles.gallery) * max(own.disturbance.size for own in grids.values()) * len(grids)
     if experiment.storage.every_perturbation and kept > MOST_KEPT_DISTANCES:
         raise InputError(
             f"[storage] every_perturbation would keep {kept:,} distances for each source of eyes, and the limit is "
@@ -70,21 +70,21 @@ def _read(run: Run, inputs: Inputs, variations: Variations) -> EyeSources:
     return sources
 
 
-def _windows(bench: Bench, grids: Perturbings) -> dict[str, dict[str, Any]]:
+def _windows(bench: Bench, grids: Grids) -> dict[str, dict[str, Any]]:
     """The summary's `grids`. A window in pixels is judged and shown by the probes' median eye distance."""
     probes, windows = bench.lanes[0].probes, {}
     apart = float(np.median(eye_distance(probes.points[probes.usable]))) if len(probes.usable) else None
     for label, own in grids.items():
-        if apart and (pixels := own.grid.window_pixels) and pixels - 1 > WIDEST_WINDOW * apart:
+        if apart and (pixels := own.disturbance.window_pixels) and pixels - 1 > WIDEST_WINDOW * apart:
             raise InputError(
                 f"window_pixels = {pixels:g} is too wide for eyes that are {apart:.0f} pixels apart. "
                 f"Give at most {WIDEST_WINDOW * apart + 1:.0f}, or give window in eye distances."
             )
         windows[label] = {
-            "points": own.grid.points,
+            "points": own.disturbance.points,
             "search": "adaptive" if own.adaptive else "exhaustive",
-            "window": 2 * own.grid.reach(apart) / apart if apart else own.grid.window,
-            "window_pixels": own.grid.window_pixels,
+            "window": 2 * own.disturbance.reach(apart) / apart if apart else own.disturbance.window,
+            "window_pixels": own.disturbance.window_pixels,
         }
     return windows
 

@@ -21,7 +21,7 @@ from faceflow.pipeline.images import Images
 from faceflow.pipeline.inputs import Inputs, usual_roles
 from faceflow.results.gathering import gather
 from faceflow.results.searches import Searches
-from faceflow.studies.searches import Perturbing, Perturbings, identification_cost, identify
+from faceflow.studies.searches import Grids, Perturbing, identification_cost, identify
 from faceflow.studies.statistics import across_splits
 
 # Points an eye, and the window as a share of the paper's.
@@ -32,7 +32,7 @@ _TOLERANCE = 0.01  # of rank 1: the cheapest setting within this of the best is 
 @dataclass(frozen=True)
 class Variations:
     inputs: Inputs
-    grids: Perturbings
+    grids: Grids
     splits: list[Inputs]
     held_out: Inputs | None  # the untested subjects, split again, so that no test subject has a say in a trade-off
 
@@ -43,7 +43,7 @@ class Variations:
         return usual_roles(experiment, manifest, trains or (experiment.perturbation.tradeoff and unassigned))
 
     @classmethod
-    def of(cls, inputs: Inputs, grids: Perturbings) -> "Variations":
+    def of(cls, inputs: Inputs, grids: Grids) -> "Variations":
         """About half of the subjects are tested in each split, also where nothing trains: else all would be alike."""
         experiment, subjects, roles = inputs.experiment, inputs.manifest.table["subject"], inputs.roles
         seeds = range(1, experiment.statistics.splits + 1)
@@ -110,14 +110,14 @@ def _with_one_source(inputs: Inputs) -> Inputs:
     return replace(inputs, conditions=(min(inputs.conditions, key=lambda one: one.probe_source == MARKED),))
 
 
-def _candidates(own: Perturbing) -> list[Perturbing]:
+def _candidates(own: Perturbing[Grid]) -> list[Perturbing[Grid]]:
     """The settings that a trade-off compares: none denser than the recognizer's own, and adaptive search."""
-    grids = [Grid(points, share * PAPER_WINDOW) for points, share in _CANDIDATES if points <= own.grid.points]
+    grids = [Grid(points, share * PAPER_WINDOW) for points, share in _CANDIDATES if points <= own.disturbance.points]
     return [Perturbing(grid, ADAPTIVE_COMMITTEES, own.k) for grid in (*grids, AdaptiveGrid(PAPER_POINTS))]
 
 
-def _setting(candidate: Perturbing, trial: dict[str, Any], test: dict[str, Any]) -> dict[str, Any]:
-    grid = candidate.grid
+def _setting(candidate: Perturbing[Grid], trial: dict[str, Any], test: dict[str, Any]) -> dict[str, Any]:
+    grid = candidate.disturbance
     name = "adaptive" if candidate.adaptive else f"{grid.points} points, window {grid.window:.3f}"
     return {
         "label": "single" if grid.points == 1 else name,
@@ -132,7 +132,7 @@ def _setting(candidate: Perturbing, trial: dict[str, Any], test: dict[str, Any])
     }
 
 
-def _measure(run: Run, bench: Bench, grids: Perturbings) -> list[dict[str, Any]]:
+def _measure(run: Run, bench: Bench, grids: Grids) -> list[dict[str, Any]]:
     """The result rows. Their intervals are not used."""
     quick = bench.inputs.experiment.statistics.model_copy(update={"resamples": 100})
     results = Searches(gather(bench, identify(run, bench, grids)), quick)

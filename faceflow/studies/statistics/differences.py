@@ -6,13 +6,13 @@ import numpy as np
 
 from faceflow.results.rates import FACTORS, FMR_TARGETS, rate_name
 from faceflow.results.result_set import Outcome, Row
-from faceflow.studies.statistics.schema import Change, Difference, FnmrChange, Rank1Change
+from faceflow.studies.statistics.schema import Change, FnmrChange, Rank1Change, RowDifference
 
 _ALL_PAIRS_UP_TO = 40
 """With more result rows, only those that differ in one factor are paired."""
 
 
-def all_differences(outcomes: dict[Row, Outcome]) -> list[Difference]:
+def all_differences(outcomes: dict[Row, Outcome]) -> list[RowDifference]:
     found = []
     for (one, first), (other, second) in combinations(outcomes.items(), 2):
         differs_in = [factor for factor in FACTORS if one.key[factor] != other.key[factor]]
@@ -26,7 +26,7 @@ def all_differences(outcomes: dict[Row, Outcome]) -> list[Difference]:
         fnmr = [FnmrChange(**moved, target=target) for target, moved in at_fmr.items() if moved]
         eer = _change(first, second, "eer")
         found.append(
-            Difference(
+            RowDifference(
                 first=one.search_key, second=other.search_key, differs_in=differs_in, rank1=rank1, eer=eer, fnmr=fnmr
             )
         )

@@ -24,7 +24,7 @@ class FnmrChange(Change):
     target: float  # the FMR
 
 
-class Difference(TypedDict):
+class RowDifference(TypedDict):
     first: RowKey
     second: RowKey
     differs_in: list[str]  # some of "recognizer", "eyes", "committee"
@@ -77,7 +77,7 @@ class Localisation(TypedDict):
 
 class Description(TypedDict):
     results: list[SearchRow]
-    differences: list[Difference]  # `first` comes before `second` in `results`
+    differences: list[RowDifference]  # `first` comes before `second` in `results`
     rank_changes: list[RankChange]
     extremity: list[Extremity]
     localisation: list[Localisation]

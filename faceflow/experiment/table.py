@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from faceflow.errors import suggestion
 
 
-class Section(BaseModel):
+class Settings(BaseModel):
     """A table of settings, in which an unknown key is an error that suggests the nearest one."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True)
