@@ -23,7 +23,7 @@ RUNS = ["binned", "matrix", "sensitivity", "pairs", "components", "scores"]
 RANKED = ["binned", "matrix", "scores"]
 MAIN_RATE = dict.fromkeys(RUNS, "rank1") | {"pairs": "accuracy", "components": "accuracy"}
 RATES = ["rank1", "rank5", "accuracy", "eer", "fmr", "fnmr", "frr", "failure_rate", "tolerated_error"]
-COMPARABLE = [name for name in RUNS if name != "sensitivity"]
+SCORE_FILE = 'manifest = "scores.csv"\nstudy = "scores"'
 
 
 class Lab:
@@ -42,11 +42,9 @@ class Lab:
         return read_json(self.url(name) / "summary.json")["components" if name == "components" else "results"]
 
     def run_again(self, name, client):
-        if name == "scores":
-            return faceflow.evaluate_scores(self.folder / "scores.csv", self.store)
-        experiment = tomllib.loads((self.folder / f"{name}.toml").read_text()) | {"folder": str(self.folder)}
-        if name in COMPARABLE:
-            experiment["gates"] = {"baseline": self.runs[name], "rules": [{"rate": MAIN_RATE[name], "max_drop": 0}]}
+        text = SCORE_FILE if name == "scores" else (self.folder / f"{name}.toml").read_text()
+        experiment = tomllib.loads(text) | {"folder": str(self.folder)}
+        experiment["gates"] = {"baseline": self.runs[name], "rules": [{"rate": MAIN_RATE[name], "max_drop": 0}]}
         return faceflow.evaluate(experiment, self.store, client)
 
 
@@ -134,7 +132,7 @@ def test_a_new_run_has_the_same_rates(name, continued):
         assert {rate: row[rate] for rate in rates} == pytest.approx(rates)
 
 
-@pytest.mark.parametrize("name", COMPARABLE)
+@pytest.mark.parametrize("name", RUNS)
 def test_a_new_run_compares_with_the_old(name, continued):
     rate = MAIN_RATE[name]
     compared = json.loads(command("compare", continued.url(name), continued.new[name].url, "--json", "--rate", rate))
@@ -142,7 +140,11 @@ def test_a_new_run_compares_with_the_old(name, continued):
         assert (row["rates"][0]["first"], row["rates"][0]["second"]) == pytest.approx((stored[rate], stored[rate]))
 
 
-@pytest.mark.parametrize("name", [name for name in COMPARABLE if name != "scores"])
+def test_a_score_file_follows_the_old_run_of_one(continued):
+    assert json.loads(command("compare", continued.new["scores"].url, "--json"))["first"] == continued.runs["scores"]
+
+
+@pytest.mark.parametrize("name", RUNS)
 def test_an_old_run_is_a_baseline(name, continued):
     assert [gate["passed"] for gate in continued.new[name].summary["gates"]] == [True] * len(
         continued.stored_rows(name)

@@ -1,0 +1,30 @@
+"""flows/nightly.py compares every study with its run of the night before."""
+
+import pytest
+
+from faceflow.orchestration.server import prefect_api
+from flows.nightly import nightly
+from tests.studies.five_studies import MAIN_RATE, STUDIES, experiment, inputs, saved
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    """One store for all studies, so that each must tell its own runs from the others'. Prefect serves meanwhile."""
+    folder = tmp_path_factory.mktemp("nightly")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_HOME", str(folder / "prefect"))
+        with prefect_api():
+            yield folder / "store"
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_second_night_is_compared_with_the_first(study, out, client, tmp_path, tmp_path_factory):
+    def night(fault):
+        cluster = None if study == "scores" else {"scheduler": client.scheduler.address}
+        keys = experiment(study, inputs(tmp_path_factory.getbasetemp()), fault, cluster=cluster)
+        return nightly(str(saved(keys, tmp_path)), str(out))
+
+    assert night(None) == []
+    changes = [change for change in night("guesses") if change["rate"] == MAIN_RATE[study]]
+    assert changes
+    assert all(change["now"] < change["baseline"] for change in changes)
