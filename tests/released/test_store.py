@@ -22,7 +22,7 @@ from tests.service.processes import FACEFLOW, running, until
 RUNS = ["binned", "matrix", "sensitivity", "pairs", "components", "scores"]
 RANKED = ["binned", "matrix", "scores"]
 MAIN_RATE = dict.fromkeys(RUNS, "rank1") | {"pairs": "accuracy", "components": "accuracy"}
-RATES = ["rank1", "rank5", "accuracy", "eer", "fmr", "fnmr", "frr", "failure_rate", "tolerated_error"]
+RATES = ["rank1", "rank5", "accuracy", "eer", "fmr", "fnmr", "frr", "failure_rate"]
 SCORE_FILE = 'manifest = "scores.csv"\nstudy = "scores"'
 
 
@@ -130,6 +130,13 @@ def test_a_new_run_has_the_same_rates(name, continued):
     for row, stored in zip(rows, continued.stored_rows(exact), strict=True):
         rates = {rate: stored[rate] for rate in RATES if stored.get(rate) is not None}
         assert {rate: row[rate] for rate in rates} == pytest.approx(rates)
+
+
+def test_a_new_sensitivity_run_has_the_same_rank_at_every_error(continued):
+    """The tolerated error may differ, since it is now sought between the grid's cells too."""
+    stored = faceflow.open_results(continued.url("sensitivity")).arrays
+    for name in ("map_rank", "curve_rank"):
+        np.testing.assert_array_equal(continued.new["sensitivity"].arrays[name], stored[name])
 
 
 @pytest.mark.parametrize("name", RUNS)

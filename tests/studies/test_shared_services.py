@@ -121,7 +121,7 @@ def test_check_projects_the_faces_that_are_scored(study, gallery_eyes, folder, s
 @over(STUDIES)
 def test_a_gate_on_other_eyes_is_refused(study, folder, tmp_path):
     gates = {"rules": [{"rate": MAIN_RATE[study], "eyes": "detected", "at_least": 0.5}]}
-    assert_refused(experiment(study, folder, gates=gates), "detected", tmp_path)
+    assert_refused(experiment(study, folder, gates=gates), "no eyes" if study == "components" else "detected", tmp_path)
 
 
 @over(WITH_EYES)
@@ -205,12 +205,12 @@ def test_a_gate_on_the_frr_of_components_can_pass(folder, runs, client, tmp_path
 
 
 @over(STUDIES)
-def test_the_trend_begins_with_the_second_run(study, runs, tmp_path):
+def test_the_trend_begins_with_the_second_run(study, runs):
     worse = runs.worse(study)
-    trend = pd.read_csv(f"{worse.url}/tables/runs.csv")
-    assert trend["Latest ID"].tolist() == [runs.first(study).run, worse.run]
-    assert "figures/trend.svg" in json.loads(Path(worse.url, "provenance.json").read_text())["files"]
     assert not Path(runs.first(study).url, "figures/trend.svg").exists()
+    assert Path(worse.url, "figures/trend.svg").exists()
+    if study != "components":  # whose trend is a plot alone
+        assert pd.read_csv(f"{worse.url}/tables/runs.csv")["Latest ID"].tolist() == [runs.first(study).run, worse.run]
 
 
 @over(STUDIES)
