@@ -93,6 +93,10 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
     return {
         "counts": roles.counts | {"subjects": len(set(images.subjects[tested]))},
         "inputs": {"manifest": inputs.manifest.digest[:32], **digests},
+        "conditions": [
+            {"label": one.label, "probe_source": one.probe_source, "gallery_source": one.gallery_source}
+            for one in inputs.conditions
+        ],
         "image_sketch": [digest[:12].decode() for digest in np.sort(images.digests[tested])[:16]],
         "synthetic": "synthetic" in groups and bool(groups["synthetic"].str.lower().isin(("yes", "true", "1")).any()),
     }

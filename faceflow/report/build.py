@@ -7,9 +7,9 @@ from faceflow.report import markup, table_files
 from faceflow.report.figures import Figure
 from faceflow.report.markup import Drawn
 from faceflow.report.parts import Page, Summary
-from faceflow.report.perturbation.trend import comparable
 from faceflow.report.perturbation.unperturbed import without_idle_committees
 from faceflow.report.provenance import framed
+from faceflow.report.trend import comparable
 from faceflow.results.pictures import PictureSection
 
 
@@ -26,24 +26,24 @@ def figures(summary: Summary, history: Sequence[Summary] = ()) -> list[Figure]:
 
 def draw(figure: Figure) -> dict[str, bytes]:
     """The figure's files by extension: "svg", "pdf" and, where it asks for one, "png"."""
-    from faceflow.report import drawing
+    from faceflow.report import drawing  # slow to import, and a run draws on its workers
 
     return drawing.draw(figure)
 
 
 def pages(
-    summary: Summary, history: Sequence[Summary], drawn: Drawn, cases: Sequence[PictureSection]
+    summary: Summary, history: Sequence[Summary], drawn: Drawn, pictures: Sequence[PictureSection]
 ) -> dict[str, bytes]:
     """Every file of the report, by its path in the run's folder. `drawn` holds `draw(figure)` by figure name."""
     page = page_of(summary, history)
-    cases_page = markup.cases_html(page, cases, bool(summary.get("synthetic")))
-    return files(page, drawn, has_cases=bool(cases)) | {"cases.html": cases_page}
+    pictures_page = markup.pictures_html(page, pictures, bool(summary.get("synthetic")))
+    return files(page, drawn, has_pictures=bool(pictures)) | {"cases.html": pictures_page}
 
 
-def files(page: Page, drawn: Drawn | None = None, has_cases: bool = False) -> dict[str, bytes]:
+def files(page: Page, drawn: Drawn | None = None, has_pictures: bool = False) -> dict[str, bytes]:
     """report.html, figures/ and tables/ of any page. Figures that `drawn` lacks are drawn here."""
     drawn = {figure.name: (drawn or {}).get(figure.name) or draw(figure) for figure in page.figures}
-    written = {"report.html": markup.report_html(page, drawn, has_cases)}
+    written = {"report.html": markup.report_html(page, drawn, has_pictures)}
     for name, drawings in drawn.items():
         written |= {f"figures/{name}.{extension}": content for extension, content in drawings.items()}
     for table in page.tables:

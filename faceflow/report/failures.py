@@ -1,35 +1,35 @@
 """The comparisons that failed, told alike on every study's page."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-from faceflow.report.tables import Cell, Column
+from faceflow.report.rows import ResultRows
+from faceflow.report.tables import Column, Table
 from faceflow.results.rates import label, lost_comparisons
 
-TITLE = "Failed comparisons"
-COLUMNS = (
-    *(Column("Genuine", "count"), Column("Share of genuine", "rate")),
-    *(Column("Impostor", "count"), Column("Share of impostor", "rate")),
-    *(Column("Between usable images", "count"), Column("Failure rate", "rate")),
-)
-CAPTION = (
-    "Comparisons that gave no score, because an image failed or the comparison itself did. They stay out of FMR, FNMR "
-    "and EER, which look better if the hard ones are lost."
-)
-_KEYS = ("failed_genuine", "genuine_failure_rate", "failed_impostors", "impostor_failure_rate", "unscored_comparisons")
+_COLUMNS = {
+    "failed_genuine": Column("Genuine", "count"),
+    "genuine_failure_rate": Column("Share of genuine", "rate"),
+    "failed_impostors": Column("Impostor", "count"),
+    "impostor_failure_rate": Column("Share of impostor", "rate"),
+    "unscored_comparisons": Column("Between usable images", "count"),
+    "failure_rate": Column("Failure rate", "rate"),
+}
 
 
-def lines(rows: Sequence[Mapping[str, Any]]) -> list[tuple[Mapping[str, Any], list[Cell]]]:
-    """Each result row that lost a comparison, with its cells."""
-    return [(row, [row[key] for key in (*_KEYS, "failure_rate")]) for row in rows if row.get("failed_comparisons")]
+def table(rows: ResultRows) -> Table:
+    """Of the result rows that lost a comparison."""
+    lines = [(row, [row[key] for key in _COLUMNS]) for row in rows.all if row.get("failed_comparisons")]
+    caption = (
+        "Comparisons that gave no score, because an image failed or the comparison itself did. They stay out of FMR, "
+        "FNMR and EER, which look better if the hard ones are lost."
+    )
+    return rows.table("failed-comparisons", "Failed comparisons", [*_COLUMNS.values()], lines, caption)
 
 
-def finding(rows: Sequence[Mapping[str, Any]]) -> str:
+def finding(rows: ResultRows) -> str:
     """About the row that lost most, or nothing if only images failed."""
-    losing = [row for row in rows if lost_comparisons(row)]
+    losing = [row for row in rows.all if lost_comparisons(row)]
     if not losing:
         return ""
     worst = max(losing, key=lambda row: row["failure_rate"])
     where = f" for {label(worst)}" + f", the worst of {len(losing)} result rows that lost some" * (len(losing) > 1)
-    lost = lost_comparisons(worst) + where * (len(rows) > 1)
+    lost = lost_comparisons(worst) + where * (len(rows.all) > 1)
     return f"{lost}. The error rates leave them out, and may flatter the system."

@@ -106,8 +106,9 @@ class Figure:
     def cell(self) -> tuple[float, float]:
         """The width and height that each panel takes with its labels, in points."""
         names = max((len(panel.y.names) for panel in self.panels), default=0)
+        dots = max((sum(len(one.x) for one in panel.series) for panel in self.panels if panel.y.names), default=0)
         labelled = any(panel.y.label for panel in self.panels)
-        return 252, max(170 if labelled else 120, 62 + 16 * names) if names else 200
+        return 252, max(170 if labelled else 120, 62 + max(16 * names, 8 * dots)) if names else 200
 
     def boxes(self) -> list[tuple[float, float, float, float]]:
         """Each panel's left, top, width and height in the drawing, in points. The legend lies below them all."""

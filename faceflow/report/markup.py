@@ -18,7 +18,7 @@ Drawn = Mapping[str, Mapping[str, bytes]]
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("faceflow.report")
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters["kind"] = lambda block: type(block).__name__
+    templates.filters["kind"] = lambda part: type(part).__name__
     return templates
 
 
@@ -26,17 +26,19 @@ def render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(**values)
 
 
-def report_html(page: Page, drawn: Drawn, has_cases: bool = False) -> bytes:
+def report_html(page: Page, drawn: Drawn, has_pictures: bool = False) -> bytes:
     numbers = {("Figure", figure.name): number for number, figure in enumerate(page.figures, 1)}
     numbers |= {("Table", table.name): number for number, table in enumerate(page.tables, 1)}
     drawings = {figure.name: _inline(figure.name, drawn[figure.name]["svg"]) for figure in page.figures}
     sections = [section for section in page.sections if section.content]
-    html = render("report.html", page=page, sections=sections, numbers=numbers, drawings=drawings, has_cases=has_cases)
+    html = render(
+        "report.html", page=page, sections=sections, numbers=numbers, drawings=drawings, has_pictures=has_pictures
+    )
     return html.encode(errors="replace")
 
 
-def cases_html(page: Page, cases: Sequence[Mapping[str, Any]], synthetic: bool) -> bytes:
-    return render("cases.html", page=page, sections=cases, synthetic=synthetic).encode(errors="replace")
+def pictures_html(page: Page, pictures: Sequence[Mapping[str, Any]], synthetic: bool) -> bytes:
+    return render("cases.html", page=page, sections=pictures, synthetic=synthetic).encode(errors="replace")
 
 
 def _inline(name: str, svg: bytes) -> Markup:

@@ -18,23 +18,19 @@ class Facts:
     items: Mapping[str, str]
 
 
-Part = str | Table | Figure | Facts | None
-"""A str is a paragraph. None, a table without rows and a figure without panels are left out."""
-
-
 @dataclass(frozen=True)
 class Section:
-    """One that holds nothing is left out."""
+    """A str is a paragraph. None, a table without rows, a figure without panels and an empty section are left out."""
 
     title: str
-    blocks: Sequence[Part]
+    parts: Sequence[str | Table | Figure | Facts | None]
 
     @property
     def content(self) -> list[str | Table | Figure | Facts]:
         return [
-            block
-            for block in self.blocks
-            if block and (block.rows if isinstance(block, Table) else block.panels if isinstance(block, Figure) else 1)
+            part
+            for part in self.parts
+            if part and (part.rows if isinstance(part, Table) else part.panels if isinstance(part, Figure) else 1)
         ]
 
 
@@ -51,9 +47,9 @@ class Page:
 
     @property
     def figures(self) -> list[Figure]:
-        blocks = [block for section in self.sections for block in section.content]
-        return [replace(block, stamp=self.stamp) for block in blocks if isinstance(block, Figure)]
+        parts = [part for section in self.sections for part in section.content]
+        return [replace(part, stamp=self.stamp) for part in parts if isinstance(part, Figure)]
 
     @property
     def tables(self) -> list[Table]:
-        return [block for section in self.sections for block in section.content if isinstance(block, Table)]
+        return [part for section in self.sections for part in section.content if isinstance(part, Table)]

@@ -64,8 +64,8 @@ def _record(summary: Summary) -> Section:
         "Blocks of work that this run computed, or found in the store.",
         folded=True,
     )
-    blocks = [Facts(title, items) for title, values in facts.items() if (items := dict(_flat(values or {})))]
-    return Section("To repeat this run", [*blocks, stages])
+    parts = [Facts(title, items) for title, values in facts.items() if (items := dict(_flat(values or {})))]
+    return Section("To repeat this run", [*parts, stages])
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -2,6 +2,9 @@
 
 import re
 
+import pandas as pd
+
+from faceflow.datasets.tables import spreadsheet_csv
 from faceflow.report import wording
 from faceflow.report.tables import Bracketed, Shown, Table
 
@@ -28,10 +31,6 @@ _LATEX = str.maketrans(
 
 def csv(table: Table) -> bytes:
     """Rates stay fractions, and an interval takes two columns of its own."""
-    import pandas as pd
-
-    from faceflow.datasets.tables import spreadsheet_csv
-
     headers: list[str] = []
     columns: list[list[str | float | None]] = []
     for index, column in enumerate(table.columns):

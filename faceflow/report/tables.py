@@ -6,15 +6,13 @@ from typing import Literal
 
 from faceflow.report import wording
 
-Kind = Literal["text", "count", "number", "rate", "points", "p"]
-
 
 @dataclass(frozen=True)
 class Column:
     """A "rate" is a fraction, shown in percent; "points" is a difference of two, shown in signed percentage points."""
 
     header: str
-    kind: Kind = "text"
+    kind: Literal["text", "count", "number", "rate", "points", "p"] = "text"
     digits: int | None = None  # the decimals of a "number"; by default four significant figures
     missing: str = wording.MISSING  # shown for None
 
@@ -88,8 +86,8 @@ class Table:
 def _shown(column: Column, cell: Cell) -> Shown:
     if isinstance(cell, str):
         return Shown(cell)
-    estimate = cell if isinstance(cell, Bracketed) else Bracketed(cell)
-    if estimate.value is None:
+    number = cell if isinstance(cell, Bracketed) else Bracketed(cell)
+    if number.value is None:
         return Shown(column.missing)
-    interval = f"[{', '.join(map(column.spell, estimate.interval))}]" if estimate.interval else ""
-    return Shown(column.spell(estimate.value), interval, estimate.strong)
+    interval = f"[{', '.join(map(column.spell, number.interval))}]" if number.interval else ""
+    return Shown(column.spell(number.value), interval, number.strong)

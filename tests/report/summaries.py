@@ -21,8 +21,8 @@ HOSTILE = (
 )
 
 
-def write_report(folder, summary, history=(), cases=()):
-    for path, content in build.pages(summary, history, {}, cases).items():
+def write_report(folder, summary, history=(), pictures=()):
+    for path, content in build.pages(summary, history, {}, pictures).items():
         (folder / path).parent.mkdir(exist_ok=True)
         (folder / path).write_bytes(content)
     return folder

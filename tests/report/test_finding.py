@@ -109,7 +109,14 @@ def test_p_is_never_rounded_up_to_the_level_of_significance():
 
 def test_the_finding_is_about_the_probes_eyes_where_the_gallerys_vary_too():
     eyes = ("marked", "marked, gallery detected", "detected")
-    headline, details, _ = finding(with_hits(80, 82, 60, 61, 50, 70, eyes=eyes))
+    sources = [("marked", "marked"), ("marked", "detected"), ("detected", "marked")]
+    conditions = [
+        {"label": label, "probe_source": probes, "gallery_source": gallery}
+        for label, (probes, gallery) in zip(eyes, sources, strict=True)
+    ]
+    hits = with_hits(80, 82, 60, 61, 50, 70, eyes=eyes)
+    assert "marked, gallery detected eyes" in " ".join(finding(hits))  # an earlier summary has no conditions
+    headline, details, _ = finding(hits | {"conditions": conditions})
     assert "the detected eyes raises rank 1 from 50.0 % to 70.0 %" in headline
     assert "to marked eyes (gallery: detected) lowers rank 1 from 80.0 % to 60.0 %" in details
 

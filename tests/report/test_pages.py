@@ -66,11 +66,11 @@ def test_names_stay_text_in_the_report(page, hostile_report):
     assert HOSTILE[0] in page.locator(".finding").inner_text()
 
 
-def test_cases_stand_under_a_warning_and_their_names_stay_text(page, tmp_path):
+def test_pictures_stand_under_a_warning_and_their_names_stay_text(page, tmp_path):
     pictures = [picture(np.zeros((30, 20), np.uint8), name, name * 9) for name in HOSTILE]
     section = {"title": HOSTILE[0], "caption": HOSTILE[2], "rows": [{"label": HOSTILE[2], "pictures": pictures}]}
     failures = failure_section(["Image", "Reason"], [[HOSTILE[2], "no face found"]], 1)
-    write_report(tmp_path, summary_of(random_results(5), synthetic=True), cases=[section, failures])
+    write_report(tmp_path, summary_of(random_results(5), synthetic=True), pictures=[section, failures])
     assert visit(page, tmp_path / "cases.html", 360) == []
     assert "Do not publish" in page.locator(".notice").first.inner_text()  # a set may be only partly synthetic
     assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)") == [100] * 6

@@ -6,7 +6,7 @@ from pathlib import Path
 from faceflow import evaluate
 
 
-def test_names_and_faces_are_in_the_cases_alone(small_set, client, tmp_path):
+def test_names_and_faces_are_in_the_pictures_alone(small_set, client, tmp_path):
     results = evaluate({"manifest": small_set, "perturbation": {"points": 5}}, tmp_path, client)
     folder = Path(results.url)
     with Path(small_set).open(newline="") as file:

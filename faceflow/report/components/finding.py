@@ -5,24 +5,25 @@ from typing import Any
 from faceflow.report import failures
 from faceflow.report.components import by_recognizer
 from faceflow.report.parts import Summary
-from faceflow.report.wording import SIGNIFICANCE, counted, listed, p_value, percent, percentage
+from faceflow.report.rows import ResultRows, evidence, is_significant
+from faceflow.report.wording import counted, listed, percent, percentage
 
 # The paper's two claims: the case that adds a part to case 1, and what the part did to its PCA.
 ADDITIONS = ((2, "the eyebrows", "helped"), (3, "the chin", "hurt"))
 
 
-def finding(summary: Summary) -> list[str]:
-    paragraphs = []
+def finding(results: ResultRows) -> list[str]:
+    summary, paragraphs = results.summary, []
     for recognizer, rows in by_recognizer(summary).items():
         paragraphs += [_extremes(summary, recognizer, rows), _additions(summary, recognizer)]
-    row = max(summary["components"], key=lambda row: row["failed"])
+    row = max(results.all, key=lambda row: row["failed"])
     if row["failed"]:
         share = percent(row["failed"] / row["images"])
         paragraphs.append(
             f"{row['failed']:,} of {counted(row['images'], 'test image')} ({share}) could "
             "not be used. The EER covers the pairs of the others."
         )
-    paragraphs.append(failures.finding(summary["components"]))
+    paragraphs.append(failures.finding(results))
     return [paragraph for paragraph in paragraphs if paragraph]
 
 
@@ -47,13 +48,13 @@ def _additions(summary: Summary, recognizer: str) -> str:
         for row in summary["case_differences"]:
             if (row["recognizer"], row["rate"], {row["first"], row["second"]}) == (recognizer, "eer", {1, case}):
                 change = row["value"] if row["first"] == 1 else -row["value"]
-                size, sure = f"{percentage(abs(change), 1)} points", row["p_value"] < SIGNIFICANCE
+                size, sure = f"{percentage(abs(change), 1)} points", is_significant(row)
                 effect = (
                     f"{'lowers' if change < 0 else 'raises'} its EER by {size}" if change else "leaves its EER as it is"
                 )
                 doubt = "" if sure or not change else ", which may be chance"
                 sentences.append(
-                    f"Adding {part} to the eyes, nose and mouth {effect}{doubt} ({p_value(row['p_value'])}); in the "
+                    f"Adding {part} to the eyes, nose and mouth {effect}{doubt} ({evidence(row)}); in the "
                     f"paper of Nam, Kang and Park {part} {in_paper}."
                 )
     return " ".join(sentences)

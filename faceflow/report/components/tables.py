@@ -1,71 +1,57 @@
 """The study's tables."""
 
-from typing import Any
-
-from faceflow.report.components import by_recognizer, intervals, labels
 from faceflow.report.parts import Summary
+from faceflow.report.rows import ResultRows, bracketed, is_significant
 from faceflow.report.tables import Bracketed, Cell, Column, Table
-from faceflow.report.wording import SIGNIFICANCE
 
-KEYS = (Column("Recognizer"), Column("Region"))
 SETS = {"teaching": "Training", "held_out": "Held-out training", "test": "Test"}
 MOST_UNFOLDED = 24
 
 
-def _rate(row: dict[str, Any], rate: str, strong: bool = False) -> Bracketed:
-    return Bracketed(row[rate], row[f"{rate}_interval"], strong)
-
-
-def results(summary: Summary) -> Table:
-    regions, cells = {region["case"]: region for region in summary["regions"]}, []
-    for recognizer, rows in by_recognizer(summary).items():
-        least = min((row["eer"] for row in rows if row["eer"] is not None), default=None)
-        for row in rows:
-            region = regions[row["case"]]
-            rates = _rate(row, "eer", row["eer"] == least), _rate(row, "accuracy")
-            cells.append([recognizer, region["label"], ", ".join(region["groups"]), *rates, row["failure_rate"]])
-    columns = [*KEYS, Column("Parts"), Column("EER", "rate"), Column("Accuracy", "rate"), Column("Failed", "rate")]
+def results(rows: ResultRows) -> Table:
+    lines: list[tuple[Summary, list[Cell]]] = []
+    for row in rows.all:
+        own = [one["eer"] for one in rows.all if one["recognizer"] == row["recognizer"] and one["eer"] is not None]
+        rates = bracketed(row, "eer", row["eer"] == min(own, default=None)), bracketed(row, "accuracy")
+        lines.append((row, [", ".join(rows.regions[row["case"]]["groups"]), *rates, row["failure_rate"]]))
+    columns = [Column("Parts"), Column("EER", "rate"), Column("Accuracy", "rate"), Column("Failed", "rate")]
     caption = (
         "Accuracy is at the threshold chosen in training, with same-person and different-person pairs weighing half "
-        f"each. In brackets: {intervals(summary)}."
+        f"each. {rows.brackets}"
     )
-    return Table("components", "Error rates by region", columns, cells, caption, keys=2)
+    return rows.table("components", "Error rates by region", columns, lines, caption, folded=False)
 
 
-def at_threshold(summary: Summary) -> Table:
-    regions = {region["case"]: region for region in summary["regions"]}
-    columns = [*KEYS, Column("Pixels"), Column("Eigenvectors", "count"), Column("Threshold", "number")]
-    columns += [Column("Held-out EER", "rate"), Column("FMR", "rate"), Column("FNMR", "rate"), Column("FRR", "rate")]
-    columns += [Column("Failed same-person pairs", "count"), Column("Failed different-person pairs", "count")]
-    cells: list[list[Cell]] = []
-    for row in summary["components"]:
-        region = regions[row["case"]]
+def at_threshold(rows: ResultRows) -> Table:
+    columns = [Column("Pixels"), Column("Eigenvectors", "count"), Column("Threshold", "number")]
+    columns += [Column(name, "rate") for name in ("Held-out EER", "FMR", "FNMR", "FRR")]
+    lines = []
+    for row in rows.all:
+        region = rows.regions[row["case"]]
         pixels = f"{region['width']} \N{MULTIPLICATION SIGN} {region['height']}" if row["eigenvectors"] else None
         chosen = pixels, row["eigenvectors"], row["threshold"], row["held_out_eer"]
-        rates = _rate(row, "fmr"), _rate(row, "fnmr"), row["frr"]
-        failed = row.get("failed_genuine"), row.get("failed_impostors")
-        cells.append([row["recognizer"], region["label"], *chosen, *rates, *failed])
+        lines.append((row, [*chosen, bracketed(row, "fmr"), bracketed(row, "fnmr"), row["frr"]]))
     caption = (
         "A pair is accepted below the threshold. FMR and FNMR cover the completed test pairs; FRR also counts a "
         "same-person pair that failed as rejected."
     )
-    return Table("thresholds", "What training chose, and its effect on the test pairs", columns, cells, caption, keys=2)
+    return rows.table("thresholds", "What training chose, and its effect on the test pairs", columns, lines, caption)
 
 
-def differences(summary: Summary) -> Table:
-    names = labels(summary)
-    found = {(row["recognizer"], row["first"], row["second"], row["rate"]): row for row in summary["case_differences"]}
+def differences(rows: ResultRows) -> Table:
+    names, changes = {case: one["label"] for case, one in rows.regions.items()}, rows.part("case_differences")
+    found = {(row["recognizer"], row["first"], row["second"], row["rate"]): row for row in changes}
     cells = []
     for recognizer, first, second in dict.fromkeys(key[:3] for key in found):
         line: list[Cell] = [recognizer, names[first], names[second]]
         for rate in ("eer", "accuracy"):
             row = found.get((recognizer, first, second, rate))
-            sure = row is not None and row["p_value"] < SIGNIFICANCE
+            sure = row is not None and is_significant(row)
             line += [Bracketed(row["value"], row["interval"], sure), row["p_value"]] if row else [None, None]
         cells.append(line)
     columns = [Column("Recognizer"), Column("From"), Column("To"), Column("Change in EER", "points")]
     columns += [Column("p (EER)", "p"), Column("Change in accuracy", "points"), Column("p (accuracy)", "p")]
-    caption = f"On the same pairs, with {intervals(summary)}. The p-values are not corrected for their number."
+    caption = f"On the same pairs, with {rows.intervals}. The p-values are not corrected for their number."
     return Table("differences", "Paired differences", columns, cells, caption, 3, folded=len(cells) > MOST_UNFOLDED)
 
 

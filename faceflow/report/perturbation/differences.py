@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from faceflow.report.parts import Section
-from faceflow.report.perturbation.rows import LONG_TABLE, Key, Row, Rows, eyes_in_words, is_significant, power
+from faceflow.report.rows import LONG_TABLE, Fields, ResultRows, RowName, is_significant, power
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import counted
 
@@ -13,18 +13,18 @@ KEYS = (Column("Within"), Column("Change"))
 SPLIT_RATES = {"rank1": "Rank 1", "eer": "EER", "fnmr@1e-3": f"FNMR at FMR {power(1e-3)}"}
 
 
-def _pairs(rows: Rows) -> Iterator[tuple[str, str, Key, Key]]:
+def _pairs(rows: ResultRows) -> Iterator[tuple[str, str, RowName, RowName]]:
     """Committees against the single alignment; then eye sources and recognizers against each other."""
     for setup in rows.setups:
         first, *others = sorted((key for key in rows.by_key if key[:2] == setup), key=lambda key: key[2] != "single")
         for other in others:
-            yield rows.title(*setup), f"{first[2]} {ARROW} {other[2]}", first, other
+            yield rows.title(rows.setups[setup]), f"{first[2]} {ARROW} {other[2]}", first, other
     for committee in rows.main_committees:
         for name in rows.recognizers:
             for one, two in combinations(sorted(rows.eyes, key=lambda eyes: eyes != "marked"), 2):
                 yield (
                     f"{name}, {committee}",
-                    f"{one} {ARROW} {eyes_in_words(two)}",
+                    f"{one} {ARROW} {rows.eyes_in_words(two)}",
                     (name, one, committee),
                     (name, two, committee),
                 )
@@ -32,20 +32,20 @@ def _pairs(rows: Rows) -> Iterator[tuple[str, str, Key, Key]]:
         for eyes in rows.eyes:
             for one, two in combinations(rows.recognizers, 2):
                 yield (
-                    f"{eyes_in_words(eyes)}, {committee}",
+                    f"{rows.eyes_in_words(eyes)}, {committee}",
                     f"{one} {ARROW} {two}",
                     (one, eyes, committee),
                     (two, eyes, committee),
                 )
 
 
-def _cells(change: Row | None) -> list[Cell]:
+def _cells(change: Fields | None) -> list[Cell]:
     if not change:
         return [None, None]
     return [Bracketed(change["difference"], change["interval"], is_significant(change)), change["p_value"]]
 
 
-def section(rows: Rows) -> Section:
+def section(rows: ResultRows) -> Section:
     pairs = [(names, found) for *names, first, second in _pairs(rows) if (found := rows.difference(first, second))]
     bold = (
         f"{rows.brackets} Bold marks p < 0.05 with an interval that excludes 0; p is not corrected for multiple tests."
@@ -73,12 +73,12 @@ def section(rows: Rows) -> Section:
     return Section("Paired differences", [rank_table, error_table])
 
 
-def split_section(rows: Rows) -> Section:
+def split_section(rows: ResultRows) -> Section:
     splits = rows.part("splits")
     rates = [rate for rate in SPLIT_RATES if any(rate in split["rates"] for split in splits)]
     columns = [Column(f"{SPLIT_RATES[rate]}{part}", "rate") for rate in rates for part in ("", " SD")]
 
-    def cells(spread: Row | None) -> list[Cell]:
+    def cells(spread: Fields | None) -> list[Cell]:
         return [Bracketed(spread["mean"], (spread["min"], spread["max"])), spread["sd"]] if spread else [None, None]
 
     lines = [(split, [cell for rate in rates for cell in cells(split["rates"].get(rate))]) for split in splits]

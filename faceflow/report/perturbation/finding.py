@@ -1,13 +1,13 @@
 """The result in plain words. A change is called one only where it is significant."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from faceflow.report import failures
-from faceflow.report.perturbation.rows import Key, Row, Rows, eyes_in_words, is_significant, key_of
 from faceflow.report.perturbation.unperturbed import unperturbed
-from faceflow.report.wording import SIGNIFICANCE, counted, listed, p_value, percent, percent_interval, signed_points
+from faceflow.report.rows import Fields, ResultRows, RowName, evidence, is_significant, key_of
+from faceflow.report.wording import counted, listed, percent, percent_interval, signed_points
 
 
 class Step(NamedTuple):
@@ -15,7 +15,7 @@ class Step(NamedTuple):
 
     before: float
     after: float
-    change: Row
+    change: Fields
 
     @property
     def direction(self) -> int:
@@ -28,23 +28,18 @@ class Step(NamedTuple):
             return f"leaves {rate} at {percent(self.after)}"
         verb = {1: "raises", -1: "lowers", 0: "moves"}[self.direction]
         if tested:
-            verdict = f" ({'' if self.direction else 'not significant: '}{self.test})"
+            verdict = f" ({'' if self.direction else 'not significant: '}{evidence(self.change)})"
         else:
             verdict = "" if self.direction else ", which could be chance"
         return f"{verb} {rate} from {percent(self.before)} to {percent(self.after)}{verdict}"
 
-    @property
-    def test(self) -> str:
-        overruled = self.change["p_value"] < SIGNIFICANCE and not self.direction
-        return p_value(self.change["p_value"]) + ", but the interval over subjects includes 0" * overruled
-
     def size(self, confidence: str) -> str:
         ends = self.change["interval"]
         interval = f"{confidence} interval {signed_points(ends[0])} to {signed_points(ends[1])}; " if ends else ""
-        return f"{signed_points(self.change['difference'])} points ({interval}{self.test})"
+        return f"{signed_points(self.change['difference'])} points ({interval}{evidence(self.change)})"
 
 
-def finding(rows: Rows) -> list[str]:
+def finding(rows: ResultRows) -> list[str]:
     working = [row for row in rows.all if row["failed"] < row["probes"]]
     if not working:
         return ["Nothing could be recognised: every probe failed.", *_failures(rows)]
@@ -53,45 +48,45 @@ def finding(rows: Rows) -> list[str]:
     return list(filter(None, [_headline(rows, working, eyes), *details, " ".join([_terms(rows), *_failures(rows)])]))
 
 
-def _step(rows: Rows, first: Key, second: Key, rate: str = "rank1") -> Step | None:
+def _step(rows: ResultRows, first: RowName, second: RowName, rate: str = "rank1") -> Step | None:
     change = (rows.difference(first, second) or {}).get(rate)
     return Step(rows.by_key[first][rate], rows.by_key[second][rate], change) if change else None
 
 
-def _perturbing(rows: Rows, recognizer: str, eyes: str, rate: str = "rank1") -> Step | None:
+def _perturbing(rows: ResultRows, recognizer: str, eyes: str, rate: str = "rank1") -> Step | None:
     row = rows.by_key.get((recognizer, eyes, "single"))
     if not row or row["failed"] == row["probes"]:
         return None
     return _step(rows, key_of(row), (recognizer, eyes, rows.committee), rate)
 
 
-def _locating(rows: Rows, recognizer: str, eyes: str, committee: str = "single") -> Step | None:
+def _locating(rows: ResultRows, recognizer: str, eyes: str, committee: str = "single") -> Step | None:
     """From a single alignment at the marks to a committee at other eyes."""
     return None if eyes == "marked" else _step(rows, (recognizer, "marked", "single"), (recognizer, eyes, committee))
 
 
-def _headline(rows: Rows, working: list[Row], eyes: str) -> str:
+def _headline(rows: ResultRows, working: Sequence[Fields], eyes: str) -> str:
     steps = {name: step for name in rows.recognizers if (step := _perturbing(rows, name, eyes))}
-    firsts: dict[str, Row] = {}
+    firsts: dict[str, Fields] = {}
     for row in working:
         if row["eyes"] == eyes and row["recognizer"] not in steps:
             firsts.setdefault(row["recognizer"], row)
     return " ".join([*_effect(rows, steps, eyes), *(_plainly(rows, row) for row in firsts.values())])
 
 
-def _effect(rows: Rows, steps: dict[str, Step], eyes: str) -> Iterator[str]:
+def _effect(rows: ResultRows, steps: dict[str, Step], eyes: str) -> Iterator[str]:
     if len(steps) > 1:
         verdicts = {1: "raises rank 1", 0: "makes no clear difference to rank 1", -1: "lowers rank 1"}
         names = {way: [name for name, step in steps.items() if step.direction == way] for way in verdicts}
         told = [f"{verdicts[way]} for {listed(names[way])}" for way in verdicts if names[way]]
-        yield f"Perturbing the {eyes_in_words(eyes)} {'; it '.join(told)}."
+        yield f"Perturbing the {rows.eyes_in_words(eyes)} {'; it '.join(told)}."
         return
     for name, step in steps.items():
         change = step.told("rank 1", tested=False)
-        yield f"With {name}, perturbing the {eyes_in_words(eyes)} {change}.{_recovery(rows, name, eyes, step)}"
+        yield f"With {name}, perturbing the {rows.eyes_in_words(eyes)} {change}.{_recovery(rows, name, eyes, step)}"
 
 
-def _recovery(rows: Rows, recognizer: str, eyes: str, gain: Step) -> str:
+def _recovery(rows: ResultRows, recognizer: str, eyes: str, gain: Step) -> str:
     loss = _locating(rows, recognizer, eyes)
     if not loss:
         return ""
@@ -103,23 +98,23 @@ def _recovery(rows: Rows, recognizer: str, eyes: str, gain: Step) -> str:
     return f" That wins back {amount} of the loss against {marked}."
 
 
-def _plainly(rows: Rows, row: Row) -> str:
+def _plainly(rows: ResultRows, row: Fields) -> str:
     rates = [f"ranks the right person first for {percent(row['rank1'])} of probes"] if row["rank1"] is not None else []
     rates += [f"has an equal error rate of {percent(row['eer'])}"] if row["eer"] is not None else []
     told = listed(rates) or "has no rate that can be measured, since no probe has a mate in the gallery"
     committee = "" if row["committee"] == "single" else f" and the \u201c{row['committee']}\u201d committee"
-    opening = f"With {eyes_in_words(row['eyes'])}{committee}," if rows.has_eyes else "The system"
+    opening = f"With {rows.eyes_in_words(row['eyes'])}{committee}," if rows.has_eyes else "The system"
     return f"{opening} {row['recognizer']} {told}."
 
 
-def _details(rows: Rows, recognizer: str, main_eyes: str) -> Iterator[str]:
+def _details(rows: ResultRows, recognizer: str, main_eyes: str) -> Iterator[str]:
     opening = f"With {recognizer}, " if len(rows.recognizers) > 1 else ""
     for sentence in _comparisons(rows, recognizer, main_eyes):
         yield opening + sentence if opening else sentence[0].upper() + sentence[1:]
         opening = ""
 
 
-def _comparisons(rows: Rows, recognizer: str, main_eyes: str) -> Iterator[str]:
+def _comparisons(rows: ResultRows, recognizer: str, main_eyes: str) -> Iterator[str]:
     own = [row for row in rows.all if row["recognizer"] == recognizer]
     if len(own) == 1:
         names = {"rank1": "rank 1", "eer": "the equal error rate"}
@@ -133,16 +128,16 @@ def _comparisons(rows: Rows, recognizer: str, main_eyes: str) -> Iterator[str]:
         if step and in_headline and step.before != step.after:
             yield f"perturbation changes rank 1 by {step.size(rows.confidence)}."
         elif step and not in_headline and (alone or eyes != "marked" or eyes == main_eyes):
-            yield f"perturbing the {eyes_in_words(eyes)} {step.told('rank 1')}."
+            yield f"perturbing the {rows.eyes_in_words(eyes)} {step.told('rank 1')}."
         if errors and eyes == main_eyes:
             subject = "it" if step and step.before != step.after else "perturbation"
             yield f"{subject} {errors.told('the equal error rate')}."
         if loss := _locating(rows, recognizer, eyes):
             alignment = "without perturbation, " * (recognizer not in unperturbed(rows.summary))
-            yield f"{alignment}going from marked to {eyes_in_words(eyes)} {loss.told('rank 1')}."
+            yield f"{alignment}going from marked to {rows.eyes_in_words(eyes)} {loss.told('rank 1')}."
 
 
-def _terms(rows: Rows) -> str:
+def _terms(rows: ResultRows) -> str:
     row = rows.all[0]
     strangers = row["probes"] - row["mated"]
     unmated = f" ({strangers:,} with no mate)" if strangers and row["rank1"] is not None else ""
@@ -155,7 +150,7 @@ def _terms(rows: Rows) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _failures(rows: Rows) -> list[str]:
+def _failures(rows: ResultRows) -> list[str]:
     """Recognizers and sources of eyes that failed alike are told together."""
     recognizers: dict[tuple[str, str], list[str]] = defaultdict(list)
     for (recognizer, eyes), row in rows.setups.items():
@@ -170,10 +165,10 @@ def _failures(rows: Rows) -> list[str]:
         sources[images, "" if names == rows.recognizers else f" for {listed(names)}"].append(eyes)
     told = []
     for (images, whose), labels in sources.items():
-        where = "" if labels == rows.eyes else f" with {listed(map(eyes_in_words, labels))}"
+        where = "" if labels == rows.eyes else f" with {listed(map(rows.eyes_in_words, labels))}"
         told.append(f"{images} failed{where}{whose}.")
     told = [*told, "Failures count as misses."] if told else ["No probe or gallery image failed."]
-    told += filter(None, [failures.finding(rows.all)])
+    told += filter(None, [failures.finding(rows)])
     if left_out := rows.summary.get("counts", {}).get("train_failed"):
         told.append(f"Training went without {counted(left_out, 'image')} that failed.")
     return [" ".join(told)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
-from faceflow.report.perturbation.rows import Row, Rows, estimate, key_of
+from faceflow.report.rows import Fields, ResultRows, bracketed
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import counted, listed
 
@@ -18,13 +18,13 @@ COMMITTEES = {
 }
 
 
-def rank1_table(rows: Rows) -> Table | None:
+def rank1_table(rows: ResultRows) -> Table | None:
     if all(row["rank1"] is None for row in rows.all):
         return None
-    lines: list[tuple[Row, Sequence[Cell]]] = []
+    lines: list[tuple[Fields, Sequence[Cell]]] = []
     for setup, row in rows.setups.items():
         found = [rows.by_key.get((*setup, committee)) for committee in rows.committees]
-        rates = [estimate(row, "rank1") for row in found]
+        rates = [bracketed(row, "rank1") for row in found]
         values = {rate.value for rate in rates if rate.value is not None}
         best = [replace(rate, strong=len(values) > 1 and rate.value == max(values)) for rate in rates]
         lines.append((row, [*best, row["mated"], row["failed"]]))
@@ -34,10 +34,10 @@ def rank1_table(rows: Rows) -> Table | None:
     caption += " The highest of a line is in bold." * (len(rows.committees) > 1)
     columns += [Column("Mated probes", "count"), Column("Failed probes", "count")]
     title = "Rank 1 by committee" if by_committee else "Rank 1"
-    return replace(rows.table("rank1", title, columns, lines, caption, committees=False), folded=False)
+    return rows.table("rank1", title, columns, lines, caption, committees=False, folded=False)
 
 
-def method(rows: Rows) -> str | None:
+def method(rows: ResultRows) -> str | None:
     if not rows.has_eyes or rows.committees == ["single"]:
         return None
     grids: dict[str, list[str]] = {}
@@ -56,11 +56,11 @@ def method(rows: Rows) -> str | None:
     )
 
 
-def section(rows: Rows) -> Section:
+def section(rows: ResultRows) -> Section:
     return Section("Identification", [*_cmc_figures(rows), _rank_changes(rows), _ranks(rows)])
 
 
-def _cmc_figures(rows: Rows) -> list[Figure]:
+def _cmc_figures(rows: ResultRows) -> list[Figure]:
     curves = [curve for curve in rows.part("curves") if curve["cmc"]]
     if not curves:
         return []
@@ -76,10 +76,10 @@ def _cmc_figures(rows: Rows) -> list[Figure]:
     by_committee: dict[str, list[Series]] = {}
     for curve in curves:
         line = Series(curve["ranks"], curve["cmc"])
-        by_setup.setdefault(rows.title(*key_of(curve)[:2]), []).append(rows.by_committee(line, curve))
+        by_setup.setdefault(rows.title(curve), []).append(rows.styled(line, curve))
         if curve["committee"] in rows.main_committees and len(rows.eyes) > 1:
             title = f"{curve['recognizer']}, {curve['committee']}"
-            by_committee.setdefault(title, []).append(rows.by_eyes_and_committee(line, curve))
+            by_committee.setdefault(title, []).append(rows.styled(line, curve, by_eyes=True))
     sources = (
         "The gap between the lines of a panel is what the source of the probes' eyes costs: with the single "
         f"alignment, as in the paper's Fig. 3{', and with perturbation, as in its Fig. 5' * len(rows.committees[1:2])}."
@@ -91,7 +91,7 @@ def _cmc_figures(rows: Rows) -> list[Figure]:
     ]
 
 
-def _rank_changes(rows: Rows) -> Table:
+def _rank_changes(rows: ResultRows) -> Table:
     columns = [
         *(Column("Improved", "count"), Column("Mean gain", "number", 1)),
         *(Column("Degraded", "count"), Column("Mean loss", "number", 1)),
@@ -103,10 +103,10 @@ def _rank_changes(rows: Rows) -> Table:
     return rows.table("rank-changes", "Rank changes", columns, lines, caption)
 
 
-def _ranks(rows: Rows) -> Table:
+def _ranks(rows: ResultRows) -> Table:
     columns = [Column("Hits at rank 1", "count"), *(Column(f"Rank {rank}", "rate") for rank in (1, 5, 10))]
     lines = [
-        (row, [row["hits"], *(estimate(row, f"rank{rank}") for rank in (1, 5, 10))])
+        (row, [row["hits"], *(bracketed(row, f"rank{rank}") for rank in (1, 5, 10))])
         for row in rows.all
         if row["rank1"] is not None
     ]

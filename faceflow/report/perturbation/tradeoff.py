@@ -2,14 +2,14 @@
 
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
-from faceflow.report.perturbation.rows import LONG_TABLE, Row, Rows
+from faceflow.report.rows import LONG_TABLE, Fields, ResultRows
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import counted, percent
 
 MEASURES = ("faces_per_probe", "held_out_rank1", "rank1", "eer")
 
 
-def section(rows: Rows) -> Section:
+def section(rows: ResultRows) -> Section:
     trials = (rows.summary.get("tradeoff") or {}).get("recognizers", [])
     columns = [
         *(Column("Recognizer"), Column("Setting"), Column("Faces a probe", "number")),
@@ -19,7 +19,7 @@ def section(rows: Rows) -> Section:
     for trial in trials:
         for index, setting in enumerate(trial["settings"]):
             chosen = index == trial["recommended"]
-            names = [rows.title(trial["recognizer"], trial["eyes"]), setting["label"] + " (recommended)" * chosen]
+            names = [rows.title(trial), setting["label"] + " (recommended)" * chosen]
             lines.append([*names, *(Bracketed(setting[key], strong=chosen) for key in MEASURES)])
     caption = "The recommendation rests on the held-out subjects alone; the test rates played no part in it."
     table = Table("tradeoff", "Accuracy and cost of each setting", columns, lines, caption, 2, len(lines) > LONG_TABLE)
@@ -28,10 +28,10 @@ def section(rows: Rows) -> Section:
     ]
     caption = "Each line joins the densities of one window, whose width is in eye distances."
     figure = Figure("tradeoff", "Rank 1 against faces scored", panels, caption)
-    return Section("Accuracy against cost", [*map(recommendation, trials), figure, table])
+    return Section("Accuracy against cost", [*(recommendation(rows, trial) for trial in trials), figure, table])
 
 
-def recommendation(trial: Row) -> str:
+def recommendation(rows: ResultRows, trial: Fields) -> str:
     if trial["recommended"] is None:
         return f"No setting can be recommended for {trial['recognizer']}: none could be measured on held-out subjects."
     setting = trial["settings"][trial["recommended"]]
@@ -39,8 +39,8 @@ def recommendation(trial: Row) -> str:
     single = next((other for other in trial["settings"] if other["points"] == 1), setting)
     rates = f"{percent(single['held_out_rank1'])} and {percent(single['rank1'])}"
     return (
-        f"For {trial['recognizer']} with {trial['eyes']} eyes, the recommended setting is {keys}. It scores "
-        f"{counted(round(setting['faces_per_probe']), 'face')} a probe, and reaches rank 1 of "
+        f"For {trial['recognizer']} with {rows.eyes_in_words(trial['eyes'])}, the recommended setting is {keys}. "
+        f"It scores {counted(round(setting['faces_per_probe']), 'face')} a probe, and reaches rank 1 of "
         f"{percent(setting['held_out_rank1'])} on the {counted(trial['held_out_probes'], 'held-out probe')} it was "
         f"chosen on and {percent(setting['rank1'])} in the test."
         + f" The single alignment reaches {rates}."
@@ -48,9 +48,9 @@ def recommendation(trial: Row) -> str:
     )
 
 
-def _panel(rows: Rows, trial: Row, rate: str, subjects: str) -> Panel:
+def _panel(rows: ResultRows, trial: Fields, rate: str, subjects: str) -> Panel:
     windows = sorted({setting["window"] for setting in trial["settings"] if setting["points"] > 1})
-    families: dict[tuple[str, int | None], list[Row]] = {}
+    families: dict[tuple[str, int | None], list[Fields]] = {}
     for setting in sorted(trial["settings"], key=lambda setting: setting["faces_per_probe"]):
         if setting["points"] == 1:
             family: tuple[str, int | None] = ("single alignment", None)
@@ -67,5 +67,5 @@ def _panel(rows: Rows, trial: Row, rate: str, subjects: str) -> Panel:
     ]
     chosen = [] if trial["recommended"] is None else [trial["settings"][trial["recommended"]]]
     series += [Series([setting["faces_per_probe"]], [setting[rate]], "recommended", "ring", None) for setting in chosen]
-    title = f"{rows.title(trial['recognizer'], trial['eyes'])}, {subjects}"
+    title = f"{rows.title(trial)}, {subjects}"
     return Panel(Axis("Faces scored a probe", scale="log"), Axis("Rank 1", True), series, title)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from faceflow.report import failures
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
-from faceflow.report.perturbation.rows import Row, Rows, basis, estimate, key_of, power
+from faceflow.report.rows import Fields, ResultRows, basis, bracketed, power
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import listed, percentage
 from faceflow.results.rates import RANKING_COMMITTEES
@@ -14,32 +14,30 @@ UNMEASURABLE = "not measurable"
 FAILED = Column("Failure rate", "rate")
 
 
-def sections(rows: Rows) -> list[Section]:
+def sections(rows: ResultRows) -> list[Section]:
     negated = rows.summary.get("settings", {}).get("scores", "").startswith("similarities")
     sign = "The file holds similarities, negated here to give distances. For its own scale, negate each threshold."
     return [
-        Section(
-            "Verification", [sign * negated, failures.finding(rows.all), _error_table(rows), *_error_figures(rows)]
-        ),
+        Section("Verification", [sign * negated, failures.finding(rows), _error_table(rows), *_error_figures(rows)]),
         Section("Thresholds", [_deployed(rows), _restored(rows), _operating_points(rows)]),
         Section("Open-set identification", [_open_set_table(rows), _open_set_figure(rows)]),
     ]
 
 
-def _panels(rows: Rows, x: Axis, y: Axis, line: Callable[[Row], Series]) -> list[Panel]:
+def _panels(rows: ResultRows, x: Axis, y: Axis, line: Callable[[Fields], Series]) -> list[Panel]:
     lines: dict[str, list[Series]] = {}
     for curve in rows.part("curves"):
         if (series := line(curve)).x:
-            lines.setdefault(rows.title(*key_of(curve)[:2]), []).append(rows.by_committee(series, curve))
+            lines.setdefault(rows.title(curve), []).append(rows.styled(series, curve))
     return [Panel(x, y, series, title) for title, series in lines.items()]
 
 
-def _least(rows: Rows, rate: str, at_most: float) -> float:
+def _least(rows: ResultRows, rate: str, at_most: float) -> float:
     """The least value above 0 on any curve, so that all panels share their axes."""
     return min([at_most, *(value for curve in rows.part("curves") for value in curve[rate] if value > 0)])
 
 
-def _error_figures(rows: Rows) -> list[Figure]:
+def _error_figures(rows: ResultRows) -> list[Figure]:
     fmr, fnmr = _least(rows, "fmr", 0.01), _least(rows, "fnmr", 0.01)
     worst = max([0.05, *(rate for curve in rows.part("curves") for rate in curve["fnmr"][1:])])
     roc = _panels(
@@ -61,7 +59,7 @@ def _error_figures(rows: Rows) -> list[Figure]:
     ]
 
 
-def _targets(rows: Sequence[Row], points: str, rate: str) -> tuple[list[float], str]:
+def _targets(rows: Sequence[Fields], points: str, rate: str) -> tuple[list[float], str]:
     """The targets that some row can measure, and the others in words."""
     known = dict.fromkeys(point["target"] for row in rows for point in row[points])
     measured = {point["target"] for row in rows for point in row[points] if point[rate] is not None}
@@ -69,12 +67,12 @@ def _targets(rows: Sequence[Row], points: str, rate: str) -> tuple[list[float], 
     return [target for target in known if target in measured], listed(others)
 
 
-def _at(row: Row, points: str, rate: str, targets: list[float]) -> list[Cell]:
+def _at(row: Fields, points: str, rate: str, targets: list[float]) -> list[Cell]:
     by_target = {point["target"]: point for point in row[points]}
-    return [estimate(by_target.get(target), rate) for target in targets]
+    return [bracketed(by_target.get(target), rate) for target in targets]
 
 
-def _error_table(rows: Rows) -> Table:
+def _error_table(rows: ResultRows) -> Table:
     scored = [row for row in rows.all if row["eer"] is not None]
     targets, others = _targets(scored, "fnmr_at_fmr", "fnmr")
     columns = [
@@ -83,7 +81,7 @@ def _error_table(rows: Rows) -> Table:
         FAILED,
     ]
     lines = [
-        (r, [estimate(r, "eer"), r["eer_threshold"], *_at(r, "fnmr_at_fmr", "fnmr", targets), r["failure_rate"]])
+        (r, [bracketed(r, "eer"), r["eer_threshold"], *_at(r, "fnmr_at_fmr", "fnmr", targets), r["failure_rate"]])
         for r in scored
     ]
     ranking = [name for name in rows.committees if name in RANKING_COMMITTEES]
@@ -99,13 +97,13 @@ def _error_table(rows: Rows) -> Table:
     return rows.table("verification", "Error rates", columns, lines, " ".join(filter(None, caption)))
 
 
-def _operating_points(rows: Rows) -> Table:
+def _operating_points(rows: ResultRows) -> Table:
     columns = [
         *(Column("Target FMR", "rate"), Column("Threshold", "number", 5)),
         *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR")),
     ]
     lines = [
-        (row, [point["target"], point["threshold"], point["fmr"], estimate(point, "fnmr"), point["frr"]])
+        (row, [point["target"], point["threshold"], point["fmr"], bracketed(point, "fnmr"), point["frr"]])
         for row in rows.all
         for point in row["fnmr_at_fmr"]
         if point["fnmr"] is not None
@@ -116,10 +114,13 @@ def _operating_points(rows: Rows) -> Table:
     )
 
 
-def _deployed(rows: Rows) -> Table:
+def _deployed(rows: ResultRows) -> Table:
     columns = [Column("Threshold", "number"), *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR")), FAILED]
     lines = [
-        (row, [point["threshold"], estimate(point, "fmr"), estimate(point, "fnmr"), point["frr"], row["failure_rate"]])
+        (
+            row,
+            [point["threshold"], bracketed(point, "fmr"), bracketed(point, "fnmr"), point["frr"], row["failure_rate"]],
+        )
         for row in rows.all
         if (point := row["deployed"])
     ]
@@ -129,12 +130,12 @@ def _deployed(rows: Rows) -> Table:
     return rows.table("deployed", "At the deployed threshold", columns, lines, caption)
 
 
-def _restored(rows: Rows) -> Table:
+def _restored(rows: ResultRows) -> Table:
     states = {"single": "single alignment", "unadjusted": "same threshold", "adjusted": "FMR restored"}
     columns = [Column("Operating point"), Column("Threshold", "number"), Column("FMR", "rate"), Column("FNMR", "rate")]
     restored = [(row, row["restored"]) for row in rows.all if row["restored"]]
     lines = [
-        (row, [label, points[state]["threshold"], estimate(points[state], "fmr"), estimate(points[state], "fnmr")])
+        (row, [label, points[state]["threshold"], bracketed(points[state], "fmr"), bracketed(points[state], "fnmr")])
         for row, points in restored
         for state, label in states.items()
     ]
@@ -147,7 +148,7 @@ def _restored(rows: Rows) -> Table:
     return rows.table("restored", "Restoring the false match rate", columns, lines, caption, more_keys=1)
 
 
-def _open_set_table(rows: Rows) -> Table:
+def _open_set_table(rows: ResultRows) -> Table:
     searched = [row for row in rows.all if row["fnir_at_fpir"] and row["mated"]]
     targets, others = _targets(searched, "fnir_at_fpir", "fnir")
     columns = [Column("Unmated probes", "count")]
@@ -161,7 +162,7 @@ def _open_set_table(rows: Rows) -> Table:
     return rows.table("open-set", "Open-set error rates", columns, lines, caption)
 
 
-def _open_set_figure(rows: Rows) -> Figure:
+def _open_set_figure(rows: ResultRows) -> Figure:
     x = Axis("False positive identification rate", True, "log", (_least(rows, "fpir", 0.1), 1))
     highest = max([0.05, *(rate for curve in rows.part("curves") for rate in curve["fnir"])])
     y = Axis("FNIR", True, limits=(0, highest))
@@ -169,7 +170,7 @@ def _open_set_figure(rows: Rows) -> Figure:
     return Figure("open-set", "FNIR against FPIR", panels, "Over all thresholds. Lower is better.")
 
 
-def failure_section(rows: Rows) -> Section:
+def failure_section(rows: ResultRows) -> Section:
     firsts = rows.setups.values()
     columns = [
         *(Column("Probes", "count"), Column("Failed", "count"), Column("Failure to acquire", "rate")),
@@ -177,13 +178,13 @@ def failure_section(rows: Rows) -> Section:
     ]
     keys = ("gallery", "gallery_failed", "failure_to_enrol")
     acquiring = "failure_to_acquire" if "failure_to_acquire" in rows.all[0] else "failure_rate"  # in earlier runs
-    lines = [(row, [row["probes"], row["failed"], estimate(row, acquiring), *map(row.get, keys)]) for row in firsts]
+    lines = [(row, [row["probes"], row["failed"], bracketed(row, acquiring), *map(row.get, keys)]) for row in firsts]
     caption = "A failed probe is a miss in the CMC, FNIR and FRR. It stays out of FMR, FNMR and EER."
     reasons = [(row, list(reason)) for row in firsts for reason in row["failures"].items()]
     by_reason = [Column("Reason"), Column("Probes", "count")]
     tables = [
         rows.table("failures", "Failures to acquire and to enrol", columns, lines, caption, committees=False),
         rows.table("failure-reasons", "Why probes failed", by_reason, reasons, "", committees=False, more_keys=1),
-        rows.table("failed-comparisons", failures.TITLE, failures.COLUMNS, failures.lines(rows.all), failures.CAPTION),
+        failures.table(rows),
     ]
     return Section("Failures", tables)

@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 
+from faceflow.report import failures, groups, trend
 from faceflow.report.components import curves, finding, tables
 from faceflow.report.parts import Page, Section, Summary
-from faceflow.report.wording import listed
+from faceflow.report.rows import ResultRows
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
+    rows = ResultRows(summary)
     sections = [
-        Section("Main result", [tables.results(summary), curves.errors(summary), finding.method(summary)]),
-        Section("Verification", [curves.roc(summary), tables.at_threshold(summary)]),
-        Section("Differences between regions", [tables.differences(summary)]),
-        Section("Number of eigenvectors", [curves.eigenvectors(summary)]),
+        Section("Main result", [tables.results(rows), curves.errors(rows), finding.method(summary)]),
+        Section("Verification", [curves.roc(rows), tables.at_threshold(rows)]),
+        Section("Differences between regions", [tables.differences(rows)]),
+        Section("Number of eigenvectors", [curves.eigenvectors(rows)]),
         Section("Landmarks", [finding.fitting(summary), tables.landmark_errors(summary)]),
-        Section("Images", [tables.images(summary), tables.failures(summary)]),
-        Section("Trend", [curves.trend(summary, history)]),
+        *groups.sections(rows),
+        Section("Images", [tables.images(summary), tables.failures(summary), failures.table(rows)]),
+        trend.section(rows, history),
     ]
-    unused = [key for key in ("threshold", "breakdowns", "splits") if summary["settings"]["statistics"].get(key)]
-    notices = [f"This study makes no use of [statistics] {listed(unused)}."] if unused else []
-    return Page("Facial components", finding.finding(summary), sections, notices=notices)
+    return Page("Facial components", finding.finding(rows), sections)

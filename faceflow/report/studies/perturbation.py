@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
+from faceflow.report import trend
 from faceflow.report.parts import Page, Section, Summary
-from faceflow.report.perturbation import differences, identification, probes, tradeoff, trend, verification
+from faceflow.report.perturbation import differences, identification, probes, tradeoff, verification
 from faceflow.report.perturbation.finding import finding
-from faceflow.report.perturbation.rows import Rows
 from faceflow.report.perturbation.unperturbed import unperturbed
+from faceflow.report.rows import ResultRows
 from faceflow.report.wording import listed
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
-    rows = Rows(summary)
+    rows = ResultRows(summary)
     perturbs = rows.has_eyes and set(rows.recognizers) != set(unperturbed(summary))
     sections = [
         Section("Main result", [identification.rank1_table(rows), *(_method(summary) if perturbs else [])]),
@@ -31,4 +32,4 @@ def _method(summary: Summary) -> list[str | None]:
     plain = unperturbed(summary)
     grids = {label: grid for label, grid in (summary.get("grids") or {}).items() if label not in plain}
     exception = f"Only the single alignment was scored for {listed(plain)}." if plain else None
-    return [identification.method(Rows({**summary, "grids": grids})), exception]
+    return [identification.method(ResultRows({**summary, "grids": grids})), exception]

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from faceflow.matching.forced_errors import CURVES, MAPS, REACH, angle_of, scale_of
-from faceflow.report import wording
+from faceflow.report import failures, groups, trend, wording
 from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
-from faceflow.report.perturbation import trend
-from faceflow.report.perturbation.rows import Rows
+from faceflow.report.rows import ResultRows, bracketed, in_order
 from faceflow.report.tables import Bracketed, Cell, Column, Table
+from faceflow.results.rates import UNDER_ERROR
 
 KINDS = {
     "eye1": "the image's left eye alone",
@@ -25,22 +25,24 @@ _HALFWAY = (REACH // 2, 3 * REACH // 2)  # places along a curve
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
-    study = summary["sensitivity"]
-    sources = {row["eyes"] for row in study["rows"]}
-    rows = {row["recognizer"] + f" ({row['eyes']} eyes)" * (len(sources) > 1): row for row in study["rows"]}
-    confidence = summary.get("settings", {}).get("statistics", {}).get("confidence", 0.95)
-    intervals = f"{100 * confidence:g}\N{NO-BREAK SPACE}% intervals from resampling subjects"
+    study, results = summary["sensitivity"], ResultRows(summary, unnamed="committee")
+    rows: dict[str, Summary] = {
+        results.title(row) if len(results.eyes) > 1 else row["recognizer"]: result | row
+        for result, row in zip(results.all, study["rows"], strict=True)
+    }
+    intervals = results.intervals
     sections = [
-        Section(
-            "Result", [_result_table(rows, intervals), _kind_table(study, rows, intervals), _method(study, sources)]
-        ),
+        Section("Result", [_result_table(results, rows), _kind_table(study, rows, intervals), _method(results)]),
         Section("Maps", [_maps(study, number, *named) for number, named in enumerate(rows.items(), 1)]),
         Section("Shift, scale and rotation", [_curves(study, rows, intervals), _curve_table(study, rows)]),
         Section("Distance to the mate", [_distances(study, rows)]),
-        trend.section(Rows(summary), history),
+        *groups.sections(results),
+        Section("Failures", [failures.table(results)]),
+        trend.section(results, history),
     ]
     ideal = "Ideal data. The probes are the gallery images themselves, so the rates show the eye error's effect alone."
-    return Page("Sensitivity to eye errors", list(_finding(study, rows)), sections, notices=[ideal] * study["ideal"])
+    finding = [*_finding(study, rows), *filter(None, [failures.finding(results)])]
+    return Page("Sensitivity to eye errors", finding, sections, notices=[ideal] * study["ideal"])
 
 
 def _share(error: float) -> str:
@@ -85,38 +87,33 @@ def _finding(study: Summary, rows: dict[str, Summary]) -> Iterator[str]:
         yield text
 
 
-def _estimate(tolerated: Summary | None) -> Bracketed | None:
+def _tolerated(tolerated: Summary | None) -> Bracketed | None:
     return Bracketed(tolerated["estimate"], tolerated["interval"]) if tolerated else None
 
 
-def _result_table(rows: dict[str, Summary], intervals: str) -> Table:
-    columns = [
-        Column("Recognizer"),
-        Column("Eyes"),
-        Column("Mated probes", "count"),
-        Column("Failed", "count"),
-        Column("Rank 1", "rate"),
-        Column("Tolerated error", "rate"),
-        Column("In pixels", "number", 1),
-        Column("Largest measured", "rate"),
-    ]
-    cells: list[list[Cell]] = []
+def _result_table(results: ResultRows, rows: dict[str, Summary]) -> Table:
+    names = {"rank1": "Rank 1", UNDER_ERROR: "Rank 1 under error"}
+    rates = [rate for rate in names if rate in results.all[0]]
+    columns = [Column("Mated probes", "count"), Column("Failed", "count"), *(Column(names[r], "rate") for r in rates)]
+    columns += [Column("Tolerated error", "rate"), Column("In pixels", "number", 1), Column("Largest measured", "rate")]
+    lines = []
     for row in rows.values():
         tolerated = row["tolerated"]["any"]
         sizes = [tolerated["estimate"] * row["eye_distance"], tolerated["error"]] if tolerated else [None, None]
-        counts = [row[key] for key in ("recognizer", "eyes", "mated", "failed")]
-        cells.append([*counts, Bracketed(row["rank1"], row["rank1_interval"]), _estimate(tolerated), *sizes])
+        cells = [row["mated"], row["failed"], *(bracketed(row, rate) for rate in rates), _tolerated(tolerated), *sizes]
+        lines.append((row, cells))
+    averaged = " and averaged over the errors of the four curves" * (UNDER_ERROR in rates)
     caption = (
-        "Rank 1 without a forced error, and the largest error of any kind that is tolerated: in percent of the eye "
-        f"distance, and in pixels at the probes' median eye distance. It is interpolated between the largest measured "
-        f"error that was tolerated and the next one. With {intervals}."
+        f"Rank 1 without a forced error{averaged}. The tolerated error is the largest of any kind, in percent of the "
+        "eye distance and in pixels at the probes' median eye distance. It is interpolated between the largest "
+        f"measured error that was tolerated and the next one. {results.brackets}"
     )
-    return Table("sensitivity", "Tolerated eye error", columns, cells, caption, keys=2)
+    return results.table("sensitivity", "Tolerated eye error", columns, lines, caption, folded=False)
 
 
 def _kind_table(study: Summary, rows: dict[str, Summary], intervals: str) -> Table:
     cells: list[list[Cell]] = [
-        [words.capitalize(), *(_estimate(row["tolerated"][kind]) for row in rows.values())]
+        [words.capitalize(), *(_tolerated(row["tolerated"][kind]) for row in rows.values())]
         for kind, words in KINDS.items()
     ]
     caption = (
@@ -128,11 +125,13 @@ def _kind_table(study: Summary, rows: dict[str, Summary], intervals: str) -> Tab
     return Table("tolerated-by-kind", "Tolerated error by kind", columns, cells, caption)
 
 
-def _method(study: Summary, sources: set[str]) -> str:
+def _method(results: ResultRows) -> str:
+    sources, tolerance = in_order(map(results.probe_source, results.eyes)), results.summary["sensitivity"]["tolerance"]
+    refined = " Where that cost is passed, errors finer than the step were measured." * (UNDER_ERROR in results.all[0])
     return (
-        f"Each probe is aligned at its {' or '.join(sorted(sources))} eyes plus a forced error, and searched once in "
-        "an undisturbed gallery. An error is tolerated if neither it nor any smaller one that was measured costs more "
-        f"than {_points(study['tolerance'])} of rank 1. A failed probe is a miss; a probe with no mate in the gallery "
+        f"Each probe is aligned at its {' or '.join(sources)} eyes plus a forced error, and searched once in an "
+        "undisturbed gallery. An error is tolerated if neither it nor any smaller one that was measured costs more "
+        f"than {_points(tolerance)} of rank 1.{refined} A failed probe is a miss; a probe with no mate in the gallery "
         "is left out. With few probes, chance alone can cost that much, so read the intervals."
     )
 

@@ -6,12 +6,12 @@ from itertools import groupby
 from faceflow.engine.publishing import kind_of
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section, Summary
-from faceflow.report.perturbation.rows import Rows, key_of
+from faceflow.report.rows import ResultRows, key_of
 from faceflow.report.tables import Column, Table
 from faceflow.report.wording import listed
+from faceflow.results.rates import UNDER_ERROR, rows_of
 
-STATE = ("inputs", "settings", "versions", "results")
-RATES = {"rank1": "Rank 1", "accuracy": "Accuracy", "eer": "EER"}
+RATES = {"rank1": "Rank 1", UNDER_ERROR: "Rank 1 under error", "accuracy": "Accuracy", "eer": "EER"}
 
 
 def comparable(current: Summary, history: Sequence[Summary]) -> list[Summary]:
@@ -36,44 +36,41 @@ def _same_data_set(one: Summary, other: Summary) -> bool:
     return not equal or any(equal) or not set(one.get("image_sketch", ())).isdisjoint(other.get("image_sketch", ()))
 
 
-def section(rows: Rows, history: Sequence[Summary]) -> Section:
+def section(rows: ResultRows, history: Sequence[Summary]) -> Section:
     """`history` holds the comparable runs. They count where they share a result row with this one."""
     current = rows.summary
-    earlier = [run for run in history if any(key_of(row) in rows.by_key for row in run.get("results", ()))]
+    earlier = [run for run in history if any(key_of(row) in rows.by_key for row in rows_of(run))]
     if not earlier or current.get("sample"):
         return Section("Trend", [])
     # Unchanged reruns share a point, so that they have nothing new to draw.
-    repeats = [list(same) for _, same in groupby([*earlier, current], lambda run: [run.get(key) for key in STATE])]
+    repeats = [list(same) for _, same in groupby([*earlier, current], _state)]
     runs, numbers = [same[-1] for same in repeats], list(range(1, len(repeats) + 1))
     if len(runs) == 1:
         return Section("Trend", [f"Nothing changed over {len(repeats[0]):,} runs in inputs, settings or results."])
-    results = [{key_of(row): row for row in run["results"]} for run in runs]
+    results = [{key_of(row): row for row in rows_of(run)} for run in runs]
     panels = []
     for recognizer in rows.recognizers:
         for rate, label in RATES.items():
             lines = []
             for key, row in rows.by_key.items():
                 values = [found.get(key, {}).get(rate) for found in results]
-                if key[0] == recognizer and key[2] in rows.main_committees and set(values) != {None}:
-                    lines.append(rows.by_eyes_and_committee(Series(numbers, values, kind="joined dots"), row))
+                if key[0] == recognizer and rows.is_main(row) and set(values) != {None}:
+                    lines.append(rows.styled(Series(numbers, values, kind="joined dots"), row, by_eyes=True))
             panels += [Panel(Axis("Run", whole=True), Axis(label, True), lines, recognizer)] if lines else []
-    tests = "pairs" if "pairs" in rows.all[0] else "probes"
+    tests = rows.tests
     caption = f"The last point is this run, and unchanged reruns share a point. Each run is scored on its own {tests}."
     columns = [Column("Run", "count"), Column("Latest ID"), Column("Started"), Column("Reruns", "count")]
     columns += [Column(tests.capitalize(), "count"), Column("Changed")]
     log = [
-        [
-            number,
-            run["run"],
-            run.get("started", "")[:10],
-            len(same) - 1,
-            run["results"][0][tests],
-            _changed(before, run),
-        ]
+        [number, run["run"], run.get("started", "")[:10], len(same) - 1, rows_of(run)[0][tests], _changed(before, run)]
         for number, same, before, run in zip(numbers, repeats, [None, *runs], runs, strict=False)
     ]
     table = Table("runs", "The runs", columns, log, "What differs from the run before.", folded=len(log) > 6)
     return Section("Trend", [Figure("trend", "Rates over this store's runs", panels, caption), table])
+
+
+def _state(run: Summary) -> list[object]:
+    return [*map(run.get, ("inputs", "settings", "versions")), rows_of(run)]
 
 
 def _changed(before: Summary | None, run: Summary) -> str | None:

@@ -1,0 +1,148 @@
+"""A summary's result rows: how to find them, name them and colour them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from faceflow.report import wording
+from faceflow.report.figures import COLOURS, Series
+from faceflow.report.parts import Summary
+from faceflow.report.tables import Bracketed, Cell, Column, Table
+from faceflow.results.rates import FACTORS, FMR_TARGETS, ROW_FACTORS, rows_of
+
+Fields = Mapping[str, Any]  # one object of a summary, such as a result row or a curve
+RowName = tuple[str, ...]  # a result row's value of each factor
+
+STYLES = {"single": (1, 1), "nearest": (0, 0), "vote": (2, 2), "knn": (3, 3), "weighted": (6, 4)}
+"""Each committee's colour and dash."""
+LONG_TABLE = 16
+"""A table with more rows starts folded."""
+
+
+def key_of(row: Fields) -> RowName:
+    return tuple(str(row[factor]) for factor in ROW_FACTORS if factor in row)
+
+
+def bracketed(row: Fields | None, rate: str, strong: bool = False) -> Bracketed:
+    return Bracketed(row.get(rate), row.get(f"{rate}_interval"), strong) if row else Bracketed(None)
+
+
+def in_order(values: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(values))
+
+
+def power(target: float) -> str:
+    """0.001 as "1e-3", as gates name it."""
+    return f"1e{round(math.log10(target))}"
+
+
+def basis(text: str) -> str:
+    """How a threshold was set, in words."""
+    return {f"FMR {target:g}": f"FMR {power(target)}" for target in FMR_TARGETS}.get(text, text)
+
+
+class ResultRows:
+    def __init__(self, summary: Summary, unnamed: str = "") -> None:
+        """`unnamed` is a factor that means nothing in this study, and so stays out of tables and legends."""
+        self.summary, self.all = summary, rows_of(summary)
+        self.by_key: dict[RowName, Fields] = {key_of(row): row for row in self.all}
+        values = {name: in_order(row[name] for row in self.all if name in row) for name in ROW_FACTORS}
+        self.recognizers, self.eyes, self.committees = (values[name] for name in FACTORS)
+        self.regions = {region["case"]: region for region in self.part("regions")}
+        self._conditions = {condition["label"]: condition for condition in self.part("conditions")}
+        self.setups = {key[:2]: row for key, row in self.by_key.items()}
+        """For each recognizer and eye source, one of its rows. All its committees have the same failures."""
+        self.has_eyes = any(row.get("faces") is not None for row in self.all)
+        always = ("recognizer", "case", *FACTORS * self.has_eyes)
+        self.factors = [name for name, own in values.items() if name != unnamed and len(own) > (name not in always)]
+        self.tests = next((name for name in ("pairs", "images") if any(name in row for row in self.all)), "probes")
+        """What a row counts, and the key of that count."""
+        level = summary.get("confidence") or summary.get("settings", {}).get("statistics", {}).get("confidence", 0.95)
+        self.confidence = f"{100 * level:g}\N{NO-BREAK SPACE}%"
+        self.intervals = f"{self.confidence} intervals from resampling subjects"
+        self.brackets = f"Brackets hold {self.intervals}."
+        perturbing = [name for name in self.committees if name != "single"]
+        self.committee = "nearest" if "nearest" in perturbing else next(iter(perturbing), "single")
+        """The one that the finding is about. It is fixed beforehand, never picked for its result."""
+        self.main_committees = [name for name in self.committees if name in ("single", self.committee)]
+        self.main_eyes = min(self.eyes, key=lambda name: self.probe_source(name) == "marked", default="")
+        self._differences = {(key_of(d["first"]), key_of(d["second"])): d for d in self.part("differences")}
+
+    def part(self, name: str) -> list[Fields]:
+        return self.summary.get(name) or []
+
+    def difference(self, first: RowName, second: RowName) -> Fields | None:
+        """The rates of `second` minus those of `first`."""
+        if (first, second) in self._differences or (second, first) not in self._differences:
+            return self._differences.get((first, second))
+        stored = self._differences[second, first]
+        changes = {rate: _reversed(stored[rate]) for rate in ("rank1", "eer")}
+        return changes | {"fnmr": [_reversed(change) for change in stored["fnmr"]]}
+
+    def is_main(self, row: Fields) -> bool:
+        """Whether the finding speaks of the row's committee. A region's row has none."""
+        return not self.committees or row["committee"] in self.main_committees
+
+    def probe_source(self, eyes: str) -> str:
+        return str(self._conditions.get(eyes, {}).get("probe_source", eyes))
+
+    def eyes_in_words(self, eyes: str) -> str:
+        """With the gallery's source too, where a run compares several."""
+        source = self.probe_source(eyes)
+        return f"{source} eyes" + ("" if eyes == source else f" (gallery: {self._conditions[eyes]['gallery_source']})")
+
+    def title(self, row: Fields) -> str:
+        return str(row["recognizer"]) + (f", {self.eyes_in_words(row['eyes'])}" if "eyes" in self.factors else "")
+
+    def styled(self, series: Series, row: Fields, *, by_eyes: bool = False) -> Series:
+        """Labelled and coloured by the row's region or committee. `by_eyes` is for a panel of all sources of eyes."""
+        if self.regions:
+            place, label = list(self.regions).index(row["case"]), self.regions[row["case"]]["label"]
+            return replace(series, label=label, colour=place, dash=place + place // len(COLOURS))
+        colour, dash = STYLES.get(row["committee"], (5, 0)) if len(self.committees) > 1 else (0, 0)
+        words = [self.eyes_in_words(row["eyes"])] * (by_eyes and len(self.eyes) > 1)
+        label = ", ".join(words + [row["committee"]] * ("committee" in self.factors))
+        return replace(series, label=label, colour=colour, dash=self.eyes.index(row["eyes"]) if by_eyes else dash)
+
+    def table(
+        self,
+        name: str,
+        title: str,
+        columns: Sequence[Column],
+        lines: Iterable[tuple[Fields, Sequence[Cell]]],
+        caption: str,
+        *,
+        committees: bool = True,
+        more_keys: int = 0,
+        folded: bool | None = None,
+    ) -> Table:
+        """A table whose lines start with their result row's names. Unless told, it is folded if it is long."""
+        factors = [factor for factor in self.factors if committees or factor != "committee"]
+        cells = [[*(self._name(row, factor) for factor in factors), *values] for row, values in lines]
+        columns = [*(Column("Region" if factor == "case" else factor.capitalize()) for factor in factors), *columns]
+        folded = len(cells) > LONG_TABLE if folded is None else folded
+        return Table(name, title, columns, cells, caption, len(factors) + more_keys, folded)
+
+    def _name(self, row: Fields, factor: str) -> str:
+        return str(self.regions[row[factor]]["label"] if factor == "case" else row[factor])
+
+
+def is_significant(change: Fields) -> bool:
+    """The interval must agree with the test, since it also allows for a kind of subject that the sample missed."""
+    interval = change["interval"]
+    return change["p_value"] < wording.SIGNIFICANCE and not (interval and interval[0] <= 0 <= interval[1])
+
+
+def evidence(change: Fields) -> str:
+    """The p-value for a sentence, and the interval's word where that overrules it."""
+    overruled = change["p_value"] < wording.SIGNIFICANCE and not is_significant(change)
+    return wording.p_value(change["p_value"]) + ", but the interval over subjects includes 0" * overruled
+
+
+def _reversed(change: Fields | None) -> Fields | None:
+    if change is None:
+        return None
+    interval = change["interval"] and [-change["interval"][1], -change["interval"][0]]
+    counts = {"gained": change["lost"], "lost": change["gained"]} if "gained" in change else {}
+    return {**change, **counts, "difference": -change["difference"], "interval": interval}
