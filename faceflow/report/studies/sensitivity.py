@@ -102,10 +102,10 @@ def _result_table(results: ResultRows, rows: dict[str, Summary]) -> Table:
         sizes = [tolerated["estimate"] * row["eye_distance"], tolerated["error"]] if tolerated else [None, None]
         cells = [row["mated"], row["failed"], *(bracketed(row, rate) for rate in rates), _tolerated(tolerated), *sizes]
         lines.append((row, cells))
-    averaged = " and averaged over the errors of the four curves" * (UNDER_ERROR in rates)
+    averaged = "; under error, it is averaged over the errors of the four curves" * (UNDER_ERROR in rates)
     caption = (
-        f"Rank 1 without a forced error{averaged}. The tolerated error is the largest of any kind, in percent of the "
-        "eye distance and in pixels at the probes' median eye distance. It is interpolated between the largest "
+        f"Rank 1 is without a forced error{averaged}. The tolerated error is the largest of any kind, in percent of "
+        "the eye distance and in pixels at the probes' median eye distance. It is interpolated between the largest "
         f"measured error that was tolerated and the next one. {results.brackets}"
     )
     return results.table("sensitivity", "Tolerated eye error", columns, lines, caption, folded=False)
