@@ -7,9 +7,8 @@ import numpy as np
 
 from faceflow.errors import InputError, suggestion
 from faceflow.metrics.significance import corrected
-from faceflow.results.result_set import Outcome
 from faceflow.results.rates import UNDER_ERROR, WITHOUT_DISTANCES, known_rate, worsening
-from faceflow.results.result_set import ResultSet
+from faceflow.results.result_set import Outcome, ResultSet
 
 _ROUNDING = 1e-12
 DEFAULT_RATES = ("rank1", UNDER_ERROR, "accuracy", "eer", "fnmr@1e-3", "failure_rate", "genuine_failure_rate")

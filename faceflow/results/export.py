@@ -1,17 +1,12 @@
 """A run's distances as files for other tools, one result row in memory at a time."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import PurePosixPath
-from typing import NamedTuple
-
-import numpy as np
 
 from faceflow.datasets.score_files import bee, bob
 from faceflow.datasets.score_files.lines import cells, lines
-from faceflow.datasets.score_files.matrix import Pairs, Side
 from faceflow.errors import InputError, suggestion
 from faceflow.locations import open_filesystem, parent
 from faceflow.results.result_set import ResultSet, Row

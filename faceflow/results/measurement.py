@@ -1,0 +1,139 @@
+"""The rates of one result row that every study has: failures, and verification from its comparisons."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.datasets.score_files.matrix import Pairs
+from faceflow.metrics.bootstrap import Estimate
+from faceflow.metrics.comparisons import Comparisons
+from faceflow.metrics.failures import Attempts
+from faceflow.metrics.verification import Bins, OperatingPoint
+from faceflow.results.rates import FMR_TARGETS, number, rate_name, rates_of
+from faceflow.results.result_set import Outcome, ResultSet, Row
+from faceflow.results.schema import FnmrAtFmr, Point, Verification
+
+NO_PAIRS = Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
+UNMEASURED = OperatingPoint(math.nan, math.nan, math.nan)
+_ENOUGH_FALSE_MATCHES = 10
+
+
+class Measurement(ABC):
+    """It holds the row's distances, so keep one at a time. Its pairs include those that failed."""
+
+    rank: Array | None = None  # (tests,) where the study ranks
+
+    def __init__(
+        self,
+        results: ResultSet,
+        row: Row,
+        genuine: Pairs,
+        impostors: Pairs | Bins,
+        attempts: Attempts,
+        threshold: float | None,
+    ) -> None:
+        self.results, self.row, self.genuine, self.impostors = results, row, genuine, impostors
+        self.attempts, self.threshold, self.interval = attempts, threshold, results.bootstrap.interval
+        own = results.bootstrap, genuine.distance, results.probe_subject[genuine.probe]
+        if isinstance(impostors, Bins):
+            self.comparisons = Comparisons(*own, impostors)
+        else:
+            sides = results.probe_subject[impostors.probe], results.gallery_subject[impostors.entry]
+            self.comparisons = Comparisons(*own, impostors.distance, sides)
+        self.scores = self.comparisons.scores
+
+    @abstractmethod
+    def summary(self) -> Mapping[str, Any]:
+        """Its row of summary.json."""
+
+    @property
+    def mated(self) -> Array:
+        """(tests,) whether each has a genuine comparison."""
+        return np.isin(np.arange(len(self.results)), self.genuine[: 1 + self.results.symmetric])
+
+    def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
+        return {}
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """The resampled rates by name, without those that cannot be measured."""
+        found: dict[str, Estimate | None] = {"eer": self.comparisons.eer()}
+        found |= self.attempts.estimates(self.results.bootstrap)
+        found |= {rate_name("fnmr", target): self.comparisons.fnmr_at_fmr(target) for target in FMR_TARGETS}
+        if (threshold := self.threshold) is not None:
+            found |= {"fmr": self.comparisons.fmr(threshold), "fnmr": self.comparisons.fnmr(threshold)}
+            found["frr"] = self._frr(threshold)
+        return {name: one for name, one in (found | self._own_estimates(found)).items() if one is not None}
+
+    def outcome(self, summary: Mapping[str, Any] | None = None) -> Outcome:
+        """`summary` spares making it again."""
+        rates = rates_of(summary or self.summary())
+        return Outcome(rates, self.estimates, self.results.bootstrap, self.attempts, self.rank)
+
+    def with_intervals(self, *rates: str) -> dict[str, Any]:
+        """Each rate under its name, and its interval under NAME_interval."""
+        found = {rate: self.estimates.get(rate) for rate in rates}
+        values = {rate: estimate.value if estimate else None for rate, estimate in found.items()}
+        return values | {f"{rate}_interval": self.interval(estimate) for rate, estimate in found.items()}
+
+    def verification(self) -> Verification:
+        scores, equal = self.scores, self.scores.equal_error()
+        return Verification(
+            **self.attempts.summary(self.results.bootstrap),
+            genuine=len(scores.genuine),
+            impostors=scores.impostors,
+            eer=equal.error if equal else None,
+            eer_interval=self.interval(self.estimates.get("eer")),
+            eer_threshold=number(equal.threshold) if equal else None,
+            eer_bound=scores.eer_bound() if equal else None,
+            fnmr_at_fmr=[self._fnmr_at_fmr(target) for target in FMR_TARGETS if self.row.has_distances],
+            deployed=None if self.threshold is None else self.point(self.threshold),
+        )
+
+    def working_threshold(self) -> tuple[float, str] | None:
+        """The one threshold at which groups and committees are compared, and how it was set."""
+        if self.threshold is not None:
+            return self.threshold, "chosen in training" if self.results.chooses_threshold else "deployed"
+        for target in (1e-3, 1e-2):
+            if self.scores.can_measure(target / _ENOUGH_FALSE_MATCHES):
+                threshold = self.scores.at_fmr(target).threshold
+                if math.isfinite(threshold):
+                    return threshold, f"FMR {target:g}"
+        point = self.scores.equal_error()
+        return (point.threshold, "EER") if point else None
+
+    def point(self, threshold: float) -> Point:
+        point, frr = self.scores.at(threshold), self._frr(threshold)
+        return Point(
+            threshold=number(threshold),
+            fmr=number(point.fmr),
+            fmr_interval=self.interval(self.comparisons.fmr(threshold)),
+            fnmr=number(point.fnmr),
+            fnmr_interval=self.interval(self.comparisons.fnmr(threshold)),
+            frr=frr.value if frr else None,
+            frr_interval=self.interval(frr),
+            fmr_bound=self.scores.fmr_bound(threshold),
+        )
+
+    def _frr(self, threshold: float) -> Estimate | None:
+        rejected = ~(self.genuine.distance <= np.float64(threshold))
+        return self.results.bootstrap.rate(rejected, self.results.probe_subject[self.genuine.probe])
+
+    def _fnmr_at_fmr(self, target: float) -> FnmrAtFmr:
+        estimate = self.estimates.get(rate_name("fnmr", target))
+        point = self.scores.at_fmr(target) if estimate else UNMEASURED
+        completed = len(self.scores.genuine) / max(len(self.genuine.probe), 1)
+        return FnmrAtFmr(
+            target=target,
+            threshold=number(point.threshold),
+            fmr=number(point.fmr),
+            fnmr=number(point.fnmr),
+            fnmr_interval=self.interval(estimate),
+            fnmr_bound=self.scores.fnmr_bound(target) if estimate else None,
+            frr=number(point.fnmr * completed + (1 - completed)),
+        )

@@ -1,0 +1,156 @@
+"""A run's results.zarr as statistics, comparisons, gates and exports read it. Each layout is a subclass."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple, Protocol, Self, cast
+
+import numpy as np
+import xarray as xr
+
+from faceflow.arrays import Array
+from faceflow.datasets.score_files.matrix import Pairs, Side
+from faceflow.errors import InputError
+from faceflow.experiment.statistics import Statistics
+from faceflow.metrics.bootstrap import Bootstrap, Estimate
+from faceflow.metrics.failures import Attempts
+from faceflow.redaction import public_names
+from faceflow.results.rates import FACTORS, RANKING_COMMITTEES, Key, label
+from faceflow.results.schema import RowKey
+
+Role = Literal["probe", "gallery"]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A result row: one value of each factor."""
+
+    index: tuple[int, ...]
+    key: Key = field(compare=False)
+
+    @property
+    def label(self) -> str:
+        return label(self.key)
+
+    @property
+    def search_key(self) -> RowKey:
+        return cast("RowKey", self.key)
+
+    @property
+    def has_distances(self) -> bool:
+        return self.key.get("committee") not in RANKING_COMMITTEES
+
+
+class Outcome(NamedTuple):
+    """What pairing needs of a measurement, without its distances."""
+
+    rates: dict[str, float]
+    estimates: dict[str, Estimate]
+    bootstrap: Bootstrap
+    attempts: Attempts
+    rank: Array | None
+
+
+class Measurable(Protocol):
+    def outcome(self) -> Outcome: ...
+
+
+class ResultSet(ABC):
+    """A *test* is what two runs can have in common: a probe, a listed pair or a test image."""
+
+    factors: ClassVar[tuple[str, ...]] = FACTORS
+    tested: ClassVar[str]  # the dimension of the tests
+    noun: ClassVar[str]
+    rates: ClassVar[tuple[str, ...]]  # that its rows can have
+    chooses_threshold: ClassVar[bool] = False  # or else takes the deployed one from the settings
+    symmetric: ClassVar[bool] = False  # whether a comparison belongs to both of its images alike
+
+    def __init__(self, dataset: xr.Dataset, settings: Statistics, seed: int = 0) -> None:
+        self.dataset, self.settings, self.seed = dataset, settings, seed
+
+    def __getitem__(self, name: str) -> Array:
+        return self.dataset.variables[name].values
+
+    def __len__(self) -> int:
+        return self.dataset.sizes[self.tested]
+
+    @abstractmethod
+    def measure(self, row: Row) -> Measurable: ...
+
+    @abstractmethod
+    def distances(self, row: Row) -> Pairs:
+        """All that were kept, between the images of `sides`."""
+
+    @abstractmethod
+    def _identities(self) -> list[Array]:
+        """The columns (tests,) that make a test the same one in another run."""
+
+    def _take(self, places: Array) -> xr.Dataset:
+        return self.dataset.isel({self.tested: places})
+
+    def about(self, role: Role, what: Literal["subject", "group"]) -> Array | None:
+        """For each test, or for each entry that tests are compared with: its subject, or (column, n) its groups."""
+        return self[f"{role}_{what}"] if f"{role}_{what}" in self.dataset else None
+
+    def sides(self) -> tuple[Side, Side]:
+        probes, gallery = (Side(self[role].tolist(), self[f"{role}_subject"].tolist()) for role in ("probe", "gallery"))
+        return probes, gallery
+
+    @property
+    def is_binned(self) -> bool:
+        """Whether only each probe's best candidates were kept, beside the impostors' bins."""
+        return False
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        ran = self["ran"] if "ran" in self.dataset else np.ones([self.dataset.sizes[name] for name in self.factors])
+        return [
+            Row(tuple(index), {name: str(self[name][at]) for name, at in zip(self.factors, index, strict=True)})
+            for index in np.argwhere(ran).tolist()
+        ]
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Of the subjects that are resampled. The tests' come first, so two runs on the same tests resample alike."""
+        tested, others = (set(self._subject_names(role)) for role in ("probe", "gallery"))
+        return {name: place for place, name in enumerate([*sorted(tested), *sorted(others - tested)])}
+
+    @cached_property
+    def probe_subject(self) -> Array:
+        return np.array([self.numbers[name] for name in self._subject_names("probe")], np.intp)
+
+    @cached_property
+    def gallery_subject(self) -> Array:
+        return np.array([self.numbers[name] for name in self._subject_names("gallery")], np.intp)
+
+    def _subject_names(self, role: Role) -> list[str]:
+        names = None if role == "gallery" and self.is_binned else self.about(role, "subject")
+        return [] if names is None else list(names.tolist())
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        settings = self.settings
+        return Bootstrap(
+            len(self.numbers), resamples=settings.resamples, confidence=settings.confidence, seed=self.seed
+        )
+
+    def common(self, other: "ResultSet") -> tuple["ResultSet", "ResultSet"]:
+        """Both cut to the tests that they share, with the other's settings, so that their estimates are paired."""
+        if self.tested != other.tested:
+            raise InputError("The two runs are of different studies, so they have no result row in common.")
+        mine, theirs = (one._places() for one in (self, other))
+        places = np.array([(mine[key], at) for key, at in theirs.items() if key in mine], np.intp).reshape(-1, 2)
+        if not len(places):
+            raise InputError(f"The runs have no {self.noun} in common, with the same names and subjects.")
+        return self._cut(places[:, 0], other), other._cut(places[:, 1], other)
+
+    def names(self, variable: str) -> Array:
+        """Images' names, less the secrets that an early store kept in their URLs."""
+        return np.array(public_names(self[variable]), object)
+
+    def _places(self) -> dict[object, int]:
+        return {key: at for at, key in enumerate(zip(*(column.tolist() for column in self._identities()), strict=True))}
+
+    def _cut(self, places: Array, like: "ResultSet") -> Self:
+        whole = np.array_equal(places, np.arange(len(self)))
+        return type(self)(self.dataset if whole else self._take(places), like.settings, like.seed)

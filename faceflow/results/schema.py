@@ -1,0 +1,130 @@
+"""A result row in summary.json, with its groups and curves. It is plain JSON and names no subject and no image.
+
+Rates are fractions, and None where they cannot be measured. A threshold is a distance: at or below it is accepted.
+"""
+
+from typing import TypedDict
+
+from faceflow.metrics.failures import Failures
+
+Interval = list[float] | None
+"""Low and high, from the bootstrap over subjects."""
+
+
+class RowKey(TypedDict):
+    recognizer: str
+    eyes: str
+    committee: str
+
+
+class Point(TypedDict):
+    """Verification at one threshold. FMR and FNMR cover completed comparisons; FRR counts failures as rejections."""
+
+    threshold: float | None
+    fmr: float | None
+    fmr_interval: Interval
+    fnmr: float | None
+    fnmr_interval: Interval
+    frr: float | None
+    frr_interval: Interval
+    fmr_bound: float  # how far binned impostor distances may overstate the FMR; 0 where it is exact
+
+
+class FnmrAtFmr(TypedDict):
+    """With too few impostors for the target, all but `target` is None: "not measurable"."""
+
+    target: float
+    threshold: float | None
+    fmr: float | None
+    fnmr: float | None
+    fnmr_interval: Interval
+    fnmr_bound: float | None  # how far binned impostor distances may move the FNMR; 0 where it is exact
+    frr: float | None
+
+
+class FnirAtFpir(TypedDict):
+    target: float
+    threshold: float | None
+    fpir: float | None
+    fnir: float | None
+    fnir_interval: Interval
+
+
+class Restored(TypedDict):
+    """What a committee does to the FMR at the single alignment's threshold, and the threshold that undoes it."""
+
+    basis: str  # how the single alignment's threshold was set: "deployed", "FMR 0.001", "EER"
+    single: Point
+    unadjusted: Point  # this committee at the single alignment's threshold
+    adjusted: Point  # this committee at the threshold that restores the single alignment's FMR
+
+
+class Verification(Failures):
+    """What the rows of every study have."""
+
+    genuine: int  # completed comparisons; 0 for committees that only rank
+    impostors: int
+    eer: float | None
+    eer_interval: Interval
+    eer_threshold: float | None
+    eer_bound: float | None  # how far binned impostor distances may move the EER; 0 where it is exact
+    fnmr_at_fmr: list[FnmrAtFmr]  # FMR 1e-2 to 1e-6; empty for committees that only rank
+    deployed: Point | None
+
+
+class SearchRow(RowKey, Verification):
+    probes: int  # with the failed and the unmated ones
+    failed: int
+    failures: dict[str, int]  # probes by reason
+    failure_to_acquire: float | None
+    failure_to_acquire_interval: Interval
+    gallery: int
+    gallery_failed: int
+    failure_to_enrol: float | None
+    faces: int | None  # alignments scored; None for a score file
+    mated: int  # the denominator of the CMC
+    hits: int
+    rank1: float | None
+    rank1_interval: Interval
+    rank5: float | None
+    rank5_interval: Interval
+    rank10: float | None
+    rank10_interval: Interval
+    fnir_at_fpir: list[FnirAtFpir]  # FPIR 1e-1 to 1e-3; empty without unmated probes
+    restored: Restored | None
+
+
+class Group(TypedDict):
+    label: str
+    probes: int
+    mated: int  # the probes behind rank 1
+    subjects: int
+    failed: int
+    failed_comparisons: int
+    rank1: float | None
+    rank1_interval: Interval
+    fnmr: float | None
+    fnmr_interval: Interval
+    fmr: float | None  # the group's probes against the whole gallery
+    fmr_interval: Interval
+    fmr_within: float | None  # against gallery entries of the same group; manifest columns only
+    fmr_within_interval: Interval
+
+
+class Breakdown(RowKey):
+    by: str  # a manifest column, "time lapse" or "localisation error"
+    kind: str  # "column", "time_lapse" or "localisation"; the last two have their groups in rising order
+    threshold: float | None  # common to all groups
+    basis: str | None  # how it was set: "deployed", "FMR 0.001", "EER"
+    groups: list[Group]
+
+
+class Curve(RowKey):
+    """Thinned for plotting. ROC is 1 - fnmr against fmr; DET is fnmr against fmr. Lists are empty where undefined."""
+
+    ranks: list[int]
+    cmc: list[float]
+    fmr: list[float]  # rising, from 0
+    fnmr: list[float]
+    fpir: list[float]
+    fnir: list[float]

@@ -1,0 +1,204 @@
+"""The results of searching a gallery for each probe: ranks, and every distance or else the impostors' bins."""
+
+import math
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from faceflow.arrays import Array
+from faceflow.datasets.score_files.matrix import Pairs
+from faceflow.experiment.statistics import Statistics
+from faceflow.metrics.bootstrap import Estimate
+from faceflow.metrics.comparisons import Comparisons
+from faceflow.metrics.identification import cmc
+from faceflow.metrics.rivals import NEAR, Rivals
+from faceflow.metrics.verification import Bins
+from faceflow.results.attempts import attempts_of, with_counts
+from faceflow.results.measurement import NO_PAIRS, UNMEASURED, Measurement
+from faceflow.results.rates import FPIR_TARGETS, OF_COMPARISONS, OF_SEARCHES, number, rate_name
+from faceflow.results.result_set import ResultSet, Row
+from faceflow.results.schema import Curve, FnirAtFpir, Point, Restored, SearchRow
+
+_RANKS = (1, 5, 10)
+_EVERY_RANK_UP_TO = 50
+
+
+class Searches(ResultSet):
+    tested, noun = "probe", "probes"
+    rates = (*OF_SEARCHES, *OF_COMPARISONS)
+
+    def __init__(self, dataset: xr.Dataset, settings: Statistics, seed: int = 0) -> None:
+        super().__init__(with_counts(dataset), settings, seed)
+        # A score file may be a list of pairs to verify, in which no probe was searched for.
+        self.has_searches = bool(dataset.attrs.get("searches", True))
+        self.mated: Array = self["mated"].astype(bool) & self.has_searches
+
+    @property
+    def is_binned(self) -> bool:
+        return "distance" not in self.dataset
+
+    @cached_property
+    def is_impostor(self) -> Array:
+        """(probes, gallery) bool; only where the matrix is stored."""
+        return np.asarray(self.probe_subject[:, None] != self.gallery_subject)
+
+    def measure(self, row: Row) -> "SearchMeasurement":
+        return SearchMeasurement(self, row)
+
+    def distances(self, row: Row) -> Pairs:
+        if self.is_binned:
+            listed = (entry := self["candidate_entry"][row.index]) >= 0
+            return Pairs(np.nonzero(listed)[0], entry[listed], self["candidate_distance"][row.index][listed])
+        distance = self["distance"][row.index]
+        probe, entry = np.nonzero(self["compared"] if "compared" in self.dataset else np.ones(distance.shape, bool))
+        return Pairs(probe, entry, distance[probe, entry])
+
+    def _identities(self) -> list[Array]:
+        """A probe must have a mate in both runs or in neither."""
+        return [self.names("probe"), self["probe_subject"], self["mated"]]
+
+    def _take(self, places: Array) -> xr.Dataset:
+        renumbered = np.full(len(self), -1)
+        renumbered[places] = np.arange(len(places))
+        probe = renumbered[self["genuine_probe"]]
+        return self.dataset.isel(probe=places, pair=probe >= 0).assign(genuine_probe=("pair", probe[probe >= 0]))
+
+
+class SearchMeasurement(Measurement):
+    results: Searches
+    rank: Array
+
+    def __init__(self, results: Searches, row: Row) -> None:
+        impostors: Pairs | Bins = NO_PAIRS
+        genuine, threshold = NO_PAIRS, None
+        if row.has_distances:
+            genuine = Pairs(results["genuine_probe"], results["genuine_entry"], results["genuine"][row.index])
+            threshold = results.settings.threshold_of(row.key["recognizer"])
+            if results.is_binned:
+                impostors = Bins(results["bin_low"], results["bin_high"], results["impostor_count"][row.index])
+            else:
+                probe, entry = np.nonzero(results.is_impostor)
+                impostors = Pairs(probe, entry, results["distance"][row.index][results.is_impostor])
+        attempts = attempts_of(results.dataset, row.index, results.probe_subject)
+        super().__init__(results, row, genuine, impostors, attempts, threshold)
+        self.rank = results["rank"][row.index]
+        self._open_set = row.has_distances and results.has_searches and not results.mated.all()
+
+    @property
+    def mated(self) -> Array:
+        return self.results.mated
+
+    @cached_property
+    def _searches(self) -> Comparisons:
+        """Open set: each mated search's distance to its mate, and each other search's least distance.
+
+        A search that failed is infinitely far from everything: it misses its mate and raises no alarm.
+        """
+        results, mated, unmated, subject = self.results, self.mated, ~self.mated, self.results.probe_subject
+        if not self._open_set:
+            return Comparisons(results.bootstrap, NO_PAIRS.distance, NO_PAIRS.probe, NO_PAIRS.distance)
+        mate = np.full(len(mated), np.inf)
+        np.fmin.at(mate, self.genuine.probe, self.genuine.distance)
+        least = np.fmin.reduce(results["candidate_distance"][self.row.index][unmated], axis=1, initial=np.inf)
+        return Comparisons(results.bootstrap, mate[mated], subject[mated], least, (subject[unmated],))
+
+    def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
+        rate, subjects = self.results.bootstrap.rate, self.results.probe_subject
+        ranks, subject, candidates = self.rank[self.mated], subjects[self.mated], self._candidates()[self.mated]
+        return {
+            **{
+                f"rank{most}": rate(
+                    (ranks > 0) & (ranks <= most), subject, Rivals.at_rank(most, ranks, subject, candidates)
+                )
+                for most in _RANKS
+            },
+            **{rate_name("fnir", target): self._searches.fnmr_at_fmr(target) for target in FPIR_TARGETS},
+            "failure_to_acquire": rate(self.attempts.unusable, subjects),
+        }
+
+    def _candidates(self) -> Array:
+        """(probes, k) the subjects nearest to each probe, or -1. One that has no probe is numbered by its entry."""
+        listed = self.results["candidate_entry"][self.row.index][:, : max(_RANKS) + NEAR]
+        entries, places = np.unique(listed, return_inverse=True)
+        numbers = dict(zip(self.results["probe_subject"].tolist(), self.results.probe_subject.tolist(), strict=True))
+        names = self.results["gallery_subject"]
+        subjects = [numbers.get(names[entry], len(numbers) + entry) if entry >= 0 else -1 for entry in entries.tolist()]
+        return np.array(subjects, np.intp)[places].reshape(listed.shape)
+
+    def summary(self) -> SearchRow:
+        results, lane, ranks = self.results, self.row.index[:2], self.rank[self.mated]
+        reasons = Counter(filter(None, results["probe_failure"][lane].tolist()))
+        unenrolled = results["gallery_failure"][lane] > 0
+        return {
+            **self.row.key,  # type: ignore[typeddict-item]
+            "probes": len(results),
+            "failed": reasons.total(),
+            "failures": {results.dataset.attrs["failures"][reason]: count for reason, count in reasons.most_common()},
+            "gallery": len(unenrolled),
+            "gallery_failed": int(unenrolled.sum()),
+            "failure_to_enrol": float(unenrolled.mean()) if len(unenrolled) else None,
+            "faces": int(results["faces"][lane].sum()) if "faces" in results.dataset else None,
+            "mated": len(ranks),
+            "hits": int((ranks == 1).sum()),
+            **self.with_intervals(*(rate for rate in results.rates if rate.startswith("rank")), "failure_to_acquire"),
+            **self.verification(),
+            "fnir_at_fpir": [self._fnir_at_fpir(target) for target in FPIR_TARGETS if self._open_set],
+            "restored": None,
+        }
+
+    def restored(self, single: Point, basis: str) -> Restored | None:
+        if not self.scores.measurable or single["threshold"] is None or single["fmr"] is None:
+            return None
+        threshold = self.scores.at_fmr(single["fmr"]).threshold
+        if math.isnan(threshold):
+            return None
+        unadjusted = self.point(single["threshold"])
+        return Restored(basis=basis, single=single, unadjusted=unadjusted, adjusted=self.point(threshold))
+
+    def curve(self) -> Curve:
+        ranks = self.rank[self.mated]
+        last = max(int(self.results["rank"].max(initial=1)), min(20, self.results.dataset.sizes["gallery"]))
+        at = np.union1d(np.arange(1, min(last, _EVERY_RANK_UP_TO) + 1), np.geomspace(1, last, 40).round().astype(int))
+        at = at if len(ranks) else at[:0]
+        _, fmr, fnmr = self.scores.roc()
+        thresholds, fpir, fnir = self._searches.scores.roc()
+        reachable = thresholds < np.finfo(np.float64).max  # no threshold accepts a search that failed
+        rates = {"cmc": cmc(ranks, at), "fmr": fmr, "fnmr": fnmr, "fpir": fpir[reachable], "fnir": fnir[reachable]}
+        short = {name: [float(f"{rate:.6g}") for rate in own.tolist()] for name, own in rates.items()}
+        return {**self.row.key, "ranks": at.tolist(), **short}  # type: ignore[typeddict-item]
+
+    def _fnir_at_fpir(self, target: float) -> FnirAtFpir:
+        estimate = self.estimates.get(rate_name("fnir", target))
+        point = self._searches.scores.at_fmr(target) if estimate else UNMEASURED
+        return FnirAtFpir(
+            target=target,
+            threshold=number(point.threshold),
+            fpir=number(point.fmr),
+            fnir=number(point.fnmr),
+            fnir_interval=self.interval(estimate),
+        )
+
+
+def probe_table(dataset: xr.Dataset) -> pd.DataFrame:
+    """probes.csv: each probe's rank, best match and any winning eye pair, for each result row."""
+    reasons, tables = np.array(dataset.attrs["failures"], object), []
+    for r, e, c in np.argwhere(dataset["ran"].values):
+        row = dataset.isel(recognizer=r, eyes=e, committee=c)
+        best = row["candidate_entry"].values[:, 0]
+        table = {
+            **{name: row[name].item() for name in ("recognizer", "eyes", "committee")},
+            "probe": row["probe"].values,
+            "subject": row["probe_subject"].values,
+            "rank": pd.arrays.IntegerArray(row["rank"].values, row["rank"].values == 0),
+            "best_match": np.where(best < 0, "", row["gallery"][best].values),
+            "best_subject": np.where(best < 0, "", row["gallery_subject"][best].values),
+            "distance": row["candidate_distance"].values[:, 0],
+        }
+        if "winning_points" in row:
+            points = row["winning_points"].values.reshape(-1, 4).round(2).T
+            table |= dict(zip(("eye1_x", "eye1_y", "eye2_x", "eye2_y"), points, strict=True))
+        tables.append(pd.DataFrame(table | {"failure": reasons[row["probe_failure"].values]}))
+    return pd.concat(tables, ignore_index=True)
