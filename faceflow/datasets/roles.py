@@ -55,8 +55,7 @@ class Roles:
             return kept, Roles(
                 self.names[kept], *(renumbered[rows[chosen[rows]]] for rows in (self.gallery, self.probes))
             )
-        folds, fold = np.unique(self.pairs.fold[listed], return_inverse=True)
-        if len(folds) < 2:
+        if len(set(fold := self.pairs.fold[listed])) < 2:
             raise InputError(f"The sample's pairs all lie in one fold of {self.pairs.url}. Give a larger --sample.")
         some = {"images": renumbered[self.pairs.images[listed]], "same": self.pairs.same[listed], "fold": fold}
         return kept, Roles.of(self.names[kept], replace(self.pairs, row=self.pairs.row[listed], **some))

@@ -2,7 +2,6 @@
 
 import math
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -39,14 +38,6 @@ class Comparisons:
             done = ~np.isnan(impostor)
             self._impostor = impostor[done].astype(np.float64)
             self._sides = [side[done] % bootstrap.units for side in impostor_subjects]
-
-    @classmethod
-    def of_all_pairs(cls, bootstrap: Bootstrap, distance: Array, subject: Array) -> Self:
-        """Each pair of n images once, from the upper triangle of `distance` (n, n); `subject` is (n,)."""
-        first, second = np.triu_indices(len(subject), 1)
-        distances, one, other = distance[first, second], subject[first], subject[second]
-        same = one == other
-        return cls(bootstrap, distances[same], one[same], distances[~same], (one[~same], other[~same]))
 
     def eer(self) -> Estimate | None:
         point = self.scores.equal_error()

@@ -37,11 +37,6 @@ class Tiles:
         return matrix
 
 
-def tile_size(faces: int, size: int = 128) -> int:
-    """Larger for large sets, so that there are never more than some hundred tiles."""
-    return size if faces <= 16 * size else tile_size(faces, 2 * size)
-
-
 def match_all_pairs(run: Run, galleries: Sequence[Gallery]) -> list[Tiles]:
     jobs, places = [], []
     for gallery in galleries:

@@ -71,17 +71,18 @@ def prepare(run: Run, inputs: Inputs, sources: EyeSources) -> Bench:
 def _locate(inputs: Inputs, sources: EyeSources) -> tuple[Located, list[tuple[Located, Located]]]:
     """The training faces, and each condition's gallery and probes. Conditions often share a side."""
     roles, conditions = inputs.roles, inputs.conditions
+    located = cache(lambda role, source: sources.locate(source, getattr(roles, role)))
 
     @cache
-    def side(role: str, source: str, unmarked: str = "") -> Located:
-        rows = getattr(roles, role)
-        return sources.marked_or(unmarked, rows) if unmarked else sources.locate(source, rows)
+    def gallery(source: str, unmarked: str) -> Located:
+        if unmarked and len(sources.unmarked(roles.gallery)):
+            return sources.marked_or(unmarked, roles.gallery)
+        return located("gallery", MARKED if unmarked else source)
 
     unmarked = next((one.probe_source for one in conditions if one.probe_source != MARKED), DETECTED)
     training = sources.marked_or(unmarked, roles.training if inputs.trains else roles.training[:0])
     return training, [
-        (side("gallery", one.gallery_source, one.unmarked_source), side("probes", one.probe_source))
-        for one in conditions
+        (gallery(one.gallery_source, one.unmarked_source), located("probes", one.probe_source)) for one in conditions
     ]
 
 

@@ -19,7 +19,7 @@ class Condition:
     label: str  # the results' `eyes`
     probe_source: str
     gallery_source: str
-    unmarked_source: str = ""  # where given, for the gallery's images that have no marks
+    unmarked_source: str = ""  # where given, the gallery uses its marks, and this for any image without
 
 
 def locators_of(experiment: Experiment, manifest: Manifest) -> dict[str, Model]:
@@ -58,7 +58,7 @@ def conditions_of(eyes: tuple[str, ...], gallery_eyes: tuple[str, ...] | None, m
     found: dict[tuple[str, str], Condition] = {}
     for name in eyes:
         if not gallery_eyes:
-            fallback = "" if marked.all() else DETECTED if name == MARKED else name
+            fallback = DETECTED if name == MARKED else name
             found[name, ""] = Condition(name, name, MARKED if marked.any() else name, fallback)
         for place, choice in enumerate(gallery_eyes or ()):
             source = name if choice == SAME else choice

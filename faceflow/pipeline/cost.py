@@ -87,7 +87,8 @@ def bench_cost(inputs: Inputs) -> Cost:
     """Of reading, locating, training and enrolling."""
     counts, conditions = inputs.roles.counts, inputs.conditions
     images, recognizers = sum(counts.values()), [model.create() for model in inputs.recognizers.values()]
-    galleries = len({(one.gallery_source, one.unmarked_source) for one in conditions})
+    lacks_marks = not inputs.manifest.marked[inputs.roles.gallery].all()
+    galleries = len({(one.gallery_source, one.unmarked_source * lacks_marks) for one in conditions})
     located = len({one.probe_source for one in conditions} & inputs.locators.keys())
     tasks = expected_blocks(images, 64, 4096) + located * expected_blocks(counts["probe"], 16, 512)
     stored = images * _READ_BYTES + 10 * counts["gallery"] + 2 * MB

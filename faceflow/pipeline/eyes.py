@@ -8,9 +8,7 @@ import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.datasets.landmarks import in_order
-from faceflow.engine.fingerprints import fingerprint
-from faceflow.engine.pool import Call
-from faceflow.engine.run import Job, Run
+from faceflow.engine.run import Run
 from faceflow.errors import ImageError, InputError
 from faceflow.faces.alignment import eye_distance
 from faceflow.faces.locator import Location
@@ -19,7 +17,6 @@ from faceflow.pipeline.images import Images
 from faceflow.pipeline.located import Located
 from faceflow.pipeline.models import Model
 from faceflow.pipeline.shots import Shots
-from faceflow.pipeline.versions import code_version
 from faceflow.plugins.faults import calling
 
 MARKED, DETECTED = "marked", "detected"
@@ -40,12 +37,13 @@ class EyeSources:
         images, failures = self.images, self.images.failures[rows]
         faces = Located.at(images, rows, np.full((len(rows), 5, 2), np.nan), failures)
         marks = faces.points[:, :2].copy() if source == MARKED else self._usable_marks(rows)
-        if source not in self._locators:
+        if not (locator := self.locator(source)):
             given = self.marks if source == MARKED else images.manifest.source(source)
             assert given is not None
             faces.points[:, : given.shape[1]] = given[rows]
         elif len(readable := faces.usable):
-            found = self._detect(source, replace(faces, points=marks).take(readable))
+            marked = replace(faces, points=marks).take(readable)
+            found = marked.each(self._run, "locate", _locate, locator, (16, 512))
             for name in ("points", "seen", "guessed"):
                 getattr(faces, name)[readable] = found[name]
         eyes = faces.points[:, :2]
@@ -58,24 +56,18 @@ class EyeSources:
             faces = faces.failing(np.flatnonzero(wrong), reason.encode()) if wrong.any() else faces
         return faces
 
+    def unmarked(self, rows: Array) -> Array:
+        return np.flatnonzero(np.isnan(self.marks[rows, :2]).any((1, 2)))
+
     def marked_or(self, source: str, rows: Array) -> Located:
         """Marks where there are any, and elsewhere that source."""
-        marked, unmarked = self.locate(MARKED, rows), np.flatnonzero(np.isnan(self.marks[rows, :2]).any((1, 2)))
+        marked, unmarked = self.locate(MARKED, rows), self.unmarked(rows)
         return marked.replacing(unmarked, self.locate(source, rows[unmarked])) if len(unmarked) else marked
 
     def _usable_marks(self, rows: Array) -> Array:
         """(n, 2, 2) the marked eyes, which say which face is meant; NaN where there are none or they are faulty."""
         marked = self.locate(MARKED, rows)
         return np.where((marked.failures == b"")[:, None, None], marked.points[:, :2], np.nan)
-
-    def _detect(self, source: str, marked: Located) -> Arrays:
-        model = self.locator(source)
-        assert model
-
-        def job(key: str, part: Array) -> Job:
-            return marked.take(part).job(key, Call(_locate, (model, marked.take(part).shots())))
-
-        return self._run.per_item("locate", fingerprint(code_version(_locate), model), marked.keys(), job, (16, 512))
 
 
 def _locate(model: Model, shots: Shots) -> Arrays:

@@ -1,18 +1,21 @@
 """Faces whose points have been sought: what training, enrolment and searches take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
-from faceflow.arrays import Array
+from faceflow.arrays import Array, Arrays
+from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
-from faceflow.engine.run import Job
+from faceflow.engine.run import Job, Run
 from faceflow.engine.store import Block
 from faceflow.pipeline.images import Images
 from faceflow.pipeline.shots import Shots
+from faceflow.pipeline.versions import code_version
 
+T = TypeVar("T")
 _BY_FACE = ("rows", "points", "failures", "seen", "guessed", "landmarks", "cuts")
 
 
@@ -72,6 +75,14 @@ class Located:
 
     def shots(self) -> Shots:
         return replace(self.images.shots(self.rows), points=self.points, landmarks=self.landmarks, cuts=self.cuts)
+
+    def each(self, run: Run, kind: str, work: Callable[[T, Shots], Arrays], how: T, sizes: tuple[int, int]) -> Arrays:
+        """What `work(how, shots)` gives for each face. Only those are computed that no earlier block holds."""
+
+        def job(key: str, part: Array) -> Job:
+            return self.take(part).job(key, Call(work, (how, self.take(part).shots())))
+
+        return run.per_item(kind, fingerprint(code_version(work), how, self.parents), self.keys(), job, sizes)
 
     def job(self, key: str, call: Call, parents: Sequence[Block] = ()) -> Job:
         """Work on these faces, which erasing any of their subjects must reach."""

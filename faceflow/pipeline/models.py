@@ -17,7 +17,7 @@ from faceflow.engine.listing import stamps
 from faceflow.engine.run import Run
 from faceflow.engine.store import Block, DamagedBlockError
 from faceflow.errors import InputError
-from faceflow.pipeline.versions import code_version, library_version
+from faceflow.pipeline.versions import code_version, version_of
 from faceflow.plugins import finding
 from faceflow.plugins.faults import calling
 from faceflow.plugins.loading import Code, using
@@ -42,7 +42,7 @@ class Model:
         model = cls(kind, name, json.dumps(options, sort_keys=True), folder, code=code)
         declared = model.create().version
         # A declared version vouches for the libraries and programs that cannot be found.
-        own = (code.digest, "" if declared else code.unknown_libraries, library_version()) if code else ()
+        own = (code.digest, "" if declared else code.unknown_libraries, version_of(code.library)) if code else ()
         return replace(model, version=fingerprint(declared, own))
 
     @property

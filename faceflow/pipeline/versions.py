@@ -21,18 +21,12 @@ _REPORTED = (*_SHAPING_LIBRARIES, "numpy", "scipy", "numba", "onnxruntime", "das
 
 def code_version(*makers: object) -> str:
     """Of the modules that define these functions, classes or objects, and all that they import, but for plumbing."""
-    modules = (maker.__module__ for maker in makers)
-    return _version_of(frozenset(name.partition(".")[2] for name in modules if name.startswith("faceflow.")))
-
-
-def library_version() -> str:
-    """Of all that faceflow offers a user's plug-in to build on."""
-    return fingerprint([source_digest(_ROOT / folder) for folder in ("faces", "recognizers", "matching", "metrics")])
+    return version_of(frozenset(maker.__module__ for maker in makers))
 
 
 @cache
-def _version_of(modules: frozenset[str]) -> str:
-    reached, waiting = set(), list(modules)
+def version_of(modules: frozenset[str]) -> str:
+    reached, waiting = set(), [name.partition(".")[2] for name in modules if name.startswith("faceflow.")]
     while waiting:
         if (module := waiting.pop()) not in reached and not _PLUMBING.match(module):
             reached.add(module)

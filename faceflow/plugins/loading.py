@@ -27,6 +27,7 @@ class Code:
     module: str
     folders: tuple[str, ...]  # the experiment's, then the others that hold a module of it
     releases: tuple[tuple[str, str], ...]
+    library: frozenset[str]  # the names that it imports from faceflow
     digest: str  # new in each run where the code cannot be known
     unknown_libraries: str  # likewise new in each run if it loads a library or starts a program; else ""
     hidden_python: str = field(compare=False)  # why each of the two is new, in words
@@ -89,7 +90,16 @@ def current_code(module: str, folder: str = "") -> Code:
         python, other, unique = sources.hidden_python, sources.hidden_other_code, uuid.uuid4().hex
         digest = unique if python else hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
         releases = tuple((name, part.release) for name, part in sources.parts.items())
-        code = Code(module, (folder, *others), releases, digest, unique if other else "", python, other)
+        code = Code(
+            module,
+            (folder, *others),
+            releases,
+            frozenset(sources.library),
+            digest,
+            unique if other else "",
+            python,
+            other,
+        )
         _in_use.add(code)
         return code
 

@@ -55,6 +55,7 @@ class Sources:
     def __init__(self, module: str, folders: Sequence[str]) -> None:
         self.parts: dict[str, CodePart] = {}
         self.specs: dict[str, ModuleSpec | None] = {}
+        self.library: set[str] = set()  # what it imports from faceflow
         self.hidden_python = ""  # how it runs Python code that cannot be found from here, if it does
         self.hidden_other_code = ""  # how it loads a library or starts a program
         self._folders, self._top = list(folders), module.partition(".")[0]
@@ -73,6 +74,8 @@ class Sources:
     def _visit(self, name: str, folders: list[str]) -> str:
         """The name of the part that holds the module, or "" if there is none."""
         top, parent = name.partition(".")[0], name.rpartition(".")[0]
+        if top == "faceflow":
+            self.library.add(name)
         if top in NOT_FOLLOWED:
             return ""
         if top in SHARED:

@@ -11,6 +11,8 @@ from faceflow.results.rates import FACTORS, UNDER_ERROR
 from faceflow.results.result_set import ResultSet, Row
 from faceflow.results.searches import Searches, SearchMeasurement
 
+_RANKS = ["curve_rank", "failed", "mated"]
+
 
 class ForcedSearches(Searches):
     rates = (*Searches.rates, UNDER_ERROR)
@@ -27,9 +29,13 @@ class ForcedSearches(Searches):
         return super().distances(row)
 
     def common(self, other: ResultSet) -> tuple[ResultSet, ResultSet]:
-        """Ranks at other errors cannot be paired."""
-        alike = "error" in other.dataset and np.array_equal(self["error"], other["error"])
-        return super().common(other) if alike else Searches(self.dataset, self.settings, self.seed).common(other)
+        """Each gives up what the other lacks: ranks at the same errors, or its comparisons."""
+        if not ("error" in other.dataset and np.array_equal(self["error"], other["error"])):
+            return Searches(self.dataset, self.settings, self.seed).common(other)
+        if self.dataset.sizes["gallery"] and other.dataset.sizes["gallery"]:
+            return super().common(other)
+        first, second = (ForcedSearches(one.dataset[_RANKS], one.settings, one.seed) for one in (self, other))
+        return Searches.common(first, second)
 
 
 class _ForcedMeasurement(SearchMeasurement):
@@ -42,6 +48,7 @@ class _ForcedMeasurement(SearchMeasurement):
 
 def _with_plain_search(stored: xr.Dataset) -> xr.Dataset:
     """The first release kept ranks alone, so its runs read as searches that compared nothing."""
+    stored = stored.assign(curve_rank=stored["curve_rank"] * ~stored["failed"])
     rank = stored["curve_rank"].isel(curve=0, drop=True).sel(error=0, drop=True).expand_dims("committee", 2)
     rows, probes, no_pairs = rank.shape[:3], rank.shape[3], np.zeros(0, np.int32)
     variables = {

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Protocol
 
-from faceflow.datasets.pairs import own_pair_list
+from faceflow.datasets.pairs import LIST_COLUMN, own_pair_list
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.experiment.table import Settings
@@ -38,8 +38,10 @@ _ALWAYS = ("manifest", "study", "folder", "seed", "gates", "cluster", "statistic
 
 
 def plan_of(experiment: Experiment, sample: int | None = None) -> Plan:
-    if experiment.study != "scores" and not experiment.pairs:
-        experiment = experiment.model_copy(update={"pairs": own_pair_list(experiment.manifest)})
+    if experiment.study != "scores" and not experiment.pairs and (listed := own_pair_list(experiment.manifest)):
+        if experiment.study != "perturbation":
+            raise InputError(f"The {experiment.study} study cannot use the manifest's column {LIST_COLUMN}. Remove it.")
+        experiment = experiment.model_copy(update={"pairs": listed})
     _refuse_unused(experiment)
     plan = RECIPES[experiment.kind].plan(experiment, sample)
     check_statistics(experiment.statistics, plan.rows, plan.columns)
@@ -48,8 +50,10 @@ def plan_of(experiment: Experiment, sample: int | None = None) -> Plan:
 
 
 def _refuse_unused(experiment: Experiment) -> None:
-    given = list(_changed(experiment, Experiment(manifest=experiment.manifest)))
-    given += [f"perturbation.{key}" for choice in experiment.recognizers for key in choice.perturbation]
+    default = Experiment(manifest=experiment.manifest)
+    given = list(_changed(experiment, default))
+    for own in map(experiment.perturbation_of, experiment.recognizers):
+        given += [f"perturbation.{key}" for key in _changed(own, default.perturbation)]
     heeded = {*_ALWAYS, *RECIPES[experiment.kind].USES}
     if experiment.committees == ("single",):  # which is true of a study that perturbs nothing
         heeded.add("committees")

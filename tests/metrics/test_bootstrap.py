@@ -7,6 +7,13 @@ from faceflow.metrics.comparisons import Comparisons
 from faceflow.metrics.significance import mcnemar
 
 
+def all_pairs(bootstrap, distance, subject):
+    first, second = np.triu_indices(len(subject), 1)
+    distances, one, other = distance[first, second], subject[first], subject[second]
+    same = one == other
+    return Comparisons(bootstrap, distances[same], one[same], distances[~same], (one[~same], other[~same]))
+
+
 @pytest.mark.parametrize(("hits", "subjects"), [(0, 20), (20, 20), (1, 50), (169, 200), (200, 200), (2700, 3000)])
 def test_one_trial_a_subject_gives_the_exact_binomial_interval(hits, subjects):
     bootstrap = Bootstrap(subjects, resamples=4000)
@@ -44,7 +51,7 @@ def test_intervals_cover_the_true_rates_when_subjects_differ(subjects, images, f
         random, bootstrap = np.random.default_rng(seed), Bootstrap(subjects, resamples=400, seed=seed)
         hard, easy = random.standard_normal((2, subjects))[:, subject]
         effect = np.where(same, np.sqrt(0.5) * hard - 2, 0.5 * (easy[:, None] + easy))
-        pairs = Comparisons.of_all_pairs(bootstrap, effect + random.normal(0, np.sqrt(0.5), same.shape), subject)
+        pairs = all_pairs(bootstrap, effect + random.normal(0, np.sqrt(0.5), same.shape), subject)
         estimates = pairs.eer(), pairs.fnmr_at_fmr(fmr), pairs.fmr(threshold), pairs.fnmr(threshold)
         low, high = np.array([bootstrap.interval(estimate) for estimate in estimates]).T
         covered.append((low <= truth) & (truth <= high))
@@ -68,7 +75,7 @@ def test_only_subjects_that_stand_out_stretch_the_interval_of_an_fmr_and_never_t
 def test_a_perfect_system_still_has_an_open_interval():
     subject = np.repeat(np.arange(20), 2)
     bootstrap = Bootstrap(20)
-    pairs = Comparisons.of_all_pairs(bootstrap, (subject[:, None] != subject).astype(float), subject)
+    pairs = all_pairs(bootstrap, (subject[:, None] != subject).astype(float), subject)
     assert pairs.eer().value == 0
     assert bootstrap.interval(pairs.eer()) == pytest.approx([0, 1 - 0.025 ** (1 / 20)], abs=0.03)
     assert bootstrap.interval(pairs.fmr(0.5)) == pytest.approx([0, 3.69 / 760], abs=1e-3)
@@ -85,7 +92,7 @@ def test_paired_tests_keep_their_level_and_find_a_real_gain(subjects, images, ga
         estimates = []
         for better in (0, gain):
             own = same * (random.normal(0, 0.3, subjects)[subject] - better) + random.normal(0, 0.3, same.shape)
-            pairs = Comparisons.of_all_pairs(bootstrap, shared + own, subject)
+            pairs = all_pairs(bootstrap, shared + own, subject)
             estimates.append((pairs.eer(), pairs.fnmr_at_fmr(0.01), pairs.fnmr(-1.5)))
         rejected.append([bootstrap.difference(*both).p_value < 0.05 for both in zip(*estimates, strict=True)])
     print("Significant EER, FNMR at FMR and FNMR:", share := np.mean(rejected, axis=0))

@@ -9,7 +9,19 @@ from faceflow.engine.fingerprints import source_digest
 from faceflow.pipeline import versions
 
 SEARCH = {"eyes": "detected", "perturbation": {"points": 5}}
+PLUGIN = SEARCH | {"recognizers": "edited_plugin:Mine"}
 REGIONS = {"study": "components", "components": {"landmarks": "marked", "cases": [1]}}
+SOURCE = """
+from faceflow.recognizers.base import Recognizer
+from faceflow.recognizers.distances import euclidean
+
+class Mine(Recognizer):
+    def embed(self, crops):
+        return crops[:, ::8, ::8].reshape(len(crops), -1) / 255
+
+    def distances(self, probes, gallery):
+        return euclidean(probes, gallery)
+"""
 
 
 @pytest.fixture
@@ -21,7 +33,7 @@ def edit(tmp_path, monkeypatch):
     def append(*paths):
         for path in paths:
             (root / path).write_text((root / path).read_text("utf-8") + "\nEDITED = True\n", "utf-8")
-        for function in (source_digest, versions._version_of, versions._imported_by):
+        for function in (source_digest, versions.version_of, versions._imported_by):
             function.cache_clear()
 
     yield append
@@ -30,7 +42,9 @@ def edit(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return tmp_path_factory.mktemp("versions")
+    folder = tmp_path_factory.mktemp("versions")
+    (folder / "edited_plugin.py").write_text(SOURCE)
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -45,12 +59,14 @@ def store(tmp_path_factory):
         (SEARCH, ["pipeline/enrolment.py"], {"enrol", "match"}),
         (SEARCH, ["faces/normalisation.py"], {"train", "enrol", "match"}),
         (SEARCH, ["faces/decoding.py"], {"read", "locate", "train", "enrol", "match", "cases"}),
+        (PLUGIN, ["metrics/bootstrap.py", "recognizers/pca.py"], set()),
+        (PLUGIN, ["recognizers/distances.py"], {"enrol", "match"}),
         (REGIONS, ["results/export.py", "matching/screening.py", "studies/components/aggregation.py"], set()),
         (REGIONS, ["recognizers/eigenregions.py"], {"train", "enrol", "match", "aggregate"}),
     ],
 )
 def test_an_edit_recomputes_what_it_shapes(small_set, store, client, no_plots, edit, settings, paths, stages):
-    evaluate({"manifest": small_set} | settings, store, client)
+    evaluate({"manifest": small_set, "folder": store} | settings, store, client)
     edit(*paths)
-    logs = evaluate({"manifest": small_set} | settings, store, client).summary["stages"]
+    logs = evaluate({"manifest": small_set, "folder": store} | settings, store, client).summary["stages"]
     assert {log["name"] for log in logs if log["computed"]} == stages

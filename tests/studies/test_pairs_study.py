@@ -9,6 +9,7 @@ import xarray as xr
 
 from faceflow import InputError, evaluate, load_experiment, open_results
 from faceflow.studies.catalogue import plan_of
+from faceflow.studies.comparison.runs import compare_runs
 from tests.studies.pair_lists import lfw_lines, name
 
 GRID = {"perturbation": {"points": 5}, "statistics": {"resamples": 100}}
@@ -77,6 +78,11 @@ def test_a_failed_image_makes_its_pairs_wrong_and_little_is_computed_again(copy,
     assert runs["Latest ID"].tolist() == [before.summary["run"], after.summary["run"]]
     assert runs["Pairs"].tolist() == [48, 48]
     assert "Accuracy" in Path(after.url, "figures/trend.svg").read_text(encoding="utf-8")
+
+
+def test_a_trial_is_compared_with_the_whole_run_on_its_own_pairs(copy, tmp_path, client, no_plots):
+    whole, trial = (evaluate(experiment(copy), tmp_path / "out", client, sample=count) for count in (None, 5))
+    assert compare_runs(whole, trial)["common"] == trial.summary["counts"]["pairs"] == 5 * 4
 
 
 def test_without_roles_an_image_may_be_on_both_sides(copy, tmp_path, client):

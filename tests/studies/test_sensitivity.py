@@ -14,8 +14,10 @@ from faceflow import evaluate
 from faceflow.errors import InputError
 from faceflow.matching.forced_errors import CURVES, ForcedErrors
 from faceflow.pipeline.panes import Enrolled
+from faceflow.results.forced_errors import ForcedSearches
 from faceflow.studies.sensitivity.tolerance import largest_tolerated
 from tests.browser import chromium_page
+from tests.studies.made_up_results import compare
 
 PLUGINS = '''
 import numpy as np
@@ -47,6 +49,12 @@ class Fussy(Pixels):
         if (crops[:, 8:11, [6, 18]].min(1).max(1) > crops[:, 12:16].mean((1, 2))).any():
             raise ImageError("no eyes seen")
         return super().embed(crops)
+
+class Patchy(Pixels):
+    def distances(self, probes, gallery):
+        distances = super().distances(probes, gallery)
+        return np.where(distances % 3 == 0, np.nan, distances)
+
 
 class Blind(Pixels):
     def embed(self, crops):
@@ -203,6 +211,16 @@ def test_a_refused_crop_is_a_miss_at_that_error_alone(study):
     assert (fussy == 0).any()
     assert ((fussy == 0) | (fussy == willing)).all()
     assert [row["failed"] for row in results.summary["results"]] == [0, 0]
+
+
+def test_a_run_that_kept_ranks_alone_equals_the_same_run_with_its_failed_comparisons(study):
+    results = study(["Patchy"], sensitivity={"stride": 8})
+    ranks_alone = results.arrays[["curve_rank", "failed", "mated"]]
+    assert results.summary["results"][0]["failure_rate"] > 0.1
+    for runs in ((ranks_alone, results.arrays), (results.arrays, ranks_alone)):
+        (row,) = compare(*runs, ForcedSearches)["rows"]
+        expected = dict.fromkeys(("rank1", "rank1_under_error", "failure_rate"), 0)
+        assert {change["rate"]: change["difference"] for change in row["rates"]} == expected
 
 
 def test_failed_probes_are_misses_and_unmated_ones_are_left_out(study, small_set, tmp_path):

@@ -209,8 +209,7 @@ def test_the_trend_begins_with_the_second_run(study, runs):
     worse = runs.worse(study)
     assert not Path(runs.first(study).url, "figures/trend.svg").exists()
     assert Path(worse.url, "figures/trend.svg").exists()
-    if study != "components":  # whose trend is a plot alone
-        assert pd.read_csv(f"{worse.url}/tables/runs.csv")["Latest ID"].tolist() == [runs.first(study).run, worse.run]
+    assert pd.read_csv(f"{worse.url}/tables/runs.csv")["Latest ID"].tolist() == [runs.first(study).run, worse.run]
 
 
 @over(STUDIES)

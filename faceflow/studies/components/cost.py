@@ -7,7 +7,6 @@ from faceflow.engine.blocks import expected_blocks
 from faceflow.faces.aam.portrait import PORTRAIT
 from faceflow.faces.aam.training import MOST_FACES, MOST_STARTS, STARTS_A_FACE
 from faceflow.faces.regions import CASES
-from faceflow.pipeline.all_pairs import tile_size
 from faceflow.pipeline.cost import MB, ROW_BYTES, Cost, training_bytes
 from faceflow.pipeline.inputs import Inputs
 from faceflow.recognizers.eigenregions import Eigenregions
@@ -19,15 +18,19 @@ _LANDMARK_BYTES = 1300  # of 76 points
 _AAM_BYTES, _START_BYTES = 10 * MB, 45_000  # a model, and what training holds for each of its starts
 
 
+def block_size(inputs: Inputs, faces: int) -> int:
+    """Larger for large sets, and where a task would be mostly overhead: a region's own pixels are quickly compared."""
+    size = 512 if all(Eigenregions.stands_in_for(model.plugin) for model in inputs.recognizers.values()) else 128
+    while faces > 16 * size:
+        size *= 2
+    return inputs.experiment.storage.gallery_block or inputs.experiment.storage.probe_block or size
+
+
 def components_cost(inputs: Inputs, sets: Sets[Array]) -> Cost:
-    settings, storage, (teaching, held_out, test) = (
-        inputs.experiment.components,
-        inputs.experiment.storage,
-        map(len, sets),
-    )
+    settings, (teaching, held_out, test) = inputs.experiment.components, map(len, sets)
     sizes = [CASES[case][1] for case in settings.cases] + [own.size or _UNSIZED for own in settings.regions.values()]
     images, pixels, widest, cases = teaching + held_out + test, sum(map(prod, sizes)), max(map(prod, sizes)), len(sizes)
-    fits, size = settings.landmarks == "fitted", storage.gallery_block or storage.probe_block or tile_size(test)
+    fits, size = settings.landmarks == "fitted", block_size(inputs, test)
     marked = min(teaching + held_out, MOST_FACES) * (fits and not settings.model)
     tasks = expected_blocks(images, 64, 4096) + (1 + fits) * expected_blocks(images, 128, 1024) + 6
     tasks += fits * expected_blocks(held_out + test, 16, 512)

@@ -11,7 +11,7 @@ from faceflow.datasets.landmarks import Scheme
 from faceflow.engine.blocks import partition
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
-from faceflow.engine.run import Job, Run
+from faceflow.engine.run import Run
 from faceflow.engine.store import Block, DamagedBlockError
 from faceflow.faces.aam import portrait, training
 from faceflow.faces.aam.model import AAM
@@ -48,18 +48,13 @@ def train_model(run: Run, faces: Located, seed: int) -> Block:
 
 
 def fit(run: Run, scheme: Scheme, model: Block, eyes: Located) -> Fits:
-    usable, digest = eyes.take(eyes.usable), model.content_digest()
     found: Arrays = {name: np.full((len(eyes), scheme.points, 2), np.nan) for name in ("landmarks", "start")}
     found |= {"likeness": np.full(len(eyes), np.nan), "failed": np.zeros(len(eyes), bool)}
-
-    def job(key: str, part: Array) -> Job:
-        return usable.take(part).job(key, Call(_fit, (model, digest, usable.take(part).shots())), [model])
-
-    if len(usable):
-        method = fingerprint(code_version(_fit), digest)
-        for name, values in run.per_item("fit", method, usable.keys(), job, (128, 1024)).items():
-            found[name][eyes.usable] = values
-    faces = replace(eyes, points=scheme.five_points(found["landmarks"]), landmarks=found["landmarks"], parents=(model,))
+    eyes, stored = replace(eyes, parents=(model,)), (model, model.content_digest())
+    if len(usable := eyes.usable):
+        for name, values in eyes.take(usable).each(run, "fit", _fit, stored, (128, 1024)).items():
+            found[name][usable] = values
+    faces = replace(eyes, points=scheme.five_points(found["landmarks"]), landmarks=found["landmarks"])
     return Fits(faces.failing(found["failed"], FAILED_FIT), found["start"], found["likeness"])
 
 
@@ -108,8 +103,8 @@ def _opened(model: Block, digest: str) -> AAM:
     return AAM(arrays)
 
 
-def _fit(model: Block, digest: str, shots: Shots) -> Arrays:
-    aam = _opened(model, digest)
+def _fit(model: tuple[Block, str], shots: Shots) -> Arrays:
+    aam = _opened(*model)
     fits = [aam.fit(*face) for face in zip(shots.images(), shots.points, strict=True)]
     arrays = dict(zip(("landmarks", "likeness", "failed"), map(np.array, zip(*fits, strict=True)), strict=True))
     return arrays | {"start": portrait.to_image(aam.mean, shots.points)}

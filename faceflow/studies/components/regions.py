@@ -9,14 +9,13 @@ import numpy as np
 from faceflow.arrays import Array, Arrays
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
-from faceflow.engine.run import Job, Run
+from faceflow.engine.run import Run
 from faceflow.errors import ImageError, InputError
 from faceflow.experiment.components import Components
 from faceflow.faces.alignment import as_complex, as_points
 from faceflow.faces.regions import Layout, Region
 from faceflow.pipeline.located import Located
 from faceflow.pipeline.shots import Shots, as_reasons
-from faceflow.pipeline.versions import code_version
 from faceflow.studies.components.protocol import Sets
 
 _ROLES = Sets("training images", "held-out training images", "test images")
@@ -76,15 +75,10 @@ def _mean_shape(faces: Located) -> Array:
 
 
 def _cut_faces(run: Run, layout: Layout, faces: Located) -> CutFaces:
-    usable, ends = faces.take(faces.usable), np.cumsum([width * height for width, height in layout.sizes])
-
-    def job(key: str, part: Array) -> Job:
-        return usable.take(part).job(key, Call(_cut, (layout, usable.take(part).shots())))
-
+    ends = np.cumsum([width * height for width, height in layout.sizes])
     cuts = np.full((len(faces), ends[-1]), np.nan, np.float16)
-    if len(usable):
-        method = fingerprint(code_version(_cut), layout, faces.parents)
-        found = run.per_item("regions", method, usable.keys(), job, (128, 1024))
+    if len(faces.usable):
+        found = faces.take(faces.usable).each(run, "regions", _cut, layout, (128, 1024))
         cuts[faces.usable], faces = found["cuts"], faces.failing(faces.usable, found["failures"])
     return CutFaces(faces, np.split(cuts, ends[:-1], axis=1))
 

@@ -12,7 +12,7 @@ from faceflow.engine.run import Run
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.faces.aam import files
-from faceflow.pipeline.all_pairs import match_all_pairs, tile_size
+from faceflow.pipeline.all_pairs import match_all_pairs
 from faceflow.pipeline.bench import check_leaks, read
 from faceflow.pipeline.conditions import Condition, default_eyes
 from faceflow.pipeline.enrolment import enrol
@@ -21,7 +21,7 @@ from faceflow.pipeline.inputs import FACE_SETTINGS, Inputs, read_inputs, usual_r
 from faceflow.pipeline.timing import scaled_seconds
 from faceflow.studies.components import pictures
 from faceflow.studies.components.aggregation import aggregate
-from faceflow.studies.components.cost import components_cost
+from faceflow.studies.components.cost import block_size, components_cost
 from faceflow.studies.components.landmarks import Landmarking
 from faceflow.studies.components.protocol import Sets, check_test_set, divide
 from faceflow.studies.components.recognizing import train_on_regions
@@ -57,14 +57,14 @@ def _start(experiment: Experiment, marked: Array, roles: Roles) -> tuple[Conditi
 
 
 def _perform(landmarking: Landmarking, run: Run) -> Findings:
-    inputs, storage = landmarking.inputs, landmarking.inputs.experiment.storage
+    inputs = landmarking.inputs
     sources = run.stage("read", _read, run, inputs, landmarking.sets)
     marks = run.stage("locate", landmarking.locate, sources)
     fitted = run.stage("fit", landmarking.fit, run, sources, marks)
     regions = run.stage("regions", cut_regions, run, inputs.experiment.components, marks.regions, fitted.faces)
     takes = run.stage("train", train_on_regions, run, inputs.recognizers, regions)
 
-    size = storage.gallery_block or storage.probe_block or tile_size(len(landmarking.sets.test))
+    size = block_size(inputs, len(landmarking.sets.test))
     wanted = [take.enrolment(part) for take in takes for part in (regions.held_out, regions.test)]
     galleries = run.stage("enrol", enrol, run, wanted, (size, size))
     tiles = run.stage("match", match_all_pairs, run, galleries)

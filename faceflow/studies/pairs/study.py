@@ -82,7 +82,7 @@ def _aggregate(
     assert pairs
     dataset = gather_listed(bench, found, {label: own.committees for label, own in grids.items()})
     summary, right = outputs.describe(results := ListedPairs(dataset, experiment.statistics, experiment.seed))
-    summary["counts"] = {"pairs": len(pairs.same), "folds": int(pairs.fold.max()) + 1}
+    summary["counts"] = {"pairs": len(pairs.same), "folds": len(np.unique(pairs.fold))}
     summary["counts"]["train_failed"] = len(bench.training) - len(bench.training.usable)
     summary["inputs"] = {"pairs": fingerprint(bench.images.digests[pairs.images], pairs.fold)}
     summary["grids"] = {label: {"points": own.disturbance.points} for label, own in grids.items()}

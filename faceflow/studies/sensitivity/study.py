@@ -1,6 +1,7 @@
 """The sensitivity study: a plain search, then each probe's rank at a lattice of forced errors, then at finer ones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,6 +36,11 @@ _RANK_BYTES = 4 * (len(MAPS) * len(STEPS) + len(CURVES)) * len(STEPS)  # of a pr
 
 def plan(experiment: Experiment, sample: int | None) -> Plan:
     inputs, settings = read_inputs(experiment, sample, _cast, _conditions), experiment.sensitivity
+    if not _mated(inputs).any():
+        raise InputError(
+            f"No probe in {experiment.manifest} has its subject in the gallery, so rank 1 cannot be measured. "
+            "Add such probes, or set ideal = true under [sensitivity]."
+        )
     strides = {label: settings.stride or _stride(model.create().points) for label, model in inputs.recognizers.items()}
     plain, loads = dict.fromkeys(strides, UNPERTURBED), []
     for label, stride in strides.items():
@@ -45,7 +51,8 @@ def plan(experiment: Experiment, sample: int | None) -> Plan:
             apart = {kind: (at / 10, at / 10 + width / 100) for at, (kind, width) in enumerate(widths.items())}
             fine = ForcedErrors.between(apart, finest=0.01)
             loads.append(Load(label, fine, 0, 8 * fine.size))
-    cost = identification_cost(inputs, plain) + search_cost(inputs, loads)
+    ranked = replace(inputs, roles=replace(inputs.roles, probes=inputs.roles.probes[_mated(inputs)]))
+    cost = identification_cost(inputs, plain) + search_cost(ranked, loads)
     return Plan.of(inputs, result_rows(inputs, plain), cost, partial(_perform, inputs, strides))
 
 
@@ -54,17 +61,14 @@ def _stride(points: int) -> int:
     return 1 if points >= 25 else 2 if points >= 13 else 4
 
 
+def _mated(inputs: Inputs) -> Array:
+    subjects = inputs.manifest.table["subject"]
+    return np.asarray(subjects.iloc[inputs.roles.probes].isin(subjects.iloc[inputs.roles.gallery]))
+
+
 def _cast(experiment: Experiment, manifest: Manifest, trains: bool) -> Roles:
-    if experiment.sensitivity.ideal:
-        roles = usual_roles(experiment, manifest, trains, probes="none")
-        return Roles(roles.names, roles.gallery, roles.gallery)
-    roles, subjects = usual_roles(experiment, manifest, trains), manifest.table["subject"]
-    if not subjects.iloc[roles.probes].isin(subjects.iloc[roles.gallery]).any():
-        raise InputError(
-            f"No probe in {manifest.url} has its subject in the gallery, so rank 1 cannot be measured. "
-            "Add such probes, or set ideal = true under [sensitivity]."
-        )
-    return roles
+    roles = usual_roles(experiment, manifest, trains, probes="none" * experiment.sensitivity.ideal)
+    return replace(roles, probes=roles.gallery) if experiment.sensitivity.ideal else roles
 
 
 def _conditions(experiment: Experiment, marked: Array, roles: Roles) -> tuple[Condition, ...]:
@@ -75,8 +79,7 @@ def _conditions(experiment: Experiment, marked: Array, roles: Roles) -> tuple[Co
 
 def _perform(inputs: Inputs, strides: dict[str, int], run: Run) -> Findings:
     settings, bench = inputs.experiment.sensitivity, prepare(run, inputs, run.stage("read", read, run, inputs))
-    mated = np.isin(inputs.subjects[inputs.roles.probes], inputs.subjects[inputs.roles.gallery])
-    own_strides = [strides[lane.recognizer] for lane in bench.lanes]
+    mated, own_strides = _mated(inputs), [strides[lane.recognizer] for lane in bench.lanes]
     plain = run.stage("match", identify, run, bench, dict.fromkeys(strides, UNPERTURBED))
     lattices = [ForcedErrors.lattice(settings.step, stride) for stride in own_strides]
     rounds = [run.stage("force", _rank, run, bench, mated, lattices)]

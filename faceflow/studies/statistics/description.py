@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.results.breakdowns import breakdowns
 from faceflow.results.groupings import common_groupings
@@ -20,6 +21,8 @@ from faceflow.studies.statistics.schema import Description, OverSplits, SplitRow
 
 def describe(dataset: xr.Dataset, settings: Statistics, seed: int = 0) -> Description:
     """The statistics of a search's results.zarr."""
+    if "rank" not in dataset:
+        raise InputError("These are not the arrays of a search. Run the experiment again with the other settings.")
     return description(Searches(dataset, settings, seed))
 
 
