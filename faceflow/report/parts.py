@@ -45,6 +45,9 @@ class Page:
     notices: Sequence[str] = ()
     stamp: str = ""  # goes into every figure and LaTeX table, which travel without the notices
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "finding", [paragraph for paragraph in self.finding if paragraph])
+
     @property
     def figures(self) -> list[Figure]:
         parts = [part for section in self.sections for part in section.content]

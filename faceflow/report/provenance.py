@@ -12,16 +12,14 @@ from faceflow.report.tables import Column, Table
 
 def framed(page: Page, summary: Summary) -> Page:
     """The study's page with the run's notices before it and its record after it."""
-    stamps = ["Synthetic faces."] * bool(summary.get("synthetic")) + ["Trial on a sample."] * bool(
-        summary.get("sample")
-    )
+    stamps = "Synthetic faces." * bool(summary.get("synthetic")), "Trial on a sample." * bool(summary.get("sample"))
     started = str(summary.get("started") or "")[:10]
     return replace(
         page,
         subtitle=" \N{MIDDLE DOT} ".join(filter(None, [page.subtitle, started, f"run {summary.get('run', '')}"])),
         notices=[*_notices(summary), *page.notices],
         sections=[*page.sections, _gates(summary), _record(summary)],
-        stamp=" ".join(filter(None, [*stamps, page.stamp])),
+        stamp=wording.joined(*stamps, page.stamp),
     )
 
 

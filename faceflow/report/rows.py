@@ -1,18 +1,20 @@
 """A summary's result rows: how to find them, name them and colour them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from faceflow.report import wording
-from faceflow.report.figures import COLOURS, Series
+from faceflow.report.figures import COLOURS, Axis, Panel, Series
 from faceflow.report.parts import Summary
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.results.rates import FACTORS, FMR_TARGETS, ROW_FACTORS, rows_of
 
 Fields = Mapping[str, Any]  # one object of a summary, such as a result row or a curve
 RowName = tuple[str, ...]  # a result row's value of each factor
+K = TypeVar("K")
+V = TypeVar("V")
 
 STYLES = {"single": (1, 1), "nearest": (0, 0), "vote": (2, 2), "knn": (3, 3), "weighted": (6, 4)}
 """Each committee's colour and dash."""
@@ -26,6 +28,21 @@ def key_of(row: Fields) -> RowName:
 
 def bracketed(row: Fields | None, rate: str, strong: bool = False) -> Bracketed:
     return Bracketed(row.get(rate), row.get(f"{rate}_interval"), strong) if row else Bracketed(None)
+
+
+def change_cells(change: Fields | None, key: str) -> list[Cell]:
+    """A paired difference, in bold where it is significant, and its p-value."""
+    if not change:
+        return [None, None]
+    return [Bracketed(change[key], change["interval"], is_significant(change)), change["p_value"]]
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values of each key, both in the order in which they come."""
+    groups: dict[K, list[V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 def in_order(values: Iterable[str]) -> list[str]:
@@ -72,6 +89,9 @@ class ResultRows:
     def part(self, name: str) -> list[Fields]:
         return self.summary.get(name) or []
 
+    def by_recognizer(self, part: str) -> dict[str, list[Fields]]:
+        return grouped((entry["recognizer"], entry) for entry in self.part(part))
+
     def difference(self, first: RowName, second: RowName) -> Fields | None:
         """The rates of `second` minus those of `first`."""
         if (first, second) in self._differences or (second, first) not in self._differences:
@@ -104,6 +124,11 @@ class ResultRows:
         words = [self.eyes_in_words(row["eyes"])] * (by_eyes and len(self.eyes) > 1)
         label = ", ".join(words + [row["committee"]] * ("committee" in self.factors))
         return replace(series, label=label, colour=colour, dash=self.eyes.index(row["eyes"]) if by_eyes else dash)
+
+    def panels(self, curves: Iterable[Fields], x: Axis, y: Axis, line: Callable[[Fields], Series]) -> list[Panel]:
+        """A panel for each recognizer and source of eyes, with the `line` of each of its curves that has points."""
+        lines = grouped((self.title(one), self.styled(series, one)) for one in curves if (series := line(one)).x)
+        return [Panel(x, y, own, title) for title, own in lines.items()]
 
     def table(
         self,

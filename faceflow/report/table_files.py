@@ -47,7 +47,7 @@ def csv(table: Table) -> bytes:
 def latex(table: Table, remark: str = "") -> bytes:
     """A float that shrinks to the line's width or, past a page of rows, a longtable. `remark` ends its caption."""
     headers = [column.header + (f" ({column.unit})" if column.unit else "") for column in table.columns]
-    text = " ".join(filter(None, [f"{table.title}.", table.caption, remark]))
+    text = wording.joined(f"{table.title}.", table.caption, remark)
     caption = rf"\caption{{{_escaped(text)}}}\label{{tab:{table.name}}}"
     alignment = "".join("l" if column.kind == "text" else "r" for column in table.columns)
     head = [r"\toprule", " & ".join(map(_escaped, headers)) + r" \\", r"\midrule"]

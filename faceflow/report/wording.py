@@ -63,6 +63,11 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def joined(*sentences: str | None) -> str:
+    """As one paragraph, without the empty ones."""
+    return " ".join(filter(None, sentences))
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return counted(max(1, round(seconds)), "second")

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from faceflow.report.components import by_recognizer
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.rows import ResultRows
 
@@ -11,7 +10,7 @@ EER = Axis("EER", percent=True, limits=(0, None))
 
 def errors(results: ResultRows) -> Figure:
     regions, panels = Axis(names=[region["label"] for region in results.regions.values()], reverse=True), []
-    for recognizer, rows in by_recognizer(results.summary).items():
+    for recognizer, rows in results.by_recognizer("components").items():
         dots = [
             Series([row["eer"]], [place], kind="dots", colour=place, intervals=[row["eer_interval"]])
             for place, row in enumerate(rows)
@@ -22,14 +21,12 @@ def errors(results: ResultRows) -> Figure:
 
 
 def roc(results: ResultRows) -> Figure:
+    linear, genuine = (Axis(f"{kind} acceptance rate", True, limits=(0, 1)) for kind in ("False", "Genuine"))
+    logarithmic = replace(linear, scale="log", limits=(None, 1))
     panels = []
-    for recognizer, rows in by_recognizer(results.summary, "component_curves").items():
+    for recognizer, rows in results.by_recognizer("component_curves").items():
         lines = [results.styled(Series(row["far"], row["gar"]), row) for row in rows if row["far"]]
-        genuine = Axis("Genuine acceptance rate", True, limits=(0, 1))
-        for scale in (Axis(limits=(0, 1)), Axis(scale="log", limits=(None, 1))) if lines else ():
-            panels.append(
-                Panel(replace(scale, label="False acceptance rate", percent=True), genuine, lines, recognizer)
-            )
+        panels += [Panel(x, genuine, lines, recognizer) for x in (linear, logarithmic) if lines]
     caption = "Over the completed test pairs, on a linear and a logarithmic axis (the paper's Fig. 5)."
     return Figure("roc", "ROC curves", panels, caption, png=True)
 
@@ -37,7 +34,7 @@ def roc(results: ResultRows) -> Figure:
 def eigenvectors(results: ResultRows) -> Figure:
     chosen = {(row["recognizer"], row["case"]): row["eigenvectors"] for row in results.all}
     panels = []
-    for recognizer, rows in by_recognizer(results.summary, "component_curves").items():
+    for recognizer, rows in results.by_recognizer("component_curves").items():
         for key, title in (("held_out_eer", "held-out training subjects"), ("test_eer", "test subjects")):
             lines = []
             for row in (row for row in rows if any(error is not None for error in row.get(key, ()))):

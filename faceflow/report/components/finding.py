@@ -1,11 +1,8 @@
 """The result and its method, in plain words."""
 
-from typing import Any
-
 from faceflow.report import failures
-from faceflow.report.components import by_recognizer
 from faceflow.report.parts import Summary
-from faceflow.report.rows import ResultRows, evidence, is_significant
+from faceflow.report.rows import Fields, ResultRows, evidence, is_significant
 from faceflow.report.wording import counted, listed, percent, percentage
 
 # The paper's two claims: the case that adds a part to case 1, and what the part did to its PCA.
@@ -14,7 +11,7 @@ ADDITIONS = ((2, "the eyebrows", "helped"), (3, "the chin", "hurt"))
 
 def finding(results: ResultRows) -> list[str]:
     summary, paragraphs = results.summary, []
-    for recognizer, rows in by_recognizer(summary).items():
+    for recognizer, rows in results.by_recognizer("components").items():
         paragraphs += [_extremes(summary, recognizer, rows), _additions(summary, recognizer)]
     row = max(results.all, key=lambda row: row["failed"])
     if row["failed"]:
@@ -23,11 +20,10 @@ def finding(results: ResultRows) -> list[str]:
             f"{row['failed']:,} of {counted(row['images'], 'test image')} ({share}) could "
             "not be used. The EER covers the pairs of the others."
         )
-    paragraphs.append(failures.finding(results))
-    return [paragraph for paragraph in paragraphs if paragraph]
+    return [*paragraphs, failures.finding(results)]
 
 
-def _extremes(summary: Summary, recognizer: str, rows: list[dict[str, Any]]) -> str:
+def _extremes(summary: Summary, recognizer: str, rows: list[Fields]) -> str:
     regions = {region["case"]: f"{region['label']} ({listed(region['groups'])})" for region in summary["regions"]}
     measured = sorted((row for row in rows if row["eer"] is not None), key=lambda row: row["eer"])
     if not measured:

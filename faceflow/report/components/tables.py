@@ -1,8 +1,8 @@
 """The study's tables."""
 
 from faceflow.report.parts import Summary
-from faceflow.report.rows import ResultRows, bracketed, is_significant
-from faceflow.report.tables import Bracketed, Cell, Column, Table
+from faceflow.report.rows import ResultRows, bracketed, change_cells
+from faceflow.report.tables import Cell, Column, Table
 
 SETS = {"teaching": "Training", "held_out": "Held-out training", "test": "Test"}
 MOST_UNFOLDED = 24
@@ -45,9 +45,7 @@ def differences(rows: ResultRows) -> Table:
     for recognizer, first, second in dict.fromkeys(key[:3] for key in found):
         line: list[Cell] = [recognizer, names[first], names[second]]
         for rate in ("eer", "accuracy"):
-            row = found.get((recognizer, first, second, rate))
-            sure = row is not None and is_significant(row)
-            line += [Bracketed(row["value"], row["interval"], sure), row["p_value"]] if row else [None, None]
+            line += change_cells(found.get((recognizer, first, second, rate)), "value")
         cells.append(line)
     columns = [Column("Recognizer"), Column("From"), Column("To"), Column("Change in EER", "points")]
     columns += [Column("p (EER)", "p"), Column("Change in accuracy", "points"), Column("p (accuracy)", "p")]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from faceflow.report.parts import Section
-from faceflow.report.rows import LONG_TABLE, Fields, ResultRows, RowName, is_significant, power
+from faceflow.report.rows import LONG_TABLE, Fields, ResultRows, RowName, change_cells, power
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import counted
 
@@ -39,19 +39,13 @@ def _pairs(rows: ResultRows) -> Iterator[tuple[str, str, RowName, RowName]]:
                 )
 
 
-def _cells(change: Fields | None) -> list[Cell]:
-    if not change:
-        return [None, None]
-    return [Bracketed(change["difference"], change["interval"], is_significant(change)), change["p_value"]]
-
-
 def section(rows: ResultRows) -> Section:
     pairs = [(names, found) for *names, first, second in _pairs(rows) if (found := rows.difference(first, second))]
     bold = (
         f"{rows.brackets} Bold marks p < 0.05 with an interval that excludes 0; p is not corrected for multiple tests."
     )
     ranks = [
-        [*names, found["rank1"]["gained"], found["rank1"]["lost"], *_cells(found["rank1"])]
+        [*names, found["rank1"]["gained"], found["rank1"]["lost"], *change_cells(found["rank1"], "difference")]
         for names, found in pairs
         if found["rank1"]
     ]
@@ -61,7 +55,7 @@ def section(rows: ResultRows) -> Section:
         "rank1-differences", "Differences in rank 1", columns, ranks, caption, 2, len(ranks) > LONG_TABLE
     )
     errors = [
-        [*names, rate, *_cells(change)]
+        [*names, rate, *change_cells(change, "difference")]
         for names, found in pairs
         for rate, change in [("EER", found["eer"]), *((f"FNMR at FMR {power(c['target'])}", c) for c in found["fnmr"])]
         if change

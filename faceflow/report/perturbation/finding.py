@@ -1,13 +1,12 @@
 """The result in plain words. A change is called one only where it is significant."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from faceflow.report import failures
 from faceflow.report.perturbation.unperturbed import unperturbed
-from faceflow.report.rows import Fields, ResultRows, RowName, evidence, is_significant, key_of
-from faceflow.report.wording import counted, listed, percent, percent_interval, signed_points
+from faceflow.report.rows import Fields, ResultRows, RowName, evidence, grouped, is_significant, key_of
+from faceflow.report.wording import counted, joined, listed, percent, percent_interval, signed_points
 
 
 class Step(NamedTuple):
@@ -42,10 +41,10 @@ class Step(NamedTuple):
 def finding(rows: ResultRows) -> list[str]:
     working = [row for row in rows.all if row["failed"] < row["probes"]]
     if not working:
-        return ["Nothing could be recognised: every probe failed.", *_failures(rows)]
+        return ["Nothing could be recognised: every probe failed.", _failures(rows)]
     eyes = rows.main_eyes if any(row["eyes"] == rows.main_eyes for row in working) else working[0]["eyes"]
     details = (" ".join(_details(rows, recognizer, eyes)) for recognizer in rows.recognizers)
-    return list(filter(None, [_headline(rows, working, eyes), *details, " ".join([_terms(rows), *_failures(rows)])]))
+    return [_headline(rows, working, eyes), *details, joined(_terms(rows), _failures(rows))]
 
 
 def _step(rows: ResultRows, first: RowName, second: RowName, rate: str = "rank1") -> Step | None:
@@ -67,11 +66,8 @@ def _locating(rows: ResultRows, recognizer: str, eyes: str, committee: str = "si
 
 def _headline(rows: ResultRows, working: Sequence[Fields], eyes: str) -> str:
     steps = {name: step for name in rows.recognizers if (step := _perturbing(rows, name, eyes))}
-    firsts: dict[str, Fields] = {}
-    for row in working:
-        if row["eyes"] == eyes and row["recognizer"] not in steps:
-            firsts.setdefault(row["recognizer"], row)
-    return " ".join([*_effect(rows, steps, eyes), *(_plainly(rows, row) for row in firsts.values())])
+    plain = grouped((row["recognizer"], row) for row in working if row["eyes"] == eyes)
+    return joined(*_effect(rows, steps, eyes), *(_plainly(rows, plain[name][0]) for name in plain if name not in steps))
 
 
 def _effect(rows: ResultRows, steps: dict[str, Step], eyes: str) -> Iterator[str]:
@@ -141,34 +137,33 @@ def _terms(rows: ResultRows) -> str:
     row = rows.all[0]
     strangers = row["probes"] - row["mated"]
     unmated = f" ({strangers:,} with no mate)" if strangers and row["rank1"] is not None else ""
-    sentences = [
+    return joined(
         "Rank 1 is the share of probes for which the right person comes first." * (row["rank1"] is not None),
         f"Perturbation here means the \u201c{rows.committee}\u201d committee." * (len(rows.main_committees) > 1),
         f"The test had {counted(row['probes'], 'probe')}{unmated} and {counted(row['gallery'], 'gallery image')}.",
         "So few probes can show only large differences." * (0 < row["mated"] < 30),
-    ]
-    return " ".join(filter(None, sentences))
+    )
 
 
-def _failures(rows: ResultRows) -> list[str]:
+def _failed_images(row: Fields) -> str:
+    reason = next(iter(row["failures"]), "")
+    reason = f" ({'most often ' if len(row['failures']) > 1 else ''}{reason})" if reason else ""
+    failed = [counted(row["failed"], "probe") + reason] if row["failed"] else []
+    failed += [counted(row["gallery_failed"], "gallery image")] if row["gallery_failed"] else []
+    return listed(failed)
+
+
+def _failures(rows: ResultRows) -> str:
     """Recognizers and sources of eyes that failed alike are told together."""
-    recognizers: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for (recognizer, eyes), row in rows.setups.items():
-        reason = next(iter(row["failures"]), "")
-        reason = f" ({'most often ' if len(row['failures']) > 1 else ''}{reason})" if reason else ""
-        failed = [counted(row["failed"], "probe") + reason] if row["failed"] else []
-        failed += [counted(row["gallery_failed"], "gallery image")] if row["gallery_failed"] else []
-        if failed:
-            recognizers[eyes, listed(failed)].append(recognizer)
-    sources: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for (eyes, images), names in recognizers.items():
-        sources[images, "" if names == rows.recognizers else f" for {listed(names)}"].append(eyes)
+    recognizers = grouped(((eyes, _failed_images(row)), name) for (name, eyes), row in rows.setups.items())
+    sources = grouped(((images, tuple(names)), eyes) for (eyes, images), names in recognizers.items() if images)
     told = []
-    for (images, whose), labels in sources.items():
+    for (images, names), labels in sources.items():
+        whose = "" if list(names) == rows.recognizers else f" for {listed(names)}"
         where = "" if labels == rows.eyes else f" with {listed(map(rows.eyes_in_words, labels))}"
         told.append(f"{images} failed{where}{whose}.")
     told = [*told, "Failures count as misses."] if told else ["No probe or gallery image failed."]
-    told += filter(None, [failures.finding(rows)])
+    told.append(failures.finding(rows))
     if left_out := rows.summary.get("counts", {}).get("train_failed"):
         told.append(f"Training went without {counted(left_out, 'image')} that failed.")
-    return [" ".join(told)]
+    return joined(*told)

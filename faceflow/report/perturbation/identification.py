@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
-from faceflow.report.rows import Fields, ResultRows, bracketed
+from faceflow.report.rows import Fields, ResultRows, bracketed, grouped
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import counted, listed
 
@@ -37,16 +37,11 @@ def rank1_table(rows: ResultRows) -> Table | None:
     return rows.table("rank1", title, columns, lines, caption, committees=False, folded=False)
 
 
-def method(rows: ResultRows) -> str | None:
-    if not rows.has_eyes or rows.committees == ["single"]:
+def method(rows: ResultRows, unperturbed: Sequence[str]) -> str | None:
+    if rows.committees == ["single"]:
         return None
-    grids: dict[str, list[str]] = {}
-    for recognizer, grid in (rows.summary.get("grids") or {}).items():
-        window = grid.get("window")
-        width = f" in a window {window:.2g} eye distances wide" if isinstance(window, float) and window < 1 else ""
-        search = "searched adaptively" if grid.get("search") == "adaptive" else "all scored"
-        told = f"{counted(grid['points'], 'point')} an eye{width} ({counted(grid['points'] ** 2, 'pair')}, {search})"
-        grids.setdefault(told, []).append(recognizer)
+    searched = (rows.summary.get("grids") or {}).items()
+    grids = grouped((_grid_in_words(grid), label) for label, grid in searched if label not in unperturbed)
     sizes = "; ".join(told + (f" for {listed(names)}" if len(grids) > 1 else "") for told, names in grids.items())
     committees = "; ".join(f"\u201c{name}\u201d {COMMITTEES[name]}" for name in rows.committees if name in COMMITTEES)
     return (
@@ -54,6 +49,13 @@ def method(rows: ResultRows) -> str | None:
         f"A committee makes one answer of these faces: {committees}. The method is that of Min, Bowyer and Flynn, "
         "\u201cEye Perturbation Approach for Robust Recognition of Inaccurately Aligned Faces\u201d."
     )
+
+
+def _grid_in_words(grid: Fields) -> str:
+    window = grid.get("window")
+    width = f" in a window {window:.2g} eye distances wide" if isinstance(window, float) and window < 1 else ""
+    search = "searched adaptively" if grid.get("search") == "adaptive" else "all scored"
+    return f"{counted(grid['points'], 'point')} an eye{width} ({counted(grid['points'] ** 2, 'pair')}, {search})"
 
 
 def section(rows: ResultRows) -> Section:
@@ -67,27 +69,25 @@ def _cmc_figures(rows: ResultRows) -> list[Figure]:
     last = max(curve["ranks"][-1] for curve in curves)
     x = Axis("Rank", scale="log" if last > 7 else "linear", limits=(1, None), whole=True)
 
-    def panels(groups: dict[str, list[Series]]) -> list[Panel]:
-        lowest = min((rate or 0 for lines in groups.values() for line in lines for rate in line.y), default=0)
-        y = Axis("Probes identified", percent=True, limits=(min(lowest, 0.95), 1))
-        return [Panel(x, y, lines, title) for title, lines in groups.items()]
+    def y(shown: Sequence[Fields]) -> Axis:
+        lowest = min((rate or 0 for curve in shown for rate in curve["cmc"]), default=0)
+        return Axis("Probes identified", percent=True, limits=(min(lowest, 0.95), 1))
 
-    by_setup: dict[str, list[Series]] = {}
-    by_committee: dict[str, list[Series]] = {}
-    for curve in curves:
-        line = Series(curve["ranks"], curve["cmc"])
-        by_setup.setdefault(rows.title(curve), []).append(rows.styled(line, curve))
-        if curve["committee"] in rows.main_committees and len(rows.eyes) > 1:
-            title = f"{curve['recognizer']}, {curve['committee']}"
-            by_committee.setdefault(title, []).append(rows.styled(line, curve, by_eyes=True))
+    def line(curve: Fields) -> Series:
+        return Series(curve["ranks"], curve["cmc"])
+
+    committee_panels = rows.panels(curves, x, y(curves), line)
+    main = [curve for curve in curves if rows.is_main(curve) and len(rows.eyes) > 1]
+    by_eyes = grouped((f"{c['recognizer']}, {c['committee']}", rows.styled(line(c), c, by_eyes=True)) for c in main)
+    eye_panels = [Panel(x, y(main), lines, title) for title, lines in by_eyes.items()]
     sources = (
         "The gap between the lines of a panel is what the source of the probes' eyes costs: with the single "
         f"alignment, as in the paper's Fig. 3{', and with perturbation, as in its Fig. 5' * len(rows.committees[1:2])}."
     )
     meaning = "The share of mated probes whose own subject comes at that rank or better. Ties count against the probe."
     return [
-        Figure("cmc", "Cumulative match characteristic (CMC)", panels(by_setup), meaning, png=True),
-        Figure("cmc-by-eyes", "CMC by source of eyes", panels(by_committee), sources),
+        Figure("cmc", "Cumulative match characteristic (CMC)", committee_panels, meaning, png=True),
+        Figure("cmc-by-eyes", "CMC by source of eyes", eye_panels, sources),
     ]
 
 

@@ -1,13 +1,13 @@
 """Error rates at thresholds: ROC, DET, EER, the open set, deployed thresholds, and failures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from faceflow.report import failures
-from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.figures import Axis, Figure, Series
 from faceflow.report.parts import Section
-from faceflow.report.rows import Fields, ResultRows, basis, bracketed, power
+from faceflow.report.rows import Fields, ResultRows, basis, bracketed, in_order, power
 from faceflow.report.tables import Cell, Column, Table
-from faceflow.report.wording import listed, percentage
+from faceflow.report.wording import joined, listed, percentage
 from faceflow.results.rates import RANKING_COMMITTEES
 
 UNMEASURABLE = "not measurable"
@@ -24,14 +24,6 @@ def sections(rows: ResultRows) -> list[Section]:
     ]
 
 
-def _panels(rows: ResultRows, x: Axis, y: Axis, line: Callable[[Fields], Series]) -> list[Panel]:
-    lines: dict[str, list[Series]] = {}
-    for curve in rows.part("curves"):
-        if (series := line(curve)).x:
-            lines.setdefault(rows.title(curve), []).append(rows.styled(series, curve))
-    return [Panel(x, y, series, title) for title, series in lines.items()]
-
-
 def _least(rows: ResultRows, rate: str, at_most: float) -> float:
     """The least value above 0 on any curve, so that all panels share their axes."""
     return min([at_most, *(value for curve in rows.part("curves") for value in curve[rate] if value > 0)])
@@ -40,14 +32,14 @@ def _least(rows: ResultRows, rate: str, at_most: float) -> float:
 def _error_figures(rows: ResultRows) -> list[Figure]:
     fmr, fnmr = _least(rows, "fmr", 0.01), _least(rows, "fnmr", 0.01)
     worst = max([0.05, *(rate for curve in rows.part("curves") for rate in curve["fnmr"][1:])])
-    roc = _panels(
-        rows,
+    roc = rows.panels(
+        rows.part("curves"),
         Axis("False match rate", True, "log", (fmr, 1)),
         Axis("True match rate", True, limits=(1 - worst, 1)),
         lambda curve: Series(curve["fmr"], [1 - rate for rate in curve["fnmr"]]),
     )
-    det = _panels(
-        rows,
+    det = rows.panels(
+        rows.part("curves"),
         Axis("False match rate", True, "probit", (fmr, 0.8)),
         Axis("False non-match rate", True, "probit", (fnmr, min(max(worst, 0.5), 0.95))),
         lambda curve: Series(curve["fmr"], curve["fnmr"]),
@@ -87,14 +79,14 @@ def _error_table(rows: ResultRows) -> Table:
     ranking = [name for name in rows.committees if name in RANKING_COMMITTEES]
     bounds = [row["eer_bound"] or 0 for row in scored]
     bound = max([0, *bounds, *(point["fnmr_bound"] or 0 for row in scored for point in row["fnmr_at_fmr"])])
-    caption = [
+    caption = joined(
         "The equal error rate (EER), and the false non-match rate (FNMR) at fixed false match rates (FMR), over "
         f"completed comparisons. {rows.brackets}",
         others and f"FNMR is {UNMEASURABLE} at FMR {others}: there are too few impostor pairs.",
         "Committees that only rank have no such rates." if ranking else "",
         f"Impostor distances were binned, which may move a rate by {percentage(bound)} points." if bound else "",
-    ]
-    return rows.table("verification", "Error rates", columns, lines, " ".join(filter(None, caption)))
+    )
+    return rows.table("verification", "Error rates", columns, lines, caption)
 
 
 def _operating_points(rows: ResultRows) -> Table:
@@ -139,7 +131,7 @@ def _restored(rows: ResultRows) -> Table:
         for row, points in restored
         for state, label in states.items()
     ]
-    bases = " or ".join(dict.fromkeys(basis(points["basis"]) for _, points in restored))
+    bases = " or ".join(in_order(basis(points["basis"]) for _, points in restored))
     caption = (
         "A committee moves impostor distances too, so it needs a threshold of its own. Each group gives the single "
         f"alignment at its threshold ({bases}), the committee at the same threshold, and the committee at the "
@@ -166,7 +158,7 @@ def _open_set_figure(rows: ResultRows) -> Figure:
     x = Axis("False positive identification rate", True, "log", (_least(rows, "fpir", 0.1), 1))
     highest = max([0.05, *(rate for curve in rows.part("curves") for rate in curve["fnir"])])
     y = Axis("FNIR", True, limits=(0, highest))
-    panels = _panels(rows, x, y, lambda curve: Series(curve["fpir"], curve["fnir"]))
+    panels = rows.panels(rows.part("curves"), x, y, lambda curve: Series(curve["fpir"], curve["fnir"]))
     return Figure("open-set", "FNIR against FPIR", panels, "Over all thresholds. Lower is better.")
 
 

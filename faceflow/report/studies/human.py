@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
+from faceflow.report.rows import grouped
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import SIGNIFICANCE, counted, listed, percent, percent_interval
 
@@ -96,8 +97,7 @@ def _finding(summary: Summary, judges: str) -> Iterator[str]:
         yield f"Its 95\N{NO-BREAK SPACE}% interval is {percent_interval(best['interval'])}."
     else:
         yield _between_cases(summary["between_cases"])
-    for recognizer in _recognizers(summary):
-        tests = [test for test in summary["against_computer"] if test["recognizer"] == recognizer]
+    for recognizer, tests in grouped((test["recognizer"], test) for test in summary["against_computer"]).items():
         yield _against_computer(tests, recognizer, judges)
 
 
@@ -133,16 +133,9 @@ def _significant(test: Summary) -> bool:
     return test["p_holm"] is not None and test["p_holm"] < SIGNIFICANCE
 
 
-def _recognizers(summary: Summary) -> list[str]:
-    return list(dict.fromkeys(row["recognizer"] for row in summary["computer"]))
-
-
 def _rows_by_judge(summary: Summary, judges: str) -> list[tuple[str, list[Summary]]]:
-    computers = [
-        (f"Computer: {name}", [row for row in summary["computer"] if row["recognizer"] == name])
-        for name in _recognizers(summary)
-    ]
-    return [(judges, summary["people"]), *computers]
+    computers = grouped((f"Computer: {row['recognizer']}", row) for row in summary["computer"])
+    return [(judges, summary["people"]), *computers.items()]
 
 
 def _accuracy_table(summary: Summary, judges: str) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from faceflow.report import failures, groups, trend, wording
-from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.figures import Axis, Figure, Series
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.rows import ResultRows, bracketed, evidence, is_significant
 from faceflow.report.tables import Bracketed, Column, Table
@@ -44,8 +44,7 @@ def _finding(rows: ResultRows) -> Iterator[str]:
             yield f"For {subject}, the nearest alignment changes accuracy by {change}{chance}."
     if failed := max(row["failed"] for row in rows.all):
         yield f"Up to {wording.counted(failed, 'pair')} could not be compared, and each counts as wrong."
-    if lost := failures.finding(rows):
-        yield lost
+    yield failures.finding(rows)
 
 
 def _accuracy(rows: ResultRows) -> Table:
@@ -79,14 +78,8 @@ def _rates(rows: ResultRows) -> Table:
 
 
 def _roc(rows: ResultRows) -> Figure:
-    curves: dict[str, list[Series]] = {}
-    for row in rows.all:
-        if fmr := row["roc"]["fmr"]:
-            accepted = [1 - rate for rate in row["roc"]["fnmr"]]
-            series = rows.styled(Series(fmr, accepted), row)
-            curves.setdefault(rows.title(row), []).append(series)
     x, y = (Axis(label, percent=True, limits=(0, 1)) for label in ("False match rate", "True match rate"))
-    panels = [Panel(x, y, series, title) for title, series in curves.items()]
+    panels = rows.panels(rows.all, x, y, lambda row: Series(row["roc"]["fmr"], [1 - r for r in row["roc"]["fnmr"]]))
     return Figure("roc", "ROC", panels, "The completed pairs of all folds, as the threshold varies.", png=True)
 
 

@@ -12,10 +12,12 @@ from faceflow.report.wording import listed
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
-    rows = ResultRows(summary)
-    perturbs = rows.has_eyes and set(rows.recognizers) != set(unperturbed(summary))
+    rows, plain = ResultRows(summary), unperturbed(summary)
+    perturbs = rows.has_eyes and set(rows.recognizers) != set(plain)
+    exception = f"Only the single alignment was scored for {listed(plain)}." if plain else None
+    method = [identification.method(rows, plain), exception] if perturbs else []
     sections = [
-        Section("Main result", [identification.rank1_table(rows), *(_method(summary) if perturbs else [])]),
+        Section("Main result", [identification.rank1_table(rows), *method]),
         identification.section(rows),
         differences.section(rows),
         tradeoff.section(rows),
@@ -26,10 +28,3 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         trend.section(rows, history),
     ]
     return Page("Eye perturbation" if perturbs else "Recognition scores", finding(rows), sections)
-
-
-def _method(summary: Summary) -> list[str | None]:
-    plain = unperturbed(summary)
-    grids = {label: grid for label, grid in (summary.get("grids") or {}).items() if label not in plain}
-    exception = f"Only the single alignment was scored for {listed(plain)}." if plain else None
-    return [identification.method(ResultRows({**summary, "grids": grids})), exception]
