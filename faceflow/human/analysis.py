@@ -67,13 +67,9 @@ class _Trials:
 
     def repeats(self) -> JsonObject:
         """The most pairs, and pictures, that one participant saw more than once."""
-        seen = pd.DataFrame({"participant": self._participant, "pair": self._pair})
-        pictures = pd.DataFrame({"participant": np.repeat(self._participant, 2), "picture": self._sides.ravel()})
         return {
-            name: int(
-                table[table.duplicated()].drop_duplicates()["participant"].value_counts().to_numpy().max(initial=0)
-            )
-            for name, table in (("repeated_pairs", seen), ("repeated_pictures", pictures))
+            "repeated_pairs": _most_repeated(self._participant, self._pair),
+            "repeated_pictures": _most_repeated(np.repeat(self._participant, 2), self._sides.ravel()),
         }
 
     def people(self, case: str) -> JsonObject:
@@ -142,17 +138,19 @@ class _Trials:
 
     def _accuracies(self, judge: str | None, case: str) -> Array:
         """(participants,): the judge's accuracy on the pairs that each saw in this case; NaN if none."""
-        who, everyone = self._participant[self._in[case]], self._participant.max() + 1
-        seen, right = (
-            np.bincount(who, minlength=everyone),
-            np.bincount(who, self._correct[judge][self._in[case]], everyone),
-        )
-        return right / np.where(seen > 0, seen, np.nan)
+        chosen = self._in[case]
+        means = pd.Series(self._correct[judge][chosen]).groupby(self._participant[chosen]).mean()
+        return means.reindex(range(self._participant.max() + 1)).to_numpy()
 
     @staticmethod
     def _interval(resampled: Array, by_participant: Array) -> list[float] | None:
         """One participant says nothing of how people differ."""
         return percentile_interval(resampled) if np.count_nonzero(~np.isnan(by_participant)) > 1 else None
+
+
+def _most_repeated(participant: Array, item: Array) -> int:
+    seen, times = np.unique([participant, item], axis=1, return_counts=True)
+    return int(np.bincount(seen[0], times > 1).max())
 
 
 def _with_holm(tests: Sequence[JsonObject]) -> list[JsonObject]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,15 @@ from faceflow.datasets.coordinates import MISSING
 from faceflow.datasets.problems import Problems
 from faceflow.datasets.tables import read_table
 from faceflow.errors import InputError
-from faceflow.human.answers import ANSWERS, as_answers
+from faceflow.human.answers import as_answers
 from faceflow.human.run import ComponentsRun
+from faceflow.human.session import Answer
 
 MOST_ANSWERS = 500_000
 REQUIRED = ("participant", "case", "image1", "image2", "answer")
 FLAGS = {"practice": False, "scored": True, "scripted": False}
 _ANSWER_WORDS = (
-    {answer: answer for answer in ANSWERS}
+    {answer: answer for answer in get_args(Answer)}
     | dict.fromkeys(["s", "same person"], "same")
     | dict.fromkeys(["d", "diff", "different person", "different people"], "different")
     | dict.fromkeys([*MISSING, "no answer"], "timeout")

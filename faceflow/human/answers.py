@@ -1,6 +1,6 @@
 """Answers as one table, from the study's records or from a file, and back to a file.
 
-A row is a pair that a participant saw. `left` and `right` number the run's images. `answer` is one of `ANSWERS`.
+A row is a pair that a participant saw. `left` and `right` number the run's images. `answer` is an `Answer`.
 `scored` is false for practice, and for a case that the participant did not finish.
 """
 
@@ -13,7 +13,6 @@ from faceflow.human.run import ComponentsRun
 from faceflow.human.session import Session
 from faceflow.human.study import Study
 
-ANSWERS = ("same", "different", "timeout", "interrupted")
 COLUMNS = {
     "participant": object,
     "trial": "Int64",
@@ -50,22 +49,15 @@ def as_answers(table: pd.DataFrame) -> pd.DataFrame:
     return table.reindex(columns=list(COLUMNS)).astype(COLUMNS).reset_index(drop=True)  # type: ignore[arg-type]
 
 
-def is_correct(answers: pd.DataFrame) -> "pd.Series[bool]":
-    return answers["answer"] == _truth(answers)
-
-
 def answers_csv(answers: pd.DataFrame, run: ComponentsRun) -> bytes:
     """Every pair seen, in the form that `read_answers` takes."""
     images, words = dict(enumerate(run.images)), {True: "yes", False: "no"}
+    truth = answers["same"].map({True: "same", False: "different"}).astype(object)
     table = answers.assign(
         left=answers["left"].map(images),
         right=answers["right"].map(images),
-        same=_truth(answers),
+        same=truth,
         **{name: answers[name].map(words) for name in ("practice", "scored", "scripted")},
     ).rename(columns={"left": "image1", "right": "image2", "same": "truth"})
-    table.insert(list(table.columns).index("answer") + 1, "correct", is_correct(answers).map(words))
+    table.insert(list(table.columns).index("answer") + 1, "correct", (answers["answer"] == truth).map(words))
     return spreadsheet_csv(table)
-
-
-def _truth(answers: pd.DataFrame) -> "pd.Series[str]":
-    return answers["same"].map({True: "same", False: "different"}).astype(object)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from faceflow.human.records import Record
 from faceflow.human.study import LinkClosedError, Participant, Study
 
+Answer = Literal["same", "different", "timeout", "interrupted"]
 ANSWER_MAY_TAKE = timedelta(minutes=10)  # beyond the time limit: a page holds its answer while the server is away
 
 
@@ -20,7 +21,7 @@ class OutOfTurnError(Exception):
 class Response(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    answer: Literal["same", "different", "timeout", "interrupted"]
+    answer: Answer
     response_ms: float | None = Field(default=None, ge=0)
     """From the frame in which both faces were painted."""
     input: Literal["key", "touch", "pen", "mouse"] | None = None
