@@ -68,7 +68,8 @@ def _job(model: Model, given: Located, disturbance: Disturbance) -> Job:
         reasons = "; ".join(sorted({reason.decode() for reason in given.failures}))
         raise InputError(f"No training image in {url} can be used: {reasons}.")
     crop_bytes(recognizer, len(faces))
-    keys, copies = faces.keys(), _copies(recognizer, len(faces))
+    # These keys also order the faces. Other keys would give another order, which moves a trained model a little.
+    keys, copies = faces.images.keys(faces.rows, faces.points, faces.landmarks), _copies(recognizer, len(faces))
     order = np.concatenate(parts := partition(keys, 64, 512))
     subjects = np.unique(faces.subjects[order], return_inverse=True)[1]
     cutting = [Call(_cut, (model, faces.take(part).shots(), disturbance, copies)) for part in parts]

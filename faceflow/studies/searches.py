@@ -1,7 +1,7 @@
 """What the studies share that disturb each probe and let committees decide."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from faceflow.engine.run import Run
@@ -17,7 +17,11 @@ from faceflow.pipeline.cost import Cost, Load, bench_cost, search_cost
 from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.reducers.committees import Committees
 from faceflow.pipeline.searching import Found, Request, search
+from faceflow.pipeline.timing import whole_seconds
+from faceflow.results.exhibits import draw, failed_images
 from faceflow.results.rates import Key
+from faceflow.results.views import Sheet
+from faceflow.studies.plan import Findings
 
 D = TypeVar("D", bound=Disturbance, covariant=True)
 
@@ -94,3 +98,15 @@ def identify(run: Run, bench: Bench, perturbings: Perturbings) -> list[Found]:
         reducer = Committees(own.committees, rules, storage.every_perturbation)
         requests.append(Request(lane.gallery, lane.probes, own.disturbance, reducer))
     return search(run, requests, storage.probe_block)
+
+
+def conclude(
+    run: Run, bench: Bench, findings: Findings, sheets: Sequence[Sheet], found: Sequence[Found], times: float = 1
+) -> Findings:
+    """The last stages: draw the examples, and time a trial. Its whole run does the searches `found` so many `times`."""
+    pictures = run.stage("cases", draw, run, bench.images, sheets)
+    pictures.append(failed_images(findings.datasets["results"], bench.training))
+    counts = findings.summary.get("counts", {}) | {"train_failed": len(bench.training) - len(bench.training.usable)}
+    seconds = bench.inputs.trial and times * run.stage("estimate", whole_seconds, run, bench, found)
+    whole = replace(findings, summary=findings.summary | {"counts": counts}, pictures=pictures)
+    return whole.about(bench.inputs, bench.images, seconds)

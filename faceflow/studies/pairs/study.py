@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from faceflow.datasets.manifest import Manifest
 from faceflow.datasets.pairs import read_pairs, training_rows
@@ -21,14 +19,12 @@ from faceflow.pipeline.cost import Cost, Load, bench_cost, search_cost
 from faceflow.pipeline.inputs import FACE_SETTINGS, Inputs, read_inputs
 from faceflow.pipeline.reducers.listed import Listed
 from faceflow.pipeline.searching import Found, ListedRequest, search
-from faceflow.pipeline.timing import whole_seconds
-from faceflow.results.exhibits import draw, failed_images
 from faceflow.results.gathering import gather_listed
 from faceflow.results.listed_pairs import ListedPairs
 from faceflow.results.views import Sheet
 from faceflow.studies.pairs import outputs
 from faceflow.studies.plan import Findings, Plan
-from faceflow.studies.searches import Grids, chosen_grids, result_rows
+from faceflow.studies.searches import Grids, chosen_grids, conclude, result_rows
 
 USES = (
     *(*FACE_SETTINGS, "pairs", "gallery_eyes", "committees", "statistics.threshold"),
@@ -69,22 +65,16 @@ def _perform(inputs: Inputs, grids: Grids, run: Run) -> Findings:
         for lane in bench.lanes
     ]
     found = run.stage("match", search, run, requests, inputs.experiment.storage.probe_block)
-    dataset, summary, files, errors = run.stage("aggregate", _aggregate, bench, grids, found)
-    pictures = [*run.stage("cases", draw, run, bench.images, errors), failed_images(dataset, bench.training)]
-    seconds = inputs.trial and run.stage("estimate", whole_seconds, run, bench, found)
-    return Findings(summary, {"results": dataset}, files, pictures).about(inputs, bench.images, seconds)
+    return conclude(run, bench, *run.stage("aggregate", _aggregate, bench, grids, found), found)
 
 
-def _aggregate(
-    bench: Bench, grids: Grids, found: list[Found]
-) -> tuple[xr.Dataset, dict[str, Any], dict[str, bytes], list[Sheet]]:
+def _aggregate(bench: Bench, grids: Grids, found: list[Found]) -> tuple[Findings, list[Sheet]]:
     experiment, pairs = bench.inputs.experiment, bench.inputs.roles.pairs
     assert pairs
     dataset = gather_listed(bench, found, {label: own.committees for label, own in grids.items()})
     summary, right = outputs.describe(results := ListedPairs(dataset, experiment.statistics, experiment.seed))
     summary["counts"] = {"pairs": len(pairs.same), "folds": len(np.unique(pairs.fold))}
-    summary["counts"]["train_failed"] = len(bench.training) - len(bench.training.usable)
     summary["inputs"] = {"pairs": fingerprint(bench.images.digests[pairs.images], pairs.fold)}
     summary["grids"] = {label: {"points": own.disturbance.points} for label, own in grids.items()}
     files = {"pairs.csv": spreadsheet_csv(outputs.pair_table(results, right))}
-    return dataset, summary, files, outputs.worst_errors(bench, results, right)
+    return Findings(summary, {"results": dataset}, files), outputs.worst_errors(bench, results, right)

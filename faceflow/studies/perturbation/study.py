@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from faceflow.datasets.tables import spreadsheet_csv
 from faceflow.engine.run import Run
@@ -14,19 +13,16 @@ from faceflow.experiment.settings import Experiment
 from faceflow.faces.alignment import eye_distance
 from faceflow.matching.grid import lattice
 from faceflow.pipeline.bench import Bench, prepare, read
-from faceflow.pipeline.cost import Cost
 from faceflow.pipeline.eyes import EyeSources
 from faceflow.pipeline.inputs import FACE_SETTINGS, Inputs, read_inputs
 from faceflow.pipeline.searching import Found
-from faceflow.pipeline.timing import whole_seconds
-from faceflow.results.exhibits import crops_of, draw, failed_images
+from faceflow.results.exhibits import crops_of
 from faceflow.results.gathering import gather
-from faceflow.results.pictures import PictureSection
 from faceflow.results.searches import probe_table
 from faceflow.studies.perturbation.examples import choose_examples
 from faceflow.studies.perturbation.variations import Variations
 from faceflow.studies.plan import Findings, Plan
-from faceflow.studies.searches import Grids, chosen_grids, identification_cost, identify, result_rows
+from faceflow.studies.searches import Grids, chosen_grids, conclude, identification_cost, identify, result_rows
 from faceflow.studies.statistics import describe
 
 USES = (*FACE_SETTINGS, "gallery_eyes", "probes", "committees", "perturbation", "statistics", "storage")
@@ -44,24 +40,24 @@ def plan(experiment: Experiment, sample: int | None) -> Plan:
         )
     variations, once = Variations.of(inputs, grids), identification_cost(inputs, grids)
     cost = sum(variations.costs(), once)
-    return Plan.of(inputs, result_rows(inputs, grids), cost, partial(_perform, variations, cost, once))
+    return Plan.of(inputs, result_rows(inputs, grids), cost, partial(_perform, variations, cost.faces / once.faces))
 
 
-def _perform(variations: Variations, cost: Cost, once: Cost, run: Run) -> Findings:
+def _perform(variations: Variations, times: float, run: Run) -> Findings:
     inputs, grids = variations.inputs, variations.grids
     sources = run.stage("read", _read, run, inputs, variations)
     bench = prepare(run, inputs, sources)
     windows = _windows(bench, grids)
     found = run.stage("match", identify, run, bench, grids)
-    dataset, summary, files = run.stage("aggregate", _aggregate, bench, found)
-    summary |= {"grids": windows, "counts": {"train_failed": len(bench.training) - len(bench.training.usable)}}
+    findings = run.stage("aggregate", _aggregate, bench, found)
+    findings.summary["grids"] = windows
     if variations.splits:
-        summary["splits"] = run.stage("splits", variations.repeat_splits, run, sources)
+        findings.summary["splits"] = run.stage("splits", variations.repeat_splits, run, sources)
     if variations.held_out:
-        summary["tradeoff"] = run.stage("tradeoff", variations.trade_off, run, sources)
-    pictures = run.stage("cases", _pictures, run, bench, dataset, windows)
-    seconds = inputs.trial and run.stage("estimate", whole_seconds, run, bench, found) * cost.faces / once.faces
-    return Findings(summary, {"results": dataset}, files, pictures).about(inputs, bench.images, seconds)
+        findings.summary["tradeoff"] = run.stage("tradeoff", variations.trade_off, run, sources)
+    offsets = {label: lattice(own["points"]) * own["window"] / 2 for label, own in windows.items()}
+    sheets = choose_examples(findings.datasets["results"], crops_of(bench), offsets)
+    return conclude(run, bench, findings, sheets, found, times)
 
 
 def _read(run: Run, inputs: Inputs, variations: Variations) -> EyeSources:
@@ -89,13 +85,7 @@ def _windows(bench: Bench, grids: Grids) -> dict[str, dict[str, Any]]:
     return windows
 
 
-def _aggregate(bench: Bench, found: list[Found]) -> tuple[xr.Dataset, dict[str, Any], dict[str, bytes]]:
+def _aggregate(bench: Bench, found: list[Found]) -> Findings:
     dataset, experiment = gather(bench, found), bench.inputs.experiment
     summary = dict(describe(dataset, experiment.statistics, experiment.seed))
-    return dataset, summary, {"probes.csv": spreadsheet_csv(probe_table(dataset))}
-
-
-def _pictures(run: Run, bench: Bench, dataset: xr.Dataset, windows: dict[str, dict[str, Any]]) -> list[PictureSection]:
-    offsets = {label: lattice(own["points"]) * own["window"] / 2 for label, own in windows.items()}
-    sections = draw(run, bench.images, choose_examples(dataset, crops_of(bench), offsets))
-    return [*sections, failed_images(dataset, bench.training)]
+    return Findings(summary, {"results": dataset}, {"probes.csv": spreadsheet_csv(probe_table(dataset))})

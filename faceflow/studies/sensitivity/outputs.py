@@ -17,16 +17,15 @@ from faceflow.results.forced_errors import ForcedSearches
 from faceflow.results.gathering import gather
 from faceflow.results.searches import probe_table
 from faceflow.results.views import Example, Sheet, View
+from faceflow.studies.plan import Findings
 from faceflow.studies.sensitivity.tolerance import Ranked, Tolerances, measure
 from faceflow.studies.statistics.description import description
 
 _SHOWN_STEPS = slice(None, None, 4)
-_REPEATED = ("recognizer", "eyes", "probes", "mated", "failed", "gallery_failed", "faces", "rank1", "rank1_interval")
+_REPEATED = ("recognizer", "eyes", "probes", "mated", "failed", "failure_rate", "gallery_failed", "faces")
 
 
-def aggregate(
-    bench: Bench, plain: list[Found], rounds: list[list[Ranked]], strides: list[int]
-) -> tuple[xr.Dataset, dict[str, Any], dict[str, bytes]]:
+def aggregate(bench: Bench, plain: list[Found], rounds: list[list[Ranked]], strides: list[int]) -> Findings:
     """Each list goes through the lanes. The first round is the lattice."""
     coarse, passes = rounds[0], list(zip(*rounds, strict=True))
     experiment, dataset = bench.inputs.experiment, gather(bench, plain)
@@ -42,13 +41,14 @@ def aggregate(
         row |= {"tolerated_error": tolerated and tolerated["estimate"]}
         apart = float(np.median(eye_distance(points))) if len(points) else None
         rows.append(
-            {key: row[key] for key in _REPEATED} | {"stride": strides[at], "eye_distance": apart, **measured[at]}
+            {key: row[key] for key in (*_REPEATED, "rank1", "rank1_interval")}
+            | {"stride": strides[at], "eye_distance": apart, **measured[at]}
         )
     summary["sensitivity"] = {"errors": errors.tolist(), "tolerance": settings.tolerance, "ideal": settings.ideal}
     summary["sensitivity"]["rows"] = rows
     shares = [np.where(mated, (ranked.rank == 1).mean(1).round(4), np.nan) for ranked in coarse]
     table = probe_table(dataset).assign(share_at_rank1=np.concatenate(shares))
-    return dataset, summary, {"probes.csv": spreadsheet_csv(table)}
+    return Findings(summary, {"results": dataset}, {"probes.csv": spreadsheet_csv(table)})
 
 
 def _with_errors(

@@ -20,10 +20,8 @@ from faceflow.pipeline.eyes import DETECTED, MARKED
 from faceflow.pipeline.inputs import FACE_SETTINGS, Inputs, read_inputs, usual_roles
 from faceflow.pipeline.reducers.ranks import Ranks
 from faceflow.pipeline.searching import Request, search
-from faceflow.pipeline.timing import whole_seconds
-from faceflow.results.exhibits import draw, failed_images
 from faceflow.studies.plan import Findings, Plan
-from faceflow.studies.searches import UNPERTURBED, identification_cost, identify, result_rows
+from faceflow.studies.searches import UNPERTURBED, conclude, identification_cost, identify, result_rows
 from faceflow.studies.sensitivity import outputs
 from faceflow.studies.sensitivity.tolerance import Ranked, gaps
 
@@ -87,12 +85,9 @@ def _perform(inputs: Inputs, strides: dict[str, int], run: Run) -> Findings:
         open_gaps = [gaps(passes, mated, settings.tolerance) for passes in zip(*rounds, strict=True)]
         finer = [ForcedErrors.between(own, settings.step / PARTS) for own in open_gaps]
         rounds.append(run.stage("refine", _rank, run, bench, mated, finer))
-    dataset, summary, files = run.stage("aggregate", outputs.aggregate, bench, plain, rounds, own_strides)
-    pictures = run.stage("cases", draw, run, bench.images, outputs.examples(bench))
+    findings = run.stage("aggregate", outputs.aggregate, bench, plain, rounds, own_strides)
     searches = [*plain, *(ranked.found for own in rounds for ranked in own)]
-    seconds = inputs.trial and run.stage("estimate", whole_seconds, run, bench, searches)
-    findings = Findings(summary, {"results": dataset}, files, [*pictures, failed_images(dataset, bench.training)])
-    return findings.about(inputs, bench.images, seconds)
+    return conclude(run, bench, findings, outputs.examples(bench), searches)
 
 
 def _rank(run: Run, bench: Bench, mated: Array, errors: Sequence[ForcedErrors]) -> list[Ranked]:
