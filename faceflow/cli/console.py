@@ -68,7 +68,7 @@ def _duration(seconds: float) -> str:
 
 
 def show_results(results: "Results") -> None:
-    from faceflow.results.rates import label, lost_comparisons
+    from faceflow.results.rates import label, lost_comparisons, rows_of
     from faceflow.studies.results import HEADLINE_COLUMNS
 
     summary, table = results.summary, results.table
@@ -81,7 +81,7 @@ def show_results(results: "Results") -> None:
     for (recognizer, eyes), share in unenrolled.items():
         if share:
             print(f"{share:.1%} of the gallery was not enrolled ({recognizer}, {eyes}). cases.html says why.")
-    for row in results.rows:
+    for row in rows_of(summary):
         if lost := lost_comparisons(row):
             print(f"{label(row)}: {lost}. The EER covers only the others.")
     if sample := summary.get("sample"):

@@ -6,7 +6,7 @@ from faceflow.arrays import Array, Arrays
 from faceflow.errors import InputError
 from faceflow.metrics.verification import Scores
 from faceflow.recognizers.base import Recognizer
-from faceflow.recognizers.eigenvectors import MOST_COMPONENTS
+from faceflow.recognizers.eigenvectors import MOST_COMPONENTS, leading
 from faceflow.recognizers.pca import PCA
 
 COUNTS_TRIED = 32
@@ -29,14 +29,14 @@ class Eigenregions(Recognizer):
         mean = np.nansum(cuts, axis=0, dtype=np.float64) / np.where(inside.any(axis=0), inside.sum(axis=0), np.nan)
         centred = np.nan_to_num(cuts - mean, copy=False)
         wide = centred.shape[1] > len(centred)
-        squares, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
-        kept = np.flatnonzero(squares > max(squares[-1] * 1e-9, 1e-6))[::-1][: min(len(cuts) - 1, MOST_COMPONENTS)]
-        if not len(kept):
+        most = min(len(cuts) - 1, MOST_COMPONENTS)
+        squares, vectors = leading(centred @ centred.T if wide else centred.T @ centred, most)
+        if not len(squares):
             raise InputError("A region is the same in every training image. Check those images and their landmarks.")
-        basis = centred.T @ (vectors[:, kept] / np.sqrt(squares[kept])) if wide else vectors[:, kept]
-        fixed = [min(self._pca.components, len(kept))] if self._pca.components else []
-        counts = np.unique([*np.rint(np.geomspace(1, len(kept), COUNTS_TRIED)), *fixed]).astype(int)
-        model = {"basis": basis.astype(np.float32), "mean": mean, "variances": squares[kept] / (len(cuts) - 1)}
+        basis = centred.T @ (vectors / np.sqrt(squares)) if wide else vectors
+        fixed = [min(self._pca.components, len(squares))] if self._pca.components else []
+        counts = np.unique([*np.rint(np.geomspace(1, len(squares), COUNTS_TRIED)), *fixed]).astype(int)
+        model = {"basis": basis.astype(np.float32), "mean": mean, "variances": squares / (len(cuts) - 1)}
         self.load(model | {"counts": counts})
         errors = self.errors_by_count(held_out, subjects)
         chosen = fixed[0] if fixed else counts[::-1][errors[::-1].argmin()]

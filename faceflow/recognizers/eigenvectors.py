@@ -36,7 +36,7 @@ def principal_components(crops: Pixels, crop: Crop, most: int | None = None) -> 
     return np.asarray(mean), vectors, squares / (len(pixels) - 1)
 
 
-def _leading(symmetric: Array, most: int) -> tuple[Array, Array]:
+def leading(symmetric: Array, most: int) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(symmetric)
     kept = np.flatnonzero(values > max(values[-1] * 1e-9, 1e-6))[::-1][:most]
     return values[kept], vectors[:, kept]
@@ -48,7 +48,7 @@ def _exact(pixels: Pixels, moments: Array, mean: Array, most: int) -> tuple[Arra
     for columns in slabs:
         centred = standardise(pixels[:, columns], moments) - mean[columns]
         gram += centred @ centred.T
-    squares, mixtures = _leading(gram, most)
+    squares, mixtures = leading(gram, most)
     mixtures = (mixtures / np.sqrt(squares)).astype(np.float32)
     vectors = np.empty((pixels.shape[1], len(squares)), np.float32)
     for columns in slabs:
@@ -73,5 +73,5 @@ def _iterated(pixels: Pixels, moments: Array, mean: Array, most: int) -> tuple[A
     basis = np.random.default_rng(0).standard_normal((len(mean), most + 100), np.float32)
     for _ in range(2):
         basis = qr(scatter_times(basis), overwrite_a=True, mode="economic", check_finite=False)[0]
-    squares, turn = _leading((basis.T @ scatter_times(basis)).astype(np.float64), most)
+    squares, turn = leading((basis.T @ scatter_times(basis)).astype(np.float64), most)
     return basis @ turn.astype(np.float32), squares

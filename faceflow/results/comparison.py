@@ -153,19 +153,12 @@ def owed_to_failures(first: Outcome, second: Outcome, rate: str, interval: Seque
     return bool(max(genuine, impostor) > max(least_gain, _ROUNDING))
 
 
-def _moved(hit: Outcome, missed: Outcome) -> list[int]:
-    if hit.rank is None or missed.rank is None or "rank1" not in hit.rates or "rank1" not in missed.rates:
-        return []
-    return list(map(int, np.flatnonzero((hit.rank == 1) & (missed.rank != 1))))
-
-
 def _probe_changes(first: Outcome, second: Outcome, names: list[str], *, gained: bool) -> list[ProbeChange]:
-    if first.rank is None or second.rank is None:
+    if first.rank is None or second.rank is None or "rank1" not in first.rates.keys() & second.rates.keys():
         return []
-    return [
-        ProbeChange(probe=names[place], first=int(first.rank[place]), second=int(second.rank[place]))
-        for place in (_moved(second, first) if gained else _moved(first, second))
-    ]
+    hit, missed = (second.rank, first.rank) if gained else (first.rank, second.rank)
+    moved = np.flatnonzero((hit == 1) & (missed != 1)).tolist()
+    return [ProbeChange(probe=names[at], first=int(first.rank[at]), second=int(second.rank[at])) for at in moved]
 
 
 def _notes(first: ResultSet, second: ResultSet, common: int) -> list[str]:

@@ -21,6 +21,7 @@ from faceflow.results.rates import (
     label,
     lost_comparisons,
     rates_of,
+    rows_of,
     worsening,
 )
 from faceflow.results.result_set import Outcome, ResultSet
@@ -73,10 +74,10 @@ def check_baseline(gates: Gates, store_url: str) -> None:
 
 
 def judge(
-    gates: Gates, rows: Sequence[Mapping[str, Any]], results: ResultSet, open_baseline: Callable[[], ResultSet]
+    gates: Gates, summary: Mapping[str, Any], results: ResultSet, open_baseline: Callable[[], ResultSet]
 ) -> list[GateVerdict]:
-    """A verdict for each limit of each rule, on each of the summary's `rows` that the rule covers."""
-    covered = [(rule, [row for row in rows if _covers(rule, row)]) for rule in gates.rules]
+    """A verdict for each limit of each rule, on each of the summary's result rows that the rule covers."""
+    covered = [(rule, [row for row in rows_of(summary) if _covers(rule, row)]) for rule in gates.rules]
     paired = {label(row) for rule, chosen in covered if rule.max_drop is not None for row in chosen}
     baseline = _Baseline(gates.baseline, open_baseline, results, paired) if paired else None
     return [verdict for rule, chosen in covered for row in chosen or [{}] for verdict in _judge(rule, row, baseline)]

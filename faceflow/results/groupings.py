@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from faceflow.arrays import Array
 from faceflow.errors import InputError, suggestion
@@ -19,16 +20,12 @@ _RANGES = 4
 _POOLED, _UNKNOWN = "(other)", "(unknown)"
 
 
-class Members(NamedTuple):
-    label: str
-    probes: Array  # (probes,) bool
-    gallery: Array | None = None  # (gallery,) bool
-
-
 class Grouping(NamedTuple):
     by: str
     kind: str
-    groups: list[Members]
+    labels: list[str]
+    tests: Array  # each test's place among the labels
+    entries: Array | None = None  # each entry's, or -1, where it is known
 
 
 def check_statistics(settings: Statistics, rows: Iterable[Key], columns: Iterable[str]) -> None:
@@ -46,43 +43,39 @@ def check_statistics(settings: Statistics, rows: Iterable[Key], columns: Iterabl
 
 def common_groupings(results: ResultSet) -> list[Grouping]:
     """By manifest column and by time lapse: the same for every result row."""
-    found = []
-    chosen = results.settings.breakdowns
+    found, chosen = [], results.settings.breakdowns
     tests, entries = results.about("probe", "group"), results.about("gallery", "group")
     for place, (name, values) in enumerate(() if tests is None else zip(results["group"].tolist(), tests, strict=True)):
         if chosen is None or column_key(name) in map(column_key, chosen):
-            gallery = None if entries is None else entries[place]
-            groups = _by_value(results, values, gallery, asked_for=chosen is not None)
-            found.append(Grouping(name, "column", groups))
+            found += _by_value(results, name, values, None if entries is None else entries[place])
     if "lapse_days" in results.dataset:
-        found.append(Grouping("time lapse", "time_lapse", by_range(results, results["lapse_days"], " days")))
-    return [grouping for grouping in found if grouping.groups]
+        found += by_range(results, "time lapse", "time_lapse", results["lapse_days"], " days")
+    return found
 
 
 def column_key(name: str) -> str:
     return name.strip().casefold()
 
 
-def _by_value(results: ResultSet, probes: Array, gallery: Array | None, *, asked_for: bool) -> list[Members]:
-    labels, value = np.unique(np.array(probes.tolist(), str), return_inverse=True)
+def _by_value(results: ResultSet, by: str, tests: Array, entries: Array | None) -> list[Grouping]:
+    """Nothing where that would tell little, unless the column was asked for."""
+    labels, value = np.unique(np.array(tests.tolist(), str), return_inverse=True)
     numbers = _numbers(labels)
     if numbers is not None and len(labels) > _MOST_NUMBERS:
-        gallery_numbers = None if gallery is None else _numbers(gallery)
-        return by_range(results, numbers[value], "", gallery_numbers)
+        return by_range(results, by, "column", numbers[value], "", None if entries is None else _numbers(entries))
     subjects = np.bincount(np.unique(np.stack([value, results.probe_subject]), axis=1)[0], minlength=len(labels))
     largest = np.argsort(-subjects, kind="stable")[:MOST_GROUPS]
     kept = np.sort(largest[subjects[largest] >= FEWEST_SUBJECTS])
     if numbers is not None:
         kept = kept[np.argsort(numbers[kept])]
-    pooled = ~np.isin(value, kept)
-    if not asked_for and pooled.sum() * 2 > len(pooled):
+    places = pd.Index(labels[kept].tolist(), object).get_indexer
+    pooled = (own := places(labels.astype(object))[value]) < 0
+    names = [str(label) or _UNKNOWN for label in labels[kept]] + [_POOLED] * bool(pooled.any())
+    if results.settings.breakdowns is None and (pooled.mean() > 0.5 or len(names) < 2):
         return []
-    groups = [
-        Members(str(labels[place]) or _UNKNOWN, value == place, None if gallery is None else gallery == labels[place])
-        for place in kept
+    return [
+        Grouping(by, "column", names, np.where(pooled, len(kept), own), None if entries is None else places(entries))
     ]
-    groups += [Members(_POOLED, pooled)] if pooled.any() else []
-    return groups if len(groups) > 1 or asked_for else []
 
 
 def _numbers(labels: Array) -> Array | None:
@@ -93,7 +86,9 @@ def _numbers(labels: Array) -> Array | None:
         return None
 
 
-def by_range(results: ResultSet, values: Array, unit: str, gallery: Array | None = None) -> list[Members]:
+def by_range(
+    results: ResultSet, by: str, kind: str, values: Array, unit: str, entries: Array | None = None
+) -> list[Grouping]:
     """Up to four ranges with about as many probes each, or nothing if the values do not fill two."""
     known = np.isfinite(values)
     if not known.any():
@@ -106,17 +101,8 @@ def by_range(results: ResultSet, values: Array, unit: str, gallery: Array | None
             cuts.append(cut)
     if not cuts:
         return []
-    labels = [
-        f"up to {cuts[0]:g}",
-        *(f"over {low:g} to {high:g}" for low, high in pairwise(cuts)),
-        f"over {cuts[-1]:g}",
-    ]
-    groups = [
-        Members(label + unit, _within(values, *ends), None if gallery is None else _within(gallery, *ends))
-        for label, ends in zip(labels, pairwise([-np.inf, *cuts, np.inf]), strict=True)
-    ]
-    return groups + ([] if known.all() else [Members(_UNKNOWN, ~known)])
-
-
-def _within(values: Array, low: float, high: float) -> Array:
-    return np.asarray(np.isfinite(values) & (values > low) & (values <= high))
+    between = (f"over {low:g} to {high:g}" for low, high in pairwise(cuts))
+    labels = [f"up to {cuts[0]:g}", *between, f"over {cuts[-1]:g}"]
+    names = [label + unit for label in labels] + [_UNKNOWN] * (not known.all())
+    others = None if entries is None else np.where(np.isfinite(entries), np.searchsorted(cuts, entries), -1)
+    return [Grouping(by, kind, names, np.where(known, np.searchsorted(cuts, values), len(labels)), others)]

@@ -75,9 +75,9 @@ class Measurement(ABC):
         rates = rates_of(summary or self.summary())
         return Outcome(rates, self.estimates, self.results.bootstrap, self.attempts, self.rank)
 
-    def with_intervals(self, *rates: str) -> dict[str, Any]:
+    def with_intervals(self, *rates: str, among: Mapping[str, Estimate | None] | None = None) -> dict[str, Any]:
         """Each rate under its name, and its interval under NAME_interval."""
-        found = {rate: self.estimates.get(rate) for rate in rates}
+        found = {rate: (among or self.estimates).get(rate) for rate in rates}
         values = {rate: estimate.value if estimate else None for rate, estimate in found.items()}
         return values | {f"{rate}_interval": self.interval(estimate) for rate, estimate in found.items()}
 

@@ -51,10 +51,11 @@ class Publication:
         summary |= {"results": [], "synthetic": False, "settings": experiment.public(), "versions": reported_versions()}
         summary |= findings.summary | _progress(run)
         if experiment.gates.rules:
-            results, baseline = Results(url, summary, findings.datasets), f"{url}/runs/{experiment.gates.baseline}"
-            summary["gates"] = judge(
-                experiment.gates, results.rows, results.measured(), lambda: open_results(baseline).measured()
+            results, baseline = (
+                Results(url, summary, findings.datasets).measured(),
+                f"{url}/runs/{experiment.gates.baseline}",
             )
+            summary["gates"] = judge(experiment.gates, summary, results, lambda: open_results(baseline).measured())
         earlier = history(url, TREND_RUNS)
         figures, version = build.figures(summary, earlier), source_digest(Path(build.__file__).parent)
         jobs = [Job(fingerprint(version, figure.name, figure.data), Call(build.draw, (figure,))) for figure in figures]

@@ -42,14 +42,10 @@ class Results:
     def url(self) -> str:
         return f"{self.store_url}/runs/{self.run}"
 
-    @property
-    def rows(self) -> list[dict[str, Any]]:
-        return rows_of(self.summary)
-
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each result row of the summary."""
-        return pd.DataFrame(self.rows)
+        return pd.DataFrame(rows_of(self.summary))
 
     def measured(self) -> ResultSet:
         """The arrays as comparisons, gates and exports take them, with the run's `[statistics]` settings."""

@@ -19,8 +19,8 @@ from tests.studies.pair_lists import lfw_lines
 def verdicts(dataset, store, baseline=None, **rule):
     gates = Gates(baseline=baseline, rules=[rule])
     check_baseline(gates, str(store))
-    rows, pinned = describe(dataset, Statistics())["results"], f"{store}/runs/{baseline}"
-    return judge(gates, rows, Searches(dataset, Statistics()), lambda: open_results(pinned).measured())
+    summary, pinned = describe(dataset, Statistics()), f"{store}/runs/{baseline}"
+    return judge(gates, summary, Searches(dataset, Statistics()), lambda: open_results(pinned).measured())
 
 
 @pytest.fixture

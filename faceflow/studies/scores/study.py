@@ -1,6 +1,6 @@
 """Another system's score file as a study with one result row."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from faceflow.datasets.score_files import read_scores
 from faceflow.datasets.score_files.matrix import BLOCK_CELLS, ScoreFile
 from faceflow.datasets.tables import spreadsheet_csv
 from faceflow.engine.fingerprints import fingerprint
-from faceflow.engine.run import Run
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.pipeline.cost import MB, Cost
@@ -37,15 +36,12 @@ def plan(experiment: Experiment, sample: int | None) -> Plan:
     cost = Cost(0, probes * entries, client_bytes=40 * BLOCK_CELLS + 10 * kept, stored_bytes=kept + 2 * MB)
     rows = [{"recognizer": settings.name, "eyes": EYES, "committee": "single"}]
     subjects = {"gallery": np.array(scores.gallery.subjects), "probe": np.array(scores.probes.subjects)}
-
-    def perform(run: Run) -> Findings:
-        findings = run.stage("aggregate", _aggregate, experiment, scores)
-        return replace(findings, summary=findings.summary | trial)
-
-    return Plan(experiment, rows, cost, perform, subjects)
+    return Plan(
+        experiment, rows, cost, lambda run: run.stage("aggregate", _aggregate, experiment, scores, trial), subjects
+    )
 
 
-def _aggregate(experiment: Experiment, scores: ScoreFile) -> Findings:
+def _aggregate(experiment: Experiment, scores: ScoreFile, trial: Mapping[str, object]) -> Findings:
     name, settings = experiment.score_file.name, experiment.statistics
     dataset = results_of(scores, name, experiment.storage, settings.threshold_of(name))
     subjects = {*scores.probes.subjects, *scores.gallery.subjects}
@@ -63,4 +59,4 @@ def _aggregate(experiment: Experiment, scores: ScoreFile) -> Findings:
         **describe(dataset, settings, experiment.seed),
     }
     files = {"probes.csv": spreadsheet_csv(probe_table(dataset))}
-    return Findings(summary, {"results": dataset}, files, subjects=subjects)
+    return Findings(summary | dict(trial), {"results": dataset}, files, subjects=subjects)

@@ -48,9 +48,10 @@ def eye_errors(results: Searches, eyes: int) -> tuple[Array, Array] | None:
 
 def localisation_groupings(results: Searches, eyes: int) -> list[Grouping]:
     """By the mean error of the two eyes, where it is known."""
-    measured = eye_errors(results, eyes)
-    groups = by_range(results, 100 * measured[0].mean(axis=1) / measured[1], " % of eye distance") if measured else []
-    return [Grouping("localisation error", "localisation", groups)] if groups else []
+    if not (measured := eye_errors(results, eyes)):
+        return []
+    errors = 100 * measured[0].mean(axis=1) / measured[1]
+    return by_range(results, "localisation error", "localisation", errors, " % of eye distance")
 
 
 def localisation(results: Searches) -> list[Localisation]:
