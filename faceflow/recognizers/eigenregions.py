@@ -36,7 +36,7 @@ class Eigenregions(Recognizer):
         basis = centred.T @ (vectors / np.sqrt(squares)) if wide else vectors
         fixed = [min(self._pca.components, len(squares))] if self._pca.components else []
         counts = np.unique([*np.rint(np.geomspace(1, len(squares), COUNTS_TRIED)), *fixed]).astype(int)
-        model = {"basis": basis.astype(np.float32), "mean": mean, "variances": squares / (len(cuts) - 1)}
+        model: Arrays = {"basis": basis.astype(np.float32), "mean": mean, "variances": squares / (len(cuts) - 1)}
         self.load(model | {"counts": counts})
         errors = self.errors_by_count(held_out, subjects)
         chosen = fixed[0] if fixed else counts[::-1][errors[::-1].argmin()]

@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from faceflow.arrays import Array
 from faceflow.errors import InputError, suggestion
@@ -68,8 +67,12 @@ def _by_value(results: ResultSet, by: str, tests: Array, entries: Array | None) 
     kept = np.sort(largest[subjects[largest] >= FEWEST_SUBJECTS])
     if numbers is not None:
         kept = kept[np.argsort(numbers[kept])]
-    places = pd.Index(labels[kept].tolist(), object).get_indexer
-    pooled = (own := places(labels.astype(object))[value]) < 0
+    place_of = {label: place for place, label in enumerate(labels[kept].tolist())}
+
+    def places(values: Array) -> Array:
+        return np.array([place_of.get(label, -1) for label in values.tolist()], np.intp)
+
+    pooled = (own := places(tests)) < 0
     names = [str(label) or _UNKNOWN for label in labels[kept]] + [_POOLED] * bool(pooled.any())
     if results.settings.breakdowns is None and (pooled.mean() > 0.5 or len(names) < 2):
         return []

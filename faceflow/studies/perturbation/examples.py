@@ -45,7 +45,7 @@ class _Pictured:
 
     def read(self, variable: str, **at: int) -> Array:
         at = {"recognizer": self.r, "eyes": self.e, **at}
-        return self.dataset[variable].isel(at, missing_dims="ignore").values
+        return self.dataset.variables[variable].isel(at, missing_dims="ignore").values
 
     def committee(self, *names: str) -> int | None:
         """The index of the first of these committees that ran."""
