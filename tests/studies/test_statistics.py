@@ -1,10 +1,12 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
 
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
+from faceflow.pipeline.cost import COMPARISON_BYTES
 from faceflow.results.groupings import check_statistics
 from faceflow.studies.statistics import across_splits, describe
 from tests.studies.made_up_results import ROW, random_results, results_of, without_matrix
@@ -153,6 +155,17 @@ def test_the_order_of_the_probes_does_not_move_an_interval():
     dataset = random_results(20)
     turned = results_of(dataset.distance.values[0, 0, 0, ::-1], dataset.probe_subject[::-1], dataset.gallery_subject)
     assert described(turned) == described(dataset)
+
+
+def test_the_statistics_of_a_matrix_stay_within_the_projected_memory():
+    dataset = random_results(400, apart=(2, 3), probes_each=5, committees=("single", "nearest"))
+    tracemalloc.start()
+    try:
+        describe(dataset, Statistics())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= COMPARISON_BYTES * 2000 * 400
 
 
 def test_across_splits():

@@ -42,6 +42,7 @@ def aggregate(
         lines.append(key | _curves(measured.scores, curve))
         by_group += [{**breakdown, **key} for breakdown in breakdowns(measured, groupings)]
         estimates.append((key, measured.estimates))
+        del measured  # before the next row's distances are loaded
     differences = [
         {"recognizer": one["recognizer"], "first": one["case"], "second": other["case"], "rate": rate}
         | results.bootstrap.difference(first[rate], second[rate])._asdict()

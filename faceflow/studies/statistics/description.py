@@ -40,6 +40,7 @@ def description(results: Searches) -> Description:
             summaries[row]["restored"] = measured.restored(*singles[row.index[:2]])
         elif row.key["committee"] == "single" and (working := measured.working_threshold()):
             singles[row.index[:2]] = measured.point(working[0]), working[1]
+        del measured
     return Description(
         results=[summaries[row] for row in rows],
         differences=all_differences({row: outcomes[row] for row in rows}),
