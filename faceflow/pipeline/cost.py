@@ -12,6 +12,8 @@ from faceflow.engine.store import Store
 from faceflow.errors import InputError
 from faceflow.faces.disturbances import Disturbance
 from faceflow.pipeline.enrolment import GALLERY_BLOCKS
+from faceflow.pipeline.eyes import LOCATE_BLOCKS
+from faceflow.pipeline.images import READ_BLOCKS
 from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.models import Model
 from faceflow.pipeline.panes import PANE
@@ -91,7 +93,7 @@ def bench_cost(inputs: Inputs) -> Cost:
     lacks_marks = not inputs.manifest.marked[inputs.roles.gallery].all()
     galleries = len({(one.gallery_source, one.unmarked_source * lacks_marks) for one in conditions})
     located = len({one.probe_source for one in conditions} & inputs.locators.keys())
-    tasks = expected_blocks(images, 64, 4096) + located * expected_blocks(counts["probe"], 16, 512)
+    tasks = expected_blocks(images, *READ_BLOCKS) + located * expected_blocks(counts["probe"], *LOCATE_BLOCKS)
     stored = images * _READ_BYTES + 10 * counts["gallery"] + 2 * MB
     for recognizer in recognizers:
         tasks += galleries * expected_blocks(counts["gallery"], *GALLERY_BLOCKS) + recognizer.trains

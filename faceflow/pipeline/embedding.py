@@ -24,10 +24,14 @@ class Embedded(NamedTuple):
     templates: Array = np.zeros(0)
     failure: str = ""
 
+    @classmethod
+    def single(cls, template: Array) -> "Embedded":
+        return cls(np.zeros(1, int), template[None])
+
 
 def embed(recognizer: Recognizer, shots: Shots, disturbance: Disturbance) -> Iterator[Embedded]:
     if shots.cuts.size:
-        return (Embedded(np.zeros(1, int), template[None]) for template in recognizer.embed(shots.cuts))
+        return map(Embedded.single, recognizer.embed(shots.cuts))
     return embed_faces(recognizer, disturbed(recognizer, shots, disturbance), disturbance.stands_in)
 
 

@@ -20,6 +20,7 @@ from faceflow.pipeline.shots import Shots
 from faceflow.plugins.faults import calling
 
 MARKED, DETECTED = "marked", "detected"
+LOCATE_BLOCKS = (16, 512)  # the least and the most images in a block
 _LEAST_EYE_DISTANCE = 2.0  # pixels
 
 
@@ -43,7 +44,7 @@ class EyeSources:
             faces.points[:, : given.shape[1]] = given[rows]
         elif len(readable := faces.usable):
             marked = replace(faces, points=marks).take(readable)
-            found = marked.each(self._run, "locate", _locate, locator, (16, 512))
+            found = marked.each(self._run, "locate", _locate, locator, LOCATE_BLOCKS)
             for name in ("points", "seen", "guessed"):
                 getattr(faces, name)[readable] = found[name]
         eyes = faces.points[:, :2]

@@ -23,6 +23,8 @@ from faceflow.pipeline.versions import code_version
 if TYPE_CHECKING:
     from faceflow.datasets.manifest import Manifest
 
+READ_BLOCKS = (64, 4096)  # the least and the most images in a block
+
 
 @dataclass(frozen=True)
 class Images:
@@ -90,7 +92,7 @@ def read_images(run: Run, manifest: "Manifest", file_keys: Array) -> Images:
     def job(key: str, rows: Array) -> Job:
         return Job(key, Call(_look_over, (urls[rows].tolist(), landmarks[rows].tolist())), subjects[rows].tolist())
 
-    found = run.per_item("read", code_version(_look_over), file_keys, job, (64, 4096))
+    found = run.per_item("read", code_version(_look_over), file_keys, job, READ_BLOCKS)
     owners, names = manifest.table["subject"].factorize()
     readable = found["failures"] == b""
     keep_roster(run, list(map(str, names)), owners[readable], found["digests"][readable])

@@ -80,7 +80,8 @@ class Located:
         """What `work(how, shots)` gives for each face. Only those are computed that no earlier block holds."""
 
         def job(key: str, part: Array) -> Job:
-            return self.take(part).job(key, Call(work, (how, self.take(part).shots())))
+            some = self.take(part)
+            return some.job(key, Call(work, (how, some.shots())))
 
         return run.per_item(kind, fingerprint(code_version(work), how, self.parents), self.keys(), job, sizes)
 

@@ -69,7 +69,7 @@ def stream(search: Search, probes: Shots | Block, aims: Array, share: int, share
     """`probes` are images, or a block of a gallery whose templates then serve as they are."""
     recognizer, gallery, disturbance = search.model.open(), Enrolled.open(search.gallery), search.disturbance
     if isinstance(probes, Block):
-        embedded = [Embedded(np.zeros(1, int), template[None]) for template in probes.read()["templates"]]
+        embedded = [*map(Embedded.single, probes.read()["templates"])]
     elif isinstance(disturbance, adaptive.AdaptiveGrid):
         embedded = _searched(recognizer, probes, disturbance, gallery)
     else:

@@ -18,7 +18,7 @@ from faceflow.metrics.rivals import NEAR, Rivals
 from faceflow.metrics.verification import Bins
 from faceflow.results.attempts import attempts_of, with_counts
 from faceflow.results.measurement import NO_PAIRS, UNMEASURED, Measurement
-from faceflow.results.rates import FPIR_TARGETS, OF_COMPARISONS, OF_SEARCHES, number, rate_name
+from faceflow.results.rates import FACTORS, FPIR_TARGETS, OF_COMPARISONS, OF_SEARCHES, number, rate_name
 from faceflow.results.result_set import ResultSet, Row
 from faceflow.results.schema import Curve, FnirAtFpir, Point, Restored, SearchRow
 
@@ -189,7 +189,7 @@ def probe_table(dataset: xr.Dataset) -> pd.DataFrame:
         row = dataset.isel(recognizer=r, eyes=e, committee=c)
         best = row["candidate_entry"].values[:, 0]
         table = {
-            **{name: row[name].item() for name in ("recognizer", "eyes", "committee")},
+            **{name: row[name].item() for name in FACTORS},
             "probe": row["probe"].values,
             "subject": row["probe_subject"].values,
             "rank": pd.arrays.IntegerArray(row["rank"].values, row["rank"].values == 0),
