@@ -231,6 +231,7 @@ def test_a_run_without_a_roster_that_lost_its_read_block_is_in_doubt(lab):
 
 @pytest.mark.parametrize("part", ["runs", "runs/*", "runs/*/cases.html", "cache/read", "cache/read/*", "human/*/study"])
 def test_what_was_moved_behind_a_link_goes_too(lab, part, tmp_path):
+    lab.table = lab.table.tail(48)  # one block: of two, one might hold other people alone, and rightly stay
     run = lab.read()
     Store(lab.store).put({f"human/{run}/study/study.json": b"{}"})
     (lab.store / "runs" / run / "my data").symlink_to(lab.folder)
