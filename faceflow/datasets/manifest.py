@@ -36,6 +36,15 @@ _NOT_PLAIN = re.compile(r"^[/~.]|[\\:]|/[./]")
 
 
 @dataclass(frozen=True)
+class TemplateRows:
+    """Each is (n,), by the manifest's rows."""
+
+    names: Array
+    first: Array  # the first row of its template
+    weights: Array  # of its embedding in its template's sum
+
+
+@dataclass(frozen=True)
 class Manifest:
     url: str
     digest: str
@@ -46,6 +55,13 @@ class Manifest:
     """Every other column, as text."""
     sources: dict[str, Array]
     """(n, 2 or 5, 2) points by eye source, in lower case; NaN where there are none. Ordered by `in_order`."""
+    templates: TemplateRows | None = None
+    """Where images are pooled. A template's first row then stands for it, in roles and in pair lists."""
+
+    @property
+    def names(self) -> Array:
+        """(n,) what results call each row: its image, or its template."""
+        return self.templates.names if self.templates else np.asarray(self.table["image"].to_numpy(object))
 
     def source(self, name: str) -> Array | None:
         return self.sources.get(column_name(name))

@@ -16,6 +16,7 @@ from faceflow.experiment.sensitivity import Sensitivity
 from faceflow.experiment.statistics import Statistics
 from faceflow.experiment.storage import Storage
 from faceflow.experiment.table import Settings
+from faceflow.experiment.templates import Templates
 from faceflow.plugins import BUILT_IN
 
 Committee = Literal["single", "nearest", "vote", "knn", "weighted"]
@@ -33,6 +34,7 @@ class Choice(Settings):
     label: str = Field(min_length=1)
     options: dict[str, JsonValue] = Field(default_factory=dict)
     perturbation: dict[str, JsonValue] = Field(default_factory=dict)
+    flip: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -47,9 +49,9 @@ class Choice(Settings):
             raise ValueError("options and perturbation must be tables.")
         if "tradeoff" in grid:
             raise ValueError("tradeoff covers every recognizer. Move it to the [perturbation] table.")
-        label = rest.pop("label", name)
+        label, flip = rest.pop("label", name), rest.pop("flip", False)
         grid = grid | {key: rest.pop(key) for key in _GRID_KEYS if key in rest}
-        return {"name": name, "label": label, "options": options | rest, "perturbation": grid}
+        return {"name": name, "label": label, "options": options | rest, "perturbation": grid, "flip": flip}
 
 
 class Experiment(Settings):
@@ -70,6 +72,7 @@ class Experiment(Settings):
     date_order: Literal["day-first", "month-first", "year-first"] | None = None
     allow_overlap: bool = False
     allow_duplicates: bool = False
+    templates: Templates = Field(default_factory=Templates)
     perturbation: Perturbation = Field(default_factory=Perturbation)
     components: Components = Field(default_factory=Components)
     sensitivity: Sensitivity = Field(default_factory=Sensitivity)
@@ -109,6 +112,8 @@ class Experiment(Settings):
                 if count > 1:
                     remedy = 'Give each a label: label = "...".' if key in ("recognizers", "locators") else "Drop one."
                     raise ValueError(f"{key} has {name!r} {count} times. {remedy}")
+        if any(choice.flip for choice in self.locators):
+            raise ValueError("flip is a key of a recognizer, not of a locator. Move it.")
         for recognizer in self.recognizers:
             refused = [name for name in self.committees_of(recognizer) if name not in ADAPTIVE_COMMITTEES]
             if refused and self.perturbation_of(recognizer).search == "adaptive":

@@ -28,7 +28,7 @@ class YuNet(Locator):
     file_options = ("model",)
     version = cv2.__version__
 
-    def __init__(self, model: str, confidence: float = 0.8) -> None:
+    def __init__(self, model: str = "face_detection_yunet_2023mar.onnx", confidence: float = 0.8) -> None:
         if not model:
             raise ValueError("model must be the path or URL of an ONNX file.")
         if not isinstance(confidence, float) or not 0 < confidence < 1:

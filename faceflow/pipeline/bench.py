@@ -98,6 +98,7 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
             {"label": one.label, "probe_source": one.probe_source, "gallery_source": one.gallery_source}
             for one in inputs.conditions
         ],
+        "scales": {label: model.create().scale for label, model in inputs.recognizers.items()},
         "image_sketch": [digest[:12].decode() for digest in np.sort(images.digests[tested])[:16]],
         "synthetic": "synthetic" in groups and bool(groups["synthetic"].str.lower().isin(("yes", "true", "1")).any()),
     }

@@ -70,7 +70,9 @@ def read_inputs(
 ) -> Inputs:
     """Faults in the roles, the models' files and the images are all named at once."""
     recognizers = {
-        choice.label: Model.choose("recognizer", choice.name, choice.options, experiment.folder)
+        choice.label: replace(
+            Model.choose("recognizer", choice.name, choice.options, experiment.folder), flip=choice.flip
+        )
         for choice in experiment.recognizers
     }
     manifest = read_manifest(experiment.manifest, date_order=experiment.date_order)

@@ -34,6 +34,7 @@ class Model:
     version: str = ""
     parts: tuple[tuple[Block, str], ...] = ()  # the blocks that `load` gets, each with the digest of its content
     code: Code | None = None  # of a user's plug-in
+    flip: bool = False  # whether a recognizer adds the mirror image's template to a face's own
 
     @classmethod
     def choose(cls, kind: finding.PluginKind, name: str, options: dict[str, Any], folder: str) -> "Model":

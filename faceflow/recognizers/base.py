@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import ImageError
 from faceflow.faces.alignment import CSU_CROP, UNPERTURBED, Crop, Face
+
+Scale = Literal["cosine", "similarity", "distance"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,12 @@ class Recognizer(ABC):
     version: str = ""  # change it when the values change for a reason outside its Python source
     points: int = 13  # the default density of the grid: what this recognizer can afford
     batch: int = 64  # the most crops in one call of `embed`
+    reads_images: ClassVar[bool] = True  # or else its templates come from a file, and it embeds nothing
+
+    @property
+    def scale(self) -> Scale:
+        """What its users call a score. A cosine or a similarity is minus the distance."""
+        return "cosine" if self._by_dot else "distance"
 
     @property
     def scores_by_dot(self) -> bool:
@@ -106,6 +114,10 @@ class Matcher(Recognizer):
     """A recognizer that only gives scores, as a vendor's matcher does. The crops stand in for templates."""
 
     points = 5
+
+    @property
+    def scale(self) -> Scale:
+        return "similarity"
 
     @abstractmethod
     def score(self, probe: Pixels, gallery: Pixels) -> float:

@@ -7,10 +7,10 @@ import numpy as np
 from faceflow.arrays import Array
 from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.metrics.bootstrap import Estimate
+from faceflow.results.group_schema import Breakdown
 from faceflow.results.groupings import Grouping
 from faceflow.results.measurement import Measurement
 from faceflow.results.rates import number
-from faceflow.results.schema import Breakdown
 
 
 def breakdowns(measured: Measurement, groupings: list[Grouping]) -> list[Breakdown]:

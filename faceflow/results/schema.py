@@ -1,4 +1,4 @@
-"""A result row in summary.json, with its groups and curves. It is plain JSON and names no subject and no image.
+"""A result row in summary.json, with its curves. It is plain JSON and names no subject and no image.
 
 Rates are fractions, and None where they cannot be measured. A threshold is a distance: at or below it is accepted.
 """
@@ -92,31 +92,6 @@ class SearchRow(RowKey, Verification):
     rank10_interval: Interval
     fnir_at_fpir: list[FnirAtFpir]  # FPIR 1e-1 to 1e-3; empty without unmated probes
     restored: Restored | None
-
-
-class Group(TypedDict):
-    label: str
-    probes: int
-    mated: int  # the probes behind rank 1
-    subjects: int
-    failed: int
-    failed_comparisons: int
-    rank1: float | None
-    rank1_interval: Interval
-    fnmr: float | None
-    fnmr_interval: Interval
-    fmr: float | None  # the group's probes against the whole gallery
-    fmr_interval: Interval
-    fmr_within: float | None  # against gallery entries of the same group; manifest columns only
-    fmr_within_interval: Interval
-
-
-class Breakdown(RowKey):
-    by: str  # a manifest column, "time lapse" or "localisation error"
-    kind: str  # "column", "time_lapse" or "localisation"; the last two have their groups in rising order
-    threshold: float | None  # common to all groups
-    basis: str | None  # how it was set: "deployed", "FMR 0.001", "EER"
-    groups: list[Group]
 
 
 class Curve(RowKey):

@@ -2,7 +2,8 @@
 
 from typing import TypedDict
 
-from faceflow.results.schema import Breakdown, Curve, Interval, RowKey, SearchRow
+from faceflow.results.group_schema import Breakdown
+from faceflow.results.schema import Curve, Interval, RowKey, SearchRow
 
 
 class Change(TypedDict):
