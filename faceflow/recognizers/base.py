@@ -44,6 +44,11 @@ class Recognizer(ABC):
         return "cosine" if self._by_dot else "distance"
 
     @property
+    def has_vectors(self) -> bool:
+        """Whether templates can be summed, as `flip` and the pooling of several images do."""
+        return True
+
+    @property
     def scores_by_dot(self) -> bool:
         """Whether `distances` is certain to be minus the dot product, so that a large gallery need not call it."""
         return self._is_built_in("distances") and self._by_dot
@@ -79,6 +84,16 @@ class Recognizer(ABC):
     def distances(self, probes: Array, gallery: Array) -> Array:
         """(probes, gallery) float32, where smaller is closer. By default minus the cosine."""
         return np.asarray(-probes @ gallery.T if len(probes) < len(gallery) else probes @ -gallery.T, np.float32)
+
+    def pooled(self, sums: Array, weights: Array) -> Array:
+        """Templates from weighted sums (n, ...) of templates and their total weights (n,). Call `load` first.
+
+        They have unit length for a cosine. Otherwise they are means, so that distances keep their scale.
+        """
+        rows = sums.reshape(len(sums), np.prod(sums.shape[1:], dtype=int))
+        divisors = np.sqrt(np.einsum("nd,nd->n", rows, rows, dtype=np.float64)) if self._by_dot else weights
+        with np.errstate(invalid="ignore", divide="ignore"):  # a sum of nothing is no template
+            return np.asarray(np.divide(rows, divisors[:, None], dtype=np.float32)).reshape(sums.shape)
 
     def template_bytes(self, training_images: int) -> int:
         """This and the next two are upper bounds, from which `faceflow check` projects a run's needs."""
@@ -118,6 +133,10 @@ class Matcher(Recognizer):
     @property
     def scale(self) -> Scale:
         return "similarity"
+
+    @property
+    def has_vectors(self) -> bool:
+        return False
 
     @abstractmethod
     def score(self, probe: Pixels, gallery: Pixels) -> float:

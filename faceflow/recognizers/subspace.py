@@ -64,6 +64,14 @@ class Subspace(Recognizer):
             templates.append(self._project(pixels[:filled], moments[:filled]))
         return np.concatenate(templates)
 
+    def pooled(self, sums: Array, weights: Array) -> Array:
+        if not (self._unit and self._is_built_in("embed")):
+            return super().pooled(sums, weights)
+        templates = np.array(sums / self._weights if len(self._weights) else sums, np.float32, order="C")
+        _make_unit(templates, on_grid=not len(self._weights))
+        templates[weights == 0] = np.nan
+        return templates * self._weights if len(self._weights) else templates
+
     def template_bytes(self, training_images: int) -> int:
         return 4 * component_count(training_images * len(self.training_offsets), self.components)
 

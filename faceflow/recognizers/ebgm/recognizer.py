@@ -23,6 +23,10 @@ class EBGM(Recognizer):
         self.landmarks = whole_number("landmarks", landmarks, 2, 200)
         self.bunch = whole_number("bunch", bunch, 1, TILE)
 
+    @property
+    def has_vectors(self) -> bool:
+        return False  # jets are magnitudes and phases, at points of their own
+
     def train(self, faces: TrainingSet) -> Arrays:
         """The mean `shape` (points, 2), and the `bunch` (points, faces, 2, 40) of each point's jets."""
         if faces.landmarks is None or not np.isfinite(faces.landmarks).any():
