@@ -19,18 +19,6 @@ from faceflow.orchestration.flow import enforce_gates, run_with_prefect, secrets
 from faceflow.orchestration.server import prefect_api
 
 
-def varied(experiment: faceflow.Experiment, changes: dict[str, Any]) -> faceflow.Experiment:
-    """A copy with new values for keys such as "seed" and "perturbation.points"."""
-    table = experiment.model_dump(by_alias=True, exclude_unset=True)
-    for key, value in changes.items():
-        *sections, name = key.split(".")
-        place = table
-        for section in sections:
-            place = place.setdefault(section, {})
-        place[name] = value
-    return faceflow.Experiment.model_validate(table)
-
-
 @secrets_withheld
 @flow(name="faceflow-sweep", persist_result=False)
 def sweep(experiment: str, out: str, settings: dict[str, list[Any]]) -> list[dict[str, Any]]:
@@ -44,7 +32,7 @@ def sweep(experiment: str, out: str, settings: dict[str, list[Any]]) -> list[dic
     with names_withheld():
         base = faceflow.load_experiment(experiment)
     combinations = [dict(zip(settings, values, strict=True)) for values in product(*settings.values())]
-    variants = [varied(base, changes) for changes in combinations]  # a mistake shows before any work
+    variants = [faceflow.load_experiment(base, changes) for changes in combinations]  # a mistake shows before any work
 
     with connect(base.cluster, announce=print) as client:  # not the flow's log: the dashboard's link is a secret
         runs = [run_with_prefect(variant, out, client=client) for variant in variants]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from faceflow.cli.run import ExperimentArgument
+from faceflow.cli.run import ExperimentArgument, SetOption
 
 
 def check(
@@ -12,11 +12,13 @@ def check(
     workers: Annotated[
         int | None, typer.Option(help="How many local workers to plan for. [default: one a core]")
     ] = None,
+    assignments: SetOption = None,
 ) -> None:
     """Validate an experiment, and print the faces, tasks, memory and storage that it needs."""
     from faceflow.experiment.file import load_experiment
+    from faceflow.experiment.overrides import parse_overrides
 
-    settings = load_experiment(experiment)
+    settings = load_experiment(experiment, parse_overrides(assignments or ()))
 
     from faceflow.api import local_workers
     from faceflow.pipeline.cost import size

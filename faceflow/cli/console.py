@@ -87,7 +87,6 @@ def show_results(results: "Results") -> None:
     if sample := summary.get("sample"):
         whole = f" The whole would take about {_duration(s)}." if (s := sample.get("estimated_seconds")) else ""
         print(f"This was a trial on {sample['subjects']} of {sample['of_subjects']} subjects.{whole}")
-    for gate in summary.get("gates", ()):
-        if not gate["passed"]:
-            print(f"Gate broken: {gate['message']}")
+    for gate in sorted(summary.get("gates", ()), key=lambda gate: not gate["passed"]):
+        print(f"Gate {'passed' if gate['passed'] else 'broken'}: {gate['message']}")
     print(f"Report: {results.url}/report.html")

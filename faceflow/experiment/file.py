@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from faceflow import locations
 from faceflow.datasets.text import read_text
 from faceflow.errors import InputError
+from faceflow.experiment.overrides import Override, override
 from faceflow.experiment.settings import Experiment
 from faceflow.experiment.table import Settings
 
@@ -17,21 +18,33 @@ ExperimentLike = Experiment | str | os.PathLike[str] | Mapping[str, Any]
 S = TypeVar("S", bound=Settings)
 
 
-def load_experiment(source: ExperimentLike) -> Experiment:
-    """Validated, with absolute paths. A path that does not end in .toml is a manifest or score file."""
+def load_experiment(source: ExperimentLike, overrides: Mapping[str, Any] | Iterable[Override] = ()) -> Experiment:
+    """Validated, with absolute paths. A path that does not end in .toml is a manifest or score file.
+
+    `overrides` gives new values for keys such as "perturbation.points" and "recognizers.deep.model", in order.
+    """
+    changes = list(overrides.items() if isinstance(overrides, Mapping) else overrides)
+
+    def validated(values: dict[str, Any], origin: str) -> Experiment:
+        for key, value in changes:
+            override(values, key, _plain(value))
+        return _validate(values, f"{origin}, with its overrides" if changes else origin)
+
+    if isinstance(source, Experiment) and changes:
+        source = source.model_dump(by_alias=True, exclude_unset=True)
     if isinstance(source, Experiment):
         experiment = source
     elif isinstance(source, Mapping):
-        experiment = _validate(_plain(source), "The experiment")
+        experiment = validated(_plain(source), "The experiment")
     elif locations.without_query(url := locations.resolve(source)).lower().endswith(".toml"):
-        experiment = _validate(_parse(url), url)
+        experiment = validated(_parse(url), url)
         own_folder = locations.resolve(experiment.folder or ".", locations.parent(url))
         experiment = experiment.model_copy(update={"folder": own_folder})
     else:
         from faceflow.datasets.score_files import is_score_file  # brings pandas, which a mistake need not wait for
 
         study = {"study": "scores"} if is_score_file(url) else {}
-        experiment = _validate({"manifest": url, "folder": locations.parent(url), **study}, url)
+        experiment = validated({"manifest": url, "folder": locations.parent(url), **study}, url)
     folder = locations.resolve(experiment.folder or ".")
     return _resolve_paths(experiment, folder).model_copy(update={"folder": folder})
 

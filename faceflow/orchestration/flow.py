@@ -36,11 +36,16 @@ lock_temporary_server()
 def secrets_withheld(called: F) -> F:
     """Have Prefect record the URLs that a flow is called with, but not their logins and queries."""
     serialize = called.serialize_parameters
-    called.serialize_parameters = lambda parameters: {  # type: ignore[method-assign]
-        name: without_secrets(value) if isinstance(value, str) else value
-        for name, value in serialize(parameters).items()
-    }
+    called.serialize_parameters = lambda parameters: _cleaned(serialize(parameters))  # type: ignore[method-assign]
     return called
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _cleaned(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_cleaned, value)]
+    return without_secrets(value) if isinstance(value, str) else value
 
 
 @secrets_withheld
@@ -53,6 +58,7 @@ def evaluate_flow(
     retries: int = RETRIES,
     retry_delay: float = RETRY_DELAY,
     timeout: float | None = None,
+    overrides: dict[str, Any] | None = None,
 ) -> Any:
     """Evaluate an experiment and publish its results. A broken gate fails the run afterwards.
 
@@ -64,10 +70,10 @@ def evaluate_flow(
         retries: Further attempts after a transient fault. Each reuses the finished blocks.
         retry_delay: Seconds before the first of them. Each later one waits three times as long.
         timeout: Seconds after which the run is stopped.
+        overrides: New values for keys of the experiment, such as {"recognizers.0.model": "s3://lab/new.onnx"}.
     """
-    results = evaluate_in_flow(
-        experiment, out, workers=workers, scheduler=scheduler, retries=retries, retry_delay=retry_delay, timeout=timeout
-    )
+    options: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "overrides": overrides}
+    results = evaluate_in_flow(experiment, out, retries=retries, retry_delay=retry_delay, timeout=timeout, **options)
     enforce_gates(results)
     return results
 
@@ -83,7 +89,8 @@ def evaluate_in_flow(
 ) -> "Results":
     """`faceflow.evaluate` for use inside any flow: adds tasks, artifacts and retries, and keeps names from Prefect.
 
-    The whole evaluation is retried, not a stage, since the cluster may have to be reached anew.
+    The whole evaluation is retried, not a stage, since the cluster may have to be reached anew. The option
+    `overrides` goes to `load_experiment`.
     """
     attempt = 0
     with time_limit(timeout):
@@ -99,6 +106,8 @@ def evaluate_in_flow(
             time.sleep(delay)
             attempt += 1
     artifacts.show_results(results.summary, results.url)
+    if gates := results.summary.get("gates"):
+        get_run_logger().info("Gates passed: %d of %d", sum(gate["passed"] for gate in gates), len(gates))
     get_run_logger().info("Published %s/report.html", without_secrets(results.url))
     return results
 
@@ -114,6 +123,8 @@ def _attempt(
             progress(stage, done, total)
 
     with names_withheld():
+        if overrides := options.pop("overrides", None):
+            experiment = faceflow.load_experiment(experiment, overrides)
         return faceflow.evaluate(experiment, out, progress=show_progress, run_stage=_run_as_task, **options)
 
 
