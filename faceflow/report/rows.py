@@ -10,6 +10,7 @@ from faceflow.report.figures import COLOURS, Axis, Panel, Series
 from faceflow.report.parts import Summary
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.results.rates import FACTORS, FMR_TARGETS, ROW_FACTORS, rows_of
+from faceflow.results.score_scale import ScoreScale
 
 Fields = Mapping[str, Any]  # one object of a summary, such as a result row or a curve
 RowName = tuple[str, ...]  # a result row's value of each factor
@@ -88,6 +89,9 @@ class ResultRows:
 
     def part(self, name: str) -> list[Fields]:
         return self.summary.get(name) or []
+
+    def scale(self, row: Fields) -> ScoreScale:
+        return ScoreScale.of(self.summary, row["recognizer"])
 
     def by_recognizer(self, part: str) -> dict[str, list[Fields]]:
         return grouped((entry["recognizer"], entry) for entry in self.part(part))

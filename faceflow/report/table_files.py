@@ -30,7 +30,7 @@ _LATEX = str.maketrans(
 
 
 def csv(table: Table) -> bytes:
-    """Rates stay fractions, and an interval takes two columns of its own."""
+    """Rates stay fractions, and an interval and a note take columns of their own."""
     headers: list[str] = []
     columns: list[list[str | float | None]] = []
     for index, column in enumerate(table.columns):
@@ -41,6 +41,10 @@ def csv(table: Table) -> bytes:
         if any(intervals):
             headers += [f"{column.header} low", f"{column.header} high"]
             columns += [[interval[end] if interval else None for interval in intervals] for end in (0, 1)]
+        notes: list[str | float | None] = [cell.note if isinstance(cell, Bracketed) else "" for cell in cells]
+        if any(notes):
+            headers.append(f"{column.header} rests on")
+            columns.append(notes)
     return spreadsheet_csv(pd.DataFrame(list(zip(*columns, strict=True)), columns=headers, dtype=object))
 
 
@@ -70,4 +74,5 @@ def _escaped(text: str) -> str:
 
 def _cell(cell: Shown) -> str:
     text = rf"\textbf{{{_escaped(cell.text)}}}" if cell.strong else _escaped(cell.text)
-    return rf"{text} {{\scriptsize {cell.interval.translate(_LATEX)}}}" if cell.interval else text
+    small = wording.joined(cell.interval, cell.note and f"({cell.note})")
+    return rf"{text} {{\scriptsize {small.translate(_LATEX)}}}" if small else text

@@ -35,6 +35,7 @@ class Bracketed:
     value: float | None
     interval: Sequence[float] | None = None
     strong: bool = False  # in bold
+    note: str = ""  # stands below it, such as "only 3 false matches"
 
 
 Cell = str | float | Bracketed | None
@@ -47,6 +48,7 @@ class Shown:
     text: str
     interval: str = ""
     strong: bool = False
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -90,4 +92,4 @@ def _shown(column: Column, cell: Cell) -> Shown:
     if number.value is None:
         return Shown(column.missing)
     interval = f"[{', '.join(map(column.spell, number.interval))}]" if number.interval else ""
-    return Shown(column.spell(number.value), interval, number.strong)
+    return Shown(column.spell(number.value), interval, number.strong, number.note)

@@ -12,6 +12,7 @@ from faceflow.datasets.roles import Roles
 from faceflow.engine.run import Run
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
+from faceflow.experiment.statistics import THRESHOLD_SETTINGS
 from faceflow.matching.forced_errors import CURVES, MAPS, PARTS, STEPS, ForcedErrors
 from faceflow.pipeline.bench import Bench, prepare, read
 from faceflow.pipeline.conditions import SAME, Condition, conditions_of, default_eyes
@@ -27,7 +28,7 @@ from faceflow.studies.sensitivity.tolerance import Ranked, gaps
 
 USES = (
     *(*FACE_SETTINGS, "gallery_eyes", "probes", "sensitivity"),
-    *("statistics.threshold", "storage.matrix_pairs", "storage.candidates"),
+    *(*THRESHOLD_SETTINGS, "storage.matrix_pairs", "storage.candidates"),
 )
 _RANK_BYTES = 4 * (len(MAPS) * len(STEPS) + len(CURVES)) * len(STEPS)  # of a probe in results.zarr
 
