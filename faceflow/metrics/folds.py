@@ -15,6 +15,11 @@ class FoldAccuracy(NamedTuple):
     accuracies: list[float]
     thresholds: list[float]
 
+    @property
+    def standard_deviation(self) -> float:
+        """Over folds, as InsightFace and the papers that follow it quote it: without Bessel's correction."""
+        return float(np.std(self.accuracies))
+
 
 def best_threshold(distance: Array, same: Array) -> float:
     """The strictest threshold that gets the most pairs right, midway between two distances; both are (pairs,)."""

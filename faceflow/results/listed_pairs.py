@@ -72,6 +72,7 @@ class PairMeasurement(Measurement):
             **verification,
             **(verification["deployed"] or {}),
             "standard_error": self._folds.standard_error,
+            "standard_deviation": self._folds.standard_deviation,
             "fold_accuracies": self._folds.accuracies,
             "thresholds": [*map(number, self._folds.thresholds)],
             "roc": {"fmr": fmr.tolist(), "fnmr": fnmr.tolist()},
