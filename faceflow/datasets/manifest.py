@@ -7,6 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,14 @@ class TemplateRows:
 
     names: Array
     first: Array  # the first row of its template
-    weights: Array  # of its embedding in its template's sum
+    media: Array  # the first row of its template that has the same medium
+    weights: Array
+
+    def select(self, kept: Array) -> "TemplateRows":
+        """`kept` takes or leaves each template whole."""
+        renumbered = np.cumsum(kept) - 1
+        first, media = renumbered[self.first[kept]], renumbered[self.media[kept]]
+        return TemplateRows(self.names[kept], first, media, self.weights[kept])
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,8 @@ class Manifest:
     digest: str
     """The SHA-256 of the file."""
     table: pd.DataFrame
-    """image (as written, less secrets), url, subject, role ("" if none), row (in the file), date, landmarks (url)."""
+    """image (as written, less secrets), url, subject, role ("" if none), date, landmarks (url), row (its number in the
+    file) and place (among the file's rows, from 0)."""
     groups: pd.DataFrame
     """Every other column, as text."""
     sources: dict[str, Array]
@@ -58,7 +67,7 @@ class Manifest:
     templates: TemplateRows | None = None
     """Where images are pooled. A template's first row then stands for it, in roles and in pair lists."""
 
-    @property
+    @cached_property
     def names(self) -> Array:
         """(n,) what results call each row: its image, or its template."""
         return self.templates.names if self.templates else np.asarray(self.table["image"].to_numpy(object))
@@ -75,7 +84,10 @@ class Manifest:
     def select(self, kept: Array) -> "Manifest":
         """The rows where `kept` is true."""
         table, groups = (frame[kept].reset_index(drop=True) for frame in (self.table, self.groups))
-        return replace(self, table=table, groups=groups, sources={name: at[kept] for name, at in self.sources.items()})
+        sources, templates = {name: at[kept] for name, at in self.sources.items()}, self.templates
+        return replace(
+            self, table=table, groups=groups, sources=sources, templates=templates and templates.select(kept)
+        )
 
 
 def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None) -> Manifest:
@@ -100,6 +112,7 @@ def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None)
         "subject": _one_spelling(subjects),
         "role": _roles(roles, rows, problems),
         "row": rows,
+        "place": np.arange(len(rows)),
         "date": parse_dates(dates, rows, date_order, problems),
         "landmarks": _locations(landmarks, rows, problems),
     }

@@ -16,7 +16,7 @@ from faceflow.pipeline.shots import Shots
 from faceflow.pipeline.versions import code_version
 
 T = TypeVar("T")
-_BY_FACE = ("rows", "points", "failures", "seen", "guessed", "landmarks", "cuts")
+_BY_FACE = ("rows", "points", "failures", "seen", "guessed", "landmarks", "cuts", "templates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +29,14 @@ class Located:
     guessed: Array  # how many eyes it guessed
     landmarks: Array  # (n, points, 2), with no points where nothing needs them
     cuts: Array  # (n, pixels) for a recognizer that takes these in the place of the image; else with no pixels
+    templates: Array  # (n, length) where they are pooled or come from a file; else with no length
     parents: tuple[Block, ...] = ()  # the models of other people's faces that helped to make these
 
     @classmethod
     def at(cls, images: Images, rows: Array, points: Array, failures: Array) -> Self:
         count = len(rows)
-        nothing = np.zeros(count, np.int16), np.zeros(count, np.int8), np.zeros((count, 0, 2)), np.zeros((count, 0))
-        return cls(images, rows, points, failures, *nothing)
+        nothing = np.zeros(count, np.int16), np.zeros(count, np.int8), np.zeros((count, 0, 2))
+        return cls(images, rows, points, failures, *nothing, np.zeros((count, 0)), np.zeros((count, 0)))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -50,7 +51,7 @@ class Located:
 
     @property
     def names(self) -> Array:
-        return np.asarray(self.images.manifest.table["image"].iloc[self.rows].to_numpy(object))
+        return np.asarray(self.images.manifest.names[self.rows])
 
     def take(self, places: Array | slice) -> Self:
         return replace(self, **{name: getattr(self, name)[places] for name in _BY_FACE})
@@ -71,10 +72,12 @@ class Located:
 
     def keys(self) -> Array:
         """A hash of all that is known of each face."""
-        return self.images.keys(self.rows, self.points, *(more for more in (self.landmarks, self.cuts) if more.size))
+        more = (self.landmarks, self.cuts, self.templates)
+        return self.images.keys(self.rows, self.points, *(one for one in more if one.size))
 
     def shots(self) -> Shots:
-        return replace(self.images.shots(self.rows), points=self.points, landmarks=self.landmarks, cuts=self.cuts)
+        shots = self.images.shots(self.rows, self.points)
+        return replace(shots, landmarks=self.landmarks, cuts=self.cuts, templates=self.templates)
 
     def each(self, run: Run, kind: str, work: Callable[[T, Shots], Arrays], how: T, sizes: tuple[int, int]) -> Arrays:
         """What `work(how, shots)` gives for each face. Only those are computed that no earlier block holds."""

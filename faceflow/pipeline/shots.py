@@ -23,6 +23,7 @@ class Shots:
     points: Array
     landmarks: Array = field(default_factory=lambda: np.zeros(0))
     cuts: Array = field(default_factory=lambda: np.zeros(0))  # where given, a recognizer takes these instead
+    templates: Array = field(default_factory=lambda: np.zeros(0))  # where given, nothing is embedded
 
     def __len__(self) -> int:
         return len(self.urls)

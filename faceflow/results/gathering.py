@@ -190,7 +190,7 @@ def _context(bench: Bench) -> dict[str, Any]:
 
 def gather_listed(bench: Bench, found: Sequence[Found], committees: Mapping[str, Sequence[str]]) -> xr.Dataset:
     """Of a pair list, for each lane. docs/pairs.md has its layout."""
-    pairs, (probe, entry) = bench.inputs.roles.pairs, bench.inputs.roles.listed()
+    pairs, (probe, entry) = bench.inputs.roles.pairs, bench.inputs.roles.listed
     assert pairs
     gathering = _Gathering(bench, committees, pair=len(pairs.same))
     gathering.declare("pair_distance", (*FACTORS, "pair"), np.float32, np.nan)

@@ -59,7 +59,7 @@ def _cast(experiment: Experiment, manifest: Manifest, trains: bool) -> Roles:
 
 def _perform(inputs: Inputs, grids: Grids, run: Run) -> Findings:
     bench = prepare(run, inputs, run.stage("read", read, run, inputs))
-    listed = inputs.roles.listed()
+    listed = inputs.roles.listed
     requests = [
         ListedRequest(lane.gallery, lane.probes, grids[lane.recognizer].disturbance, Listed(), *listed)
         for lane in bench.lanes
