@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.datasets.profiles import is_profile
 from faceflow.datasets.text import read_lines
 from faceflow.errors import InputError
 from faceflow.locations import without_query
 
 MAX_FILE_BYTES = 2**20
 _STEEP = 3**0.5  # the slope of 60 degrees
+_IN_LINE = 0.15  # of the way from the eyes to the mouth: a profile's pair that is closer may have crossed over
 
 Indices = tuple[int, ...]
 
@@ -38,24 +40,26 @@ def in_order(points: Array, ordered: Array | bool = False) -> Array:
     """(n, 2 or 5, 2) with the left eye and mouth corner first, as one sees them once the face is set upright.
 
     The mouth, or else the nose, shows which way is up. Eyes alone do not: unless they are known to be `ordered`, they
-    are taken for an upright face's, or, where one stands above the other, left as they are.
+    are taken for an upright face's, or, where one stands above the other, left as they are. So is a profile's pair
+    that nearly coincides.
     """
     points, down = points.copy(), np.full((len(points), 2), np.nan)
     if points.shape[1] == 5:
         mouth = points[:, 3:].mean(axis=1)
         down = np.where(np.isnan(mouth), points[:, 2], mouth) - points[:, :2].mean(axis=1)
     down[np.isnan(down).any(axis=1) & (eye_direction(points) != 0) & np.logical_not(ordered)] = (0, 1)
+    doubt = np.where(is_profile(points), _IN_LINE * np.square(down).sum(axis=1), 0)
     for first in range(0, points.shape[1], 3):  # the eyes, then the corners of the mouth
         across = points[:, first + 1] - points[:, first]
-        swapped = across[:, 0] * down[:, 1] < across[:, 1] * down[:, 0]
+        swapped = across[:, 0] * down[:, 1] + doubt < across[:, 1] * down[:, 0]
         points[swapped, first : first + 2] = points[swapped, first : first + 2][:, ::-1]
     return points
 
 
 def eye_direction(points: Array) -> Array:
-    """(n,) 1 where eye 2 lies to the right of eye 1, -1 to the left, and 0 if unknown or their line is steep."""
+    """(n,) 1 where eye 2 lies to the right of eye 1, -1 to the left, and 0 if unknown, steep or in profile."""
     x, y = (points[:, 1] - points[:, 0]).T
-    return np.where(np.abs(y) <= np.abs(x) * _STEEP, np.sign(x), 0)
+    return np.where((np.abs(y) <= np.abs(x) * _STEEP) & ~is_profile(points), np.sign(x), 0)
 
 
 def _span(first: int, last: int) -> Indices:

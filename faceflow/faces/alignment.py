@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from faceflow.arrays import Array, Pixels
+from faceflow.datasets.profiles import eye_pair
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Crop:
 
 CSU_CROP = Crop(130, 150, template=((30, 45), (100, 45)), ellipse=(65, 50, 64, 118))
 UNPERTURBED = np.zeros((1, 2, 2))
+_NOMINAL_EYES = np.array([(0.346, 0.465), (0.661, 0.465)])  # ArcFace's, as shares of the width and height
+_IS_CROP = -1.0  # as the y of a nose that has no x
 
 
 @cache
@@ -54,37 +57,68 @@ def as_points(numbers: Array) -> Array:
 
 
 def eye_distance(points: Array) -> Array:
-    """The distance between the first two of (..., points, 2)."""
-    return np.asarray(np.linalg.norm(points[..., 1, :] - points[..., 0, :], axis=-1))
+    """Of (..., 2 or 5, 2). A profile's is what it would be from the front."""
+    eyes = eye_pair(points)
+    return np.asarray(np.linalg.norm(eyes[..., 1, :] - eyes[..., 0, :], axis=-1))
+
+
+def aligned_points(sizes: Array) -> Array:
+    """(n, 5, 2) that tell `Face` that images of these sizes (n, xy) are crops already. The eyes are nominal."""
+    points = np.full((len(sizes), 5, 2), np.nan)
+    points[:, :2], points[:, 2, 1] = _NOMINAL_EYES * sizes[:, None] - 0.5, _IS_CROP
+    return points
+
+
+def _is_aligned(points: Array) -> bool:
+    return len(points) == 5 and points[2, 1] == _IS_CROP and np.isnan(points[2, 0])
 
 
 class Face:
     """One face in one image, ready to be cut at any perturbation of its eyes.
 
     `points` is (2, 2) or (5, 2); a five-point template is fitted to the eyes alone where the others are NaN.
+    With `aligned_points`, the whole image is the crop.
     `reach` is the largest offset, in pixels along either axis, that will be asked for.
     """
 
     def __init__(self, image: Pixels, points: Array, crop: Crop, reach: float = 0.0) -> None:
-        self.crop = crop
+        self.crop, self.image, self._factor, self._corner = crop, image, 1, 0j
+        self._stretch, self._gain = np.ones(2), 1.0  # of the original's points, and of offsets
+        if _is_aligned(points):
+            self._take_whole(float(eye_distance(points)), reach)
+            return
+        self._eyes = as_complex(eye_pair(points))
         found = as_complex(points)[: len(crop.template)]
-        found = found if np.isfinite(found).all() else found[:2]
+        found = found if len(found) > 2 and np.isfinite(found).all() else self._eyes
         template = as_complex(np.array(crop.template, float))[: len(found)]
         # Least squares in the crop's plane, as the deep models' own pipelines fit it; then inverted.
         centred = found - found.mean()
         self._scale = complex(np.vdot(centred, centred) / np.vdot(centred, template - template.mean()))
         self._shift = complex(found.mean() - self._scale * template.mean())
-        self._eyes = found[:2]
-        self.image, self._factor, self._corner = image, 1, 0j
         if crop.reduce_above is not None and abs(self._scale) > crop.reduce_above:
             self._reduce(int(abs(self._scale)), reach)
 
-    def _reduce(self, factor: int, reach: float) -> None:
-        """Area-reduce by a whole factor, over just the part of the image that a crop can touch."""
+    def _take_whole(self, nominal_distance: float, reach: float) -> None:
+        """Resize the image onto the crop. Offsets move the template's eyes, and bring in copies of the edge."""
+        size = (self.crop.width, self.crop.height)
+        self._scale, self._shift, self._eyes = 1 + 0j, 0j, as_complex(np.array(self.crop.template[:2], float))
+        self._stretch = np.divide(size, self.image.shape[1::-1])
+        self._gain = abs(self._eyes[1] - self._eyes[0]) / nominal_distance
+        border = int(np.ceil(self._extent(reach * self._gain)[1]))
+        self.image = np.asarray(cv2.copyMakeBorder(cv2.resize(self.image, size), *[border] * 4, cv2.BORDER_REPLICATE))
+        self._corner = -complex(border, border)
+
+    def _extent(self, reach: float) -> tuple[Array, float]:
+        """The crop's corners in the image, and how far offsets can move them."""
         width, height = self.crop.width, self.crop.height
         corners = self._scale * np.array([0, width, height * 1j, width + height * 1j]) + self._shift
         leverage = np.abs(corners[:, None] - self._eyes).sum(1).max() / abs(self._eyes[1] - self._eyes[0])
-        margin = reach * np.sqrt(2) * leverage + 2 * factor
+        return corners, reach * np.sqrt(2) * leverage
+
+    def _reduce(self, factor: int, reach: float) -> None:
+        """Area-reduce by a whole factor, over just the part of the image that a crop can touch."""
+        corners, margin = self._extent(reach)
+        margin += 2 * factor
         limit = np.array(self.image.shape[1::-1]) // factor
         left, top = np.clip((as_points(corners).min(0) - margin) // factor, 0, limit).astype(int)
         right, bottom = np.clip((as_points(corners).max(0) + margin) // factor + 1, 0, limit).astype(int)
@@ -96,7 +130,7 @@ class Face:
     def warps(self, offsets: Array = UNPERTURBED) -> Array:
         """(n, 2, 3) maps from the crop to `self.image`, for eye offsets (n, eye, xy) in the original's pixels."""
         first, second = self._eyes
-        moved = as_complex(offsets)
+        moved = as_complex(offsets) * self._gain
         turn = 1 + (moved[:, 1] - moved[:, 0]) / (second - first)
         a = turn * self._scale / self._factor
         b = (turn * (self._shift - first) + first + moved[:, 0] - self._corner) / self._factor
@@ -115,4 +149,5 @@ class Face:
 
     def to_crop(self, points: Array) -> Array:
         """Points (..., 2) of the original image, in the unperturbed crop."""
-        return as_points((as_complex(points) - self._shift) / self._scale)
+        resized = points * self._stretch + (self._stretch - 1) / 2
+        return as_points((as_complex(resized) - self._shift) / self._scale)

@@ -12,6 +12,7 @@ import numpy as np
 
 from faceflow.arrays import Array, Pixels
 from faceflow.datasets.landmarks import Scheme
+from faceflow.datasets.profiles import eye_pair
 from faceflow.errors import ImageError, InputError, suggestion
 from faceflow.faces.alignment import Crop, Face, as_complex, as_points
 from faceflow.faces.disturbances import Disturbance
@@ -118,7 +119,7 @@ def define(scheme: Scheme, name: int | str, groups: Sequence[str], size: tuple[i
 
 def in_eyes_frame(landmarks: Array, eyes: Array) -> Array:
     """(points,) complex from (points, 2) in the image."""
-    first, second = as_complex(eyes[:2])
+    first, second = as_complex(eye_pair(eyes))
     if not abs(second - first) >= 2:
         raise ImageError("the landmarks give no two eyes")
     shape = (as_complex(landmarks) - first) / (second - first)
@@ -128,7 +129,7 @@ def in_eyes_frame(landmarks: Array, eyes: Array) -> Array:
 
 
 def in_image(shape: Array, eyes: Array) -> Array:
-    first, second = as_complex(eyes[:2])
+    first, second = as_complex(eye_pair(eyes))
     return as_points(first + shape * (second - first))
 
 

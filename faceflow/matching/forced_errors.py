@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.datasets.profiles import eye_pair
 from faceflow.faces.alignment import as_complex, as_points, eye_distance
 from faceflow.faces.disturbances import Disturbance
 
@@ -71,7 +72,8 @@ class ForcedErrors(Disturbance):
         return np.asarray(np.abs(self.shifts + self.twists).max(1).round(9))
 
     def moves(self, points: Array) -> Array:
-        return as_points(self.shifts * eye_distance(points) + self.twists * as_complex(points[1] - points[0]))
+        first, second = eye_pair(points)
+        return as_points(self.shifts * eye_distance(points) + self.twists * as_complex(second - first))
 
 
 def _moves(kind: str, errors: Array) -> Array:

@@ -7,10 +7,10 @@ from faceflow.datasets.manifest import Manifest
 from faceflow.datasets.roles import Roles
 from faceflow.errors import InputError, suggestion
 from faceflow.experiment.settings import Experiment
-from faceflow.pipeline.eyes import DETECTED, MARKED
+from faceflow.pipeline.eyes import ALIGNED, DETECTED, MARKED
 from faceflow.pipeline.models import Model
 
-SAME = "same"
+SAME, YUNET = "same", "yunet"
 _ENOUGH_MARKS = 0.9  # of the probes, for a marked row by default: each of the others would count as a miss in it
 
 
@@ -31,14 +31,28 @@ def locators_of(experiment: Experiment, manifest: Manifest) -> dict[str, Model]:
             raise InputError(f"The locator's label {choice.label!r} already names an eye source. Choose another.")
         locators[choice.label] = Model.choose("locator", choice.name, choice.options, experiment.folder)
     for name in named:
-        if name not in locators and manifest.source(name) is None:
-            known = [*manifest.sources, *locators]
+        if name in locators or name == ALIGNED or manifest.source(name) is not None:
+            continue
+        if name == YUNET:
+            locators[name] = Model.choose("locator", name, {}, experiment.folder)
+        else:
+            known = list(dict.fromkeys([*manifest.sources, *locators, YUNET, ALIGNED]))
             hint = "Add eye columns or landmarks." if name == MARKED else suggestion(name, known)
             raise InputError(f"{manifest.url} gives no eye source {name!r}. {hint}")
+    if experiment.study == "components" and ALIGNED in named and ALIGNED not in (*locators, *manifest.sources):
+        raise InputError(f'The components study fits landmarks from real eyes, and "{ALIGNED}" has none. Remove it.')
     for choice in experiment.locators if experiment.eyes else ():
         if choice.label not in named:
             raise InputError(f"The locator {choice.label!r} is not used. Add it to eyes, or remove it from locators.")
     return locators
+
+
+def with_manifests_eyes(experiment: Experiment, manifest: Manifest) -> Experiment:
+    """A manifest whose column `aligned` says yes in every row makes that the default source."""
+    if experiment.eyes or experiment.study == "components" or ALIGNED not in manifest.groups:
+        return experiment
+    crops = all(cell.lower() in ("yes", "true", "1") for cell in manifest.groups[ALIGNED].unique())
+    return experiment.model_copy(update={"eyes": default_eyes(experiment, ALIGNED)}) if crops else experiment
 
 
 def default_eyes(experiment: Experiment, *usual: str) -> tuple[str, ...]:
@@ -58,8 +72,8 @@ def conditions_of(eyes: tuple[str, ...], gallery_eyes: tuple[str, ...] | None, m
     found: dict[tuple[str, str], Condition] = {}
     for name in eyes:
         if not gallery_eyes:
-            fallback = DETECTED if name == MARKED else name
-            found[name, ""] = Condition(name, name, MARKED if marked.any() else name, fallback)
+            fallback = {MARKED: DETECTED, ALIGNED: ""}.get(name, name)
+            found[name, ""] = Condition(name, name, MARKED if fallback and marked.any() else name, fallback)
         for place, choice in enumerate(gallery_eyes or ()):
             source = name if choice == SAME else choice
             found.setdefault((name, source), Condition(f"{name}, gallery {source}" if place else name, name, source))

@@ -8,9 +8,10 @@ import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.datasets.landmarks import in_order
+from faceflow.datasets.profiles import eye_pair
 from faceflow.engine.run import Run
 from faceflow.errors import ImageError, InputError
-from faceflow.faces.alignment import eye_distance
+from faceflow.faces.alignment import aligned_points, eye_distance
 from faceflow.faces.locator import Location
 from faceflow.faces.marked_face import is_another_face, marked_face
 from faceflow.pipeline.images import Images
@@ -19,9 +20,11 @@ from faceflow.pipeline.models import Model
 from faceflow.pipeline.shots import Shots
 from faceflow.plugins.faults import calling
 
-MARKED, DETECTED = "marked", "detected"
+MARKED, DETECTED, ALIGNED = "marked", "detected", "aligned"
 LOCATE_BLOCKS = (16, 512)  # the least and the most images in a block
 _LEAST_EYE_DISTANCE = 2.0  # pixels
+_LARGEST_CROP = 256  # pixels a side
+_FEW_FOUND = 0.5  # of a set of small images
 
 
 class EyeSources:
@@ -36,6 +39,8 @@ class EyeSources:
 
     def locate(self, source: str, rows: Array) -> Located:
         images, failures = self.images, self.images.failures[rows]
+        if self._is_aligned(source):
+            return Located.at(images, rows, aligned_points(images.sizes[rows]), failures)
         faces = Located.at(images, rows, np.full((len(rows), 5, 2), np.nan), failures)
         marks = faces.points[:, :2].copy() if source == MARKED else self._usable_marks(rows)
         if not (locator := self.locator(source)):
@@ -48,11 +53,15 @@ class EyeSources:
             for name in ("points", "seen", "guessed"):
                 getattr(faces, name)[readable] = found[name]
         eyes = faces.points[:, :2]
+        missing = np.isnan(eyes).any((1, 2))
+        no_face = "no marked eyes" if source == MARKED else "no face found"
+        if locator and len(rows) and missing.mean() > 1 - _FEW_FOUND and images.sizes[rows].max() <= _LARGEST_CROP:
+            no_face += f' (if these small images are crops already, set eyes = ["{ALIGNED}"])'
         for wrong, reason in (
-            (np.isnan(eyes).any((1, 2)), "no marked eyes" if source == MARKED else "no face found"),
+            (missing, no_face),
             (((eyes < -0.5) | (eyes > images.sizes[rows][:, None] - 0.5)).any((1, 2)), "an eye lies outside the image"),
-            (eye_distance(eyes) < _LEAST_EYE_DISTANCE, "the eyes coincide"),
-            (is_another_face(eyes, marks), "the face found is not the marked one"),
+            (eye_distance(faces.points) < _LEAST_EYE_DISTANCE, "the eyes coincide"),
+            (is_another_face(faces.points, marks), "the face found is not the marked one"),
         ):
             faces = faces.failing(np.flatnonzero(wrong), reason.encode()) if wrong.any() else faces
         return faces
@@ -61,14 +70,20 @@ class EyeSources:
         return np.flatnonzero(np.isnan(self.marks[rows, :2]).any((1, 2)))
 
     def marked_or(self, source: str, rows: Array) -> Located:
-        """Marks where there are any, and elsewhere that source."""
+        """Marks where there are any, and elsewhere that source. Crops are taken whole, marked or not."""
+        if self._is_aligned(source):
+            return self.locate(source, rows)
         marked, unmarked = self.locate(MARKED, rows), self.unmarked(rows)
         return marked.replacing(unmarked, self.locate(source, rows[unmarked])) if len(unmarked) else marked
+
+    def _is_aligned(self, source: str) -> bool:
+        """A user's own source of that name goes first."""
+        return source == ALIGNED and source not in self._locators and self.images.manifest.source(source) is None
 
     def _usable_marks(self, rows: Array) -> Array:
         """(n, 2, 2) the marked eyes, which say which face is meant; NaN where there are none or they are faulty."""
         marked = self.locate(MARKED, rows)
-        return np.where((marked.failures == b"")[:, None, None], marked.points[:, :2], np.nan)
+        return np.where((marked.failures == b"")[:, None, None], eye_pair(marked.points), np.nan)
 
 
 def _locate(model: Model, shots: Shots) -> Arrays:

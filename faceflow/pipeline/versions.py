@@ -13,7 +13,7 @@ _ROOT = Path(faceflow.__file__).parent
 _IMPORT = re.compile(r"^\s*from faceflow\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 # These carry values, or describe and check input, and change none.
 _PLUMBING = re.compile(
-    r"(engine|experiment|plugins|errors|locations|outages|redaction|datasets(?!\.(landmarks|text)))\b"
+    r"(engine|experiment|plugins|errors|locations|outages|redaction|datasets(?!\.(landmarks|profiles|text)))\b"
 )
 _SHAPING_LIBRARIES = ("opencv-contrib-python-headless", "pillow")  # their pixels differ between releases
 _REPORTED = (*_SHAPING_LIBRARIES, "numpy", "scipy", "numba", "onnxruntime", "dask", "zarr")

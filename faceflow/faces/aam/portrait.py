@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from faceflow.arrays import Array, Pixels
+from faceflow.datasets.profiles import eye_pair
 from faceflow.faces.alignment import Crop, Face, as_complex, as_points
 
 EYE_DISTANCE = 56
@@ -31,8 +32,8 @@ def follow_eyes(shapes: Array, old: Array, new: Array) -> Array:
 
 def to_portrait(points: Array, eyes: Array) -> Array:
     """(..., points) complex, from `points` (..., points, 2) and `eyes` (..., 2 or more, 2) in the image."""
-    return follow_eyes(as_complex(points), as_complex(eyes[..., :2, :]), EYES)
+    return follow_eyes(as_complex(points), as_complex(eye_pair(eyes)), EYES)
 
 
 def to_image(shape: Array, eyes: Array) -> Array:
-    return as_points(follow_eyes(shape, EYES, as_complex(eyes[..., :2, :])))
+    return as_points(follow_eyes(shape, EYES, as_complex(eye_pair(eyes))))
