@@ -36,6 +36,11 @@ class Model:
     code: Code | None = None  # of a user's plug-in
     flip: bool = False  # whether a recognizer adds the mirror image's template to a face's own
 
+    def __post_init__(self) -> None:
+        if self.flip and not self.parts and not ((recognizer := self.create()).reads_images and recognizer.has_vectors):
+            cause = "its templates cannot be added up" if recognizer.reads_images else "it reads no images to mirror"
+            raise InputError(f"The recognizer {self.name!r} cannot use flip, since {cause}. Remove flip.")
+
     @classmethod
     def choose(cls, kind: finding.PluginKind, name: str, options: dict[str, Any], folder: str) -> "Model":
         """Checks the name and the options."""
@@ -56,7 +61,7 @@ class Model:
         files = self.plugin.file_options
         options = {key: value for key, value in json.loads(self.options).items() if key not in files}
         code = code_version(*self.plugin.__mro__)
-        return fingerprint(code, self.name, options, self.version, [digest for _, digest in self.parts])
+        return fingerprint(code, self.name, options, self.version, self.flip, [digest for _, digest in self.parts])
 
     @property
     def blocks(self) -> Sequence[Block]:
@@ -72,6 +77,15 @@ class Model:
         with using(self.code):  # for the modules that it imports late
             pass
         return _opened(self, threading.get_ident())
+
+    def loaded(self, arrays: Arrays) -> Any:
+        """A new instance, ready for use."""
+        plugin = self.create()
+        with calling(plugin, "load", image=""):
+            plugin.load(arrays)
+        if self.flip:
+            vars(plugin)["embed_faces"] = plugin.embed_with_mirrors
+        return plugin
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {}
@@ -117,7 +131,4 @@ class Model:
 
 @lru_cache(maxsize=8)
 def _opened(model: Model, thread: int) -> Any:
-    plugin, arrays = model.create(), model.arrays()
-    with calling(plugin, "load", image=""):
-        plugin.load(arrays)
-    return plugin
+    return model.loaded(model.arrays())

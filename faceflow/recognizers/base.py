@@ -1,14 +1,14 @@
 """What faceflow asks of a recognizer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
-from faceflow.errors import ImageError
+from faceflow.errors import ImageError, InputError
 from faceflow.faces.alignment import CSU_CROP, UNPERTURBED, Crop, Face
 
 Scale = Literal["cosine", "similarity", "distance"]
@@ -91,7 +91,8 @@ class Recognizer(ABC):
         They have unit length for a cosine. Otherwise they are means, so that distances keep their scale.
         """
         rows = sums.reshape(len(sums), np.prod(sums.shape[1:], dtype=int))
-        divisors = np.sqrt(np.einsum("nd,nd->n", rows, rows, dtype=np.float64)) if self._by_dot else weights
+        unit = self._needs_unit_templates or (self._by_dot and self._is_built_in("embed"))
+        divisors = np.sqrt(np.einsum("nd,nd->n", rows, rows, dtype=np.float64)) if unit else weights
         with np.errstate(invalid="ignore", divide="ignore"):  # a sum of nothing is no template
             return np.asarray(np.divide(rows, divisors[:, None], dtype=np.float32)).reshape(sums.shape)
 
@@ -108,21 +109,46 @@ class Recognizer(ABC):
 
     def embed_faces(self, faces: Sequence[tuple[Face, Array]]) -> Array:
         """The templates of each face at its eye offsets (n, eye, xy), in order. Override it to fuse the steps."""
-        templates, waiting = [], np.empty((0, *self.crop.shape), np.uint8)
-        for face, offsets in faces:
-            for start in range(0, len(offsets), self.batch):
-                waiting = np.concatenate([waiting, face.crops(offsets[start : start + self.batch])])
-                if len(waiting) >= self.batch:
-                    templates.append(np.array(self.embed(waiting[: self.batch])))  # a copy: it may reuse its buffer
-                    waiting = waiting[self.batch :]
-        if len(waiting):
-            templates.append(self.embed(waiting))
-        joined = np.concatenate(templates)
+        # Copies, since `embed` may reuse its buffer.
+        joined = np.concatenate([np.array(self._unscaled(crops, owners)) for crops, owners in self._batches(faces)])
         if not self._needs_unit_templates:
             return joined
         vectors = joined.reshape(len(joined), -1).astype(np.float32)
         with np.errstate(invalid="ignore"):  # a template of zeros has no direction, and counts as refused
             return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+    def embed_with_mirrors(self, faces: Sequence[tuple[Face, Array]]) -> Array:
+        """`embed_faces` under `flip`: the templates of a crop and of its mirror image are summed, and then scaled."""
+        sums = []
+        for crops, owners in self._batches(faces):
+            mirrors = np.ascontiguousarray(crops[:, :, ::-1])
+            own = np.array(self._unscaled(crops, owners))
+            if own.dtype.kind != "f" and not self._needs_unit_templates:  # they may be packed bits
+                raise InputError(
+                    f"{type(self).__name__}.embed gives {own.dtype} templates, which flip cannot add up. "
+                    "Return floats if they are vectors, or else remove flip."
+                )
+            sums.append(np.add(own, self._unscaled(mirrors, owners, mirrored=True), dtype=np.float32))
+        joined = np.concatenate(sums)
+        joined = joined.reshape(len(joined), -1) if self._needs_unit_templates else joined
+        return self.pooled(joined, np.full(len(joined), 2))
+
+    def _unscaled(self, crops: Pixels, faces: Sequence[Face], mirrored: bool = False) -> Array:
+        """`embed` before any scaling to unit length, of crops that are each cut from one of `faces`."""
+        return self.embed(crops)
+
+    def _batches(self, faces: Sequence[tuple[Face, Array]]) -> Iterator[tuple[Pixels, list[Face]]]:
+        """Full batches of crops and then the rest, with the face of each crop."""
+        waiting, owners = np.empty((0, *self.crop.shape), np.uint8), list[Face]()
+        for face, offsets in faces:
+            for start in range(0, len(offsets), self.batch):
+                waiting = np.concatenate([waiting, face.crops(offsets[start : start + self.batch])])
+                owners += [face] * (len(waiting) - len(owners))
+                if len(waiting) >= self.batch:
+                    yield waiting[: self.batch], owners[: self.batch]
+                    waiting, owners = waiting[self.batch :], owners[self.batch :]
+        if owners:
+            yield waiting, owners
 
 
 class Matcher(Recognizer):

@@ -13,10 +13,10 @@ COUNTS_TRIED = 32
 
 
 class Eigenregions(Recognizer):
-    """Its crops are regions (faces, pixels), NaN outside their hulls."""
+    """Its crops are regions (faces, pixels), NaN outside their hulls. Given their width, it applies `flip`."""
 
-    def __init__(self, distance: str = "euclidean", components: int | None = None) -> None:
-        self._pca = PCA(distance, components)
+    def __init__(self, distance: str = "euclidean", components: int | None = None, mirror_width: int = 0) -> None:
+        self._pca, self._mirror_width = PCA(distance, components), mirror_width
 
     @staticmethod
     def stands_in_for(recognizer: type[Recognizer]) -> bool:
@@ -64,7 +64,11 @@ class Eigenregions(Recognizer):
 
     def _coefficients(self, cuts: Array) -> Array:
         """The mean face is subtracted, and the background set to zero, so that it adds nothing to any coefficient."""
-        return np.asarray(np.nan_to_num(cuts - self.model["mean"]) @ self.model["basis"])
+        centred = np.nan_to_num(cuts - self.model["mean"])
+        if width := self._mirror_width:
+            mirrors = cuts.reshape(-1, width)[:, ::-1].reshape(cuts.shape)
+            centred = (centred + np.nan_to_num(mirrors - self.model["mean"])) / 2
+        return np.asarray(centred @ self.model["basis"])
 
     def _templates(self, coefficients: Array, count: int) -> Array:
         kept, variances, distance = coefficients[:, :count], self.model["variances"][:count], self._pca.distance

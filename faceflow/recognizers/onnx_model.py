@@ -8,18 +8,30 @@ import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import InputError
-from faceflow.faces.alignment import Crop
+from faceflow.faces.alignment import Crop, Face
 from faceflow.recognizers.base import Recognizer
 from faceflow.recognizers.distances import euclidean
 from faceflow.recognizers.options import number, one_of, whole_number
 
 _RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 _FIVE_POINTS = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
+_DLIB_POINTS = ((47.5, 46.6), (100.5, 46.6), (74, 76.9), (52.1, 107.8), (95.9, 107.8))  # ArcFace's, at dlib's eyes
 PRESETS: dict[str, dict[str, Any]] = {
     # InsightFace's utils/face_align.py and model_zoo/arcface_onnx.py
     "arcface": {"size": (112, 112), "template": _FIVE_POINTS, "channels": "rgb", "mean": 127.5, "std": 127.5},
+    # AdaFace's inference.py
+    "adaface": {"size": (112, 112), "template": _FIVE_POINTS, "channels": "bgr", "mean": 127.5, "std": 127.5},
     # OpenCV's FaceRecognizerSF, in objdetect/src/face_recognize.cpp
     "sface": {"size": (112, 112), "template": _FIVE_POINTS, "channels": "rgb", "mean": 0, "std": 1},
+    # dlib's input_rgb_image_sized, for dlib_face_recognition_resnet_model_v1
+    "dlib": {
+        "size": (150, 150),
+        "template": _DLIB_POINTS,
+        "channels": "rgb",
+        "mean": (122.782, 117.001, 104.298),
+        "std": 256,
+        "distance": "euclidean",
+    },
 }
 
 
@@ -41,7 +53,7 @@ class OnnxModel(Recognizer):
         std: float | Sequence[float] | None = None,
         reduce_above: float | None = None,
         output: str | None = None,
-        distance: str = "cosine",
+        distance: str | None = None,
         providers: str | Sequence[str | Mapping[str, Any]] = "CPUExecutionProvider",
         batch: int = 16,
     ) -> None:
@@ -55,18 +67,23 @@ class OnnxModel(Recognizer):
         self._channels = one_of("channels", chosen["channels"], ("rgb", "bgr", "grey"))
         self._depth = 1 if self._channels == "grey" else 3
         self.crop = _crop(chosen["size"], chosen["template"], self._depth == 3, reduce_above)
-        if template is None and self.crop.shape[:2] != (112, 112):
-            raise ValueError("the preset's template is for 112 x 112. Give a template for your size.")
+        if template is None and (usual := PRESETS[str(preset)]["size"]) != (self.crop.width, self.crop.height):
+            raise ValueError(f"the preset's template is for {usual[0]} x {usual[1]}. Give a template for your size.")
         self._mean = _per_channel("mean", chosen["mean"], self._depth, least=-1e4)
         self._std = _per_channel("std", chosen["std"], self._depth, least=1e-4)
         self._model_may_scale = preset == "arcface" and mean is None and std is None
         self._name, self._output, self._providers = str(model), output, _providers(providers)
+        distance = chosen.get("distance", "cosine") if distance is None else distance
         self._distance = one_of("distance", distance, ("cosine", "euclidean"))
         self.batch = whole_number("batch", batch, 1, 1024)
 
     @property
     def _by_dot(self) -> bool:
         return self._distance == "cosine"
+
+    @property
+    def _needs_unit_templates(self) -> bool:
+        return (self._by_dot and self._is_built_in("embed")) or super()._needs_unit_templates
 
     def load(self, model: Arrays) -> None:
         from faceflow.recognizers.onnx_session import Network  # slow to import, and the options need none of it
@@ -86,6 +103,11 @@ class OnnxModel(Recognizer):
             with np.errstate(invalid="ignore"):  # a face whose template is not finite fails alone
                 vectors /= np.maximum(np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True), 1e-30)
         return vectors
+
+    def _unscaled(self, crops: Pixels, faces: Sequence[Face], mirrored: bool = False) -> Array:
+        if not self._is_built_in("embed"):
+            return self.embed(crops)
+        return self._network(self._pictures(crops))
 
     def distances(self, probes: Array, gallery: Array) -> Array:
         return super().distances(probes, gallery) if self._by_dot else euclidean(probes, gallery)

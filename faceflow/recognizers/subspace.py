@@ -64,6 +64,11 @@ class Subspace(Recognizer):
             templates.append(self._project(pixels[:filled], moments[:filled]))
         return np.concatenate(templates)
 
+    def _unscaled(self, crops: Pixels, faces: Sequence[Face], mirrored: bool = False) -> Array:
+        if not self._is_built_in("embed"):
+            return self.embed(crops)
+        return self._project(*equalise_crops(crops, self.crop), scaled=False)
+
     def pooled(self, sums: Array, weights: Array) -> Array:
         if not (self._unit and self._is_built_in("embed")):
             return super().pooled(sums, weights)
@@ -82,10 +87,10 @@ class Subspace(Recognizer):
         exact = training_images <= MOST_EXACT_FACES  # the Gram matrix and its decomposition, or else the iteration
         return 40 * training_images**2 * exact + (14 if exact else 30) * self.model_bytes(training_images)
 
-    def _project(self, pixels: Pixels, moments: Array) -> Array:
+    def _project(self, pixels: Pixels, moments: Array, scaled: bool = True) -> Array:
         templates = np.empty((len(pixels), len(self._scale)), np.float32)
         _finish(self._product(pixels), moments, self._sums, self._origin, self._scale, templates)
-        if self._unit:
+        if self._unit and scaled:
             _make_unit(templates, on_grid=not len(self._weights))
         return templates * self._weights if len(self._weights) else templates
 
