@@ -1,104 +1,78 @@
-"""Pair lists: a table of images, or the layout of LFW's pairs.txt."""
+"""Pair lists: which comparisons a protocol makes, whether each is of one person, and its fold."""
 
-import csv
+import glob
 import re
-import unicodedata
-from collections import defaultdict
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from faceflow.arrays import Array
 from faceflow.datasets.manifest import Manifest
-from faceflow.datasets.problems import Problems, name_values
+from faceflow.datasets.pair_files import tabular
+from faceflow.datasets.pair_files.base import PairFile
+from faceflow.datasets.pair_files.columns import MAX_PAIRS as MAX_PAIRS
+from faceflow.datasets.pair_files.columns import SHOWN_ROWS, UnevenRowsError, read_head
+from faceflow.datasets.pair_files.folds import by_subject, count_kinds, name_kinds
+from faceflow.datasets.pair_files.lfw import fields_of, read_lfw
+from faceflow.datasets.pair_files.tabular import IMAGE_COLUMNS as IMAGE_COLUMNS
+from faceflow.datasets.pair_files.tabular import TEMPLATE_COLUMNS as TEMPLATE_COLUMNS
+from faceflow.datasets.problems import Problems, name_rows, name_values
 from faceflow.datasets.protocol import check_overlap
-from faceflow.datasets.tables import has_column, read_table
-from faceflow.datasets.text import read_input, read_lines
+from faceflow.datasets.tables import has_column, table_blocks
+from faceflow.datasets.text import as_text, read_input, readable
 from faceflow.errors import InputError
-from faceflow.locations import parent, resolve
-from faceflow.redaction import without_logins, without_secrets
+from faceflow.locations import is_url, on_the_web, open_filesystem, parent, resolve
 
-MAX_PAIRS = 1_000_000
-DEFAULT_FOLDS = 10
-IMAGE_COLUMNS = ("gallery_image", "probe_image")
 LIST_COLUMN = "pair_list"
 """The column by which a manifest names the only comparisons that its protocol allows."""
-_NUMBER = re.compile(r"[0-9]{1,9}")
-_LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,9})[^0-9/\\]*\.\w+$")
-_FORM = "Write `name i j` for one person, or `name1 i name2 j` for two."
+LIST_GROUP = "list"
+"""The group that says which of several lists an image is in."""
 
 
 @dataclass(frozen=True)
 class PairList:
     url: str
     images: Array
-    """(n, 2) positions in the manifest's table: the image that is enrolled, then the one that probes."""
+    """(n, 2) int32 positions in the manifest's table: the image or template that is enrolled, then the probe."""
     same: Array
     fold: Array
+    """Small integers, from 0."""
     row: Array
-    """Each pair's number in the file."""
+    """Each pair's number in its file. A labelled list is not questioned further, and has zeros that take no memory."""
+    labelled: bool = False
+    """Whether `same` is the list's own. Such a list may pair a picture with itself."""
+    groups: dict[str, Array] = field(default_factory=dict)
+    """What the list says of each row of the manifest."""
+    notes: tuple[str, ...] = ()
+    """What the user should know. They name no subject and no image."""
+
+    def grouped(self, manifest: Manifest) -> Manifest:
+        """The manifest, with those of the list's groups that it lacks."""
+        new = {name: cells for name, cells in self.groups.items() if name not in manifest.groups}
+        return replace(manifest, groups=manifest.groups.assign(**new).astype(str)) if new else manifest
 
 
 def own_pair_list(manifest: str) -> str | None:
-    """The location of the pair list that a manifest names, if it names one."""
-    if not has_column(read_input(manifest), manifest, LIST_COLUMN):
+    """The location of the pair list that a manifest names, if it names one. Only its first rows are parsed."""
+    if not has_column(head := read_head(manifest), manifest, LIST_COLUMN):
         return None
-    names = [name for name in read_table(manifest, [LIST_COLUMN])[LIST_COLUMN].unique() if name]
-    if names[1:]:
-        raise InputError(f"{manifest}: the column {LIST_COLUMN} names several lists, {name_values(names)}. Keep one.")
-    return resolve(names[0].replace("\\", "/"), parent(manifest)) if names else None
+    for whole in (False, True):
+        for block in table_blocks(read_input(manifest) if whole else head, Problems(manifest), [LIST_COLUMN]):
+            if name := next(filter(None, block[LIST_COLUMN]), None):
+                return _location(name, manifest)
+    return None
 
 
 def read_pairs(url: str, manifest: Manifest) -> PairList:
-    is_table = has_column(read_input(url), url, IMAGE_COLUMNS[0])
-    images, rows, header = _table_pairs(url, manifest) if is_table else _lfw_pairs(url, manifest)
-    subjects = manifest.table["subject"].to_numpy(dtype=object)
-    same = subjects[images[:, 0]] == subjects[images[:, 1]]
-    folds = int(np.clip(min(same.sum(), (~same).sum()), 2, DEFAULT_FOLDS)) if is_table else DEFAULT_FOLDS
-    return PairList(url, images, same, _folds(url, header, same, rows, folds), rows)
-
-
-def _table_pairs(url: str, manifest: Manifest) -> tuple[Array, Array, list[int]]:
-    """Each cell is an image as the manifest writes it. Of several rows with that image, the side's role decides."""
-    listed, problems = read_table(url, IMAGE_COLUMNS), Problems(url)
-    if len(listed) > MAX_PAIRS:
-        raise InputError(f"{url} has {len(listed):,} rows, and the limit is {MAX_PAIRS:,} pairs. Split it.")
-    rows, table, sides = listed.index.to_numpy(), manifest.table, []
-    names, urls = table["image"].tolist(), [without_logins(image) for image in table["url"]]
-    for role, column in zip(("gallery", "probe"), IMAGE_COLUMNS, strict=True):
-        order = np.argsort((table["role"] == role).to_numpy(), kind="stable").tolist()
-        places = {known[place]: place for known in (names, urls) for place in order}
-        cells = listed[column].to_numpy(object)
-        found = {cell: places.get(without_logins(cell), places.get(without_secrets(cell), -1)) for cell in set(cells)}
-        sides.append(side := np.array([found[cell] for cell in cells], np.int64))
-        fault = f"{manifest.url} has no such image"
-        problems.add(rows[side < 0], fault, "Write it as the manifest does.", cells[side < 0])
-    twice = (sides[0] == sides[1]) & (sides[0] >= 0)
-    problems.add(rows[twice], "an image is paired with itself", "Name two different images.")
-    problems.refuse()
-    return np.stack(sides, axis=1), rows, []
-
-
-def _lfw_pairs(url: str, manifest: Manifest) -> tuple[Array, Array, list[int]]:
-    """`name i` is the image of the subject `name` whose file name ends in the number i, as in name_0001.jpg.
-
-    The header `10 300` promises 10 folds of 300 pairs of each kind. Without folds, each kind is cut into ten runs.
-    """
-    lines = read_lines(url, 128 * 2**20)
-    if len(lines) > MAX_PAIRS + 1:
-        raise InputError(f"{url} has {len(lines):,} rows, and the limit is {MAX_PAIRS:,} pairs. Split it.")
-    rows = [(number, fields) for number, line in lines if (fields := _fields(line))]
-    header: list[int] = []
-    if rows and len(rows[0][1]) <= 2 and all(map(_NUMBER.fullmatch, rows[0][1])):
-        header = [int(field) for field in rows.pop(0)[1]]
-    elif rows and not any(map(_NUMBER.fullmatch, rows[0][1])):
-        del rows[0]  # the names of the columns
-
-    problems = Problems(url)
-    finder = _ImageFinder(manifest, problems)
-    images = np.array([finder.pair(number, fields) for number, fields in rows], dtype=np.int64).reshape(-1, 2)
-    problems.refuse()
-    return images, np.array([number for number, _ in rows], dtype=np.int64), header
+    """`url` is a list, a pattern with `*`, or a folder of lists with "pairs" in their names."""
+    names = [*filter(None, manifest.groups[LIST_COLUMN].unique())] if LIST_COLUMN in manifest.groups else []
+    if names[1:] and url == _location(names[0], manifest.url):
+        fault = f"the column {LIST_COLUMN} names several lists, {name_values(names)}"
+        raise InputError(f"{manifest.url}: {fault}. Keep one.")
+    lists = {name: _read_one(own, manifest, name) for name, own in _files(url).items()}
+    return _joined(url, lists, len(manifest.table)) if len(lists) > 1 else lists.popitem()[1]
 
 
 def training_rows(manifest: Manifest, pairs: PairList, *, allow_overlap: bool = False) -> Array:
@@ -106,6 +80,8 @@ def training_rows(manifest: Manifest, pairs: PairList, *, allow_overlap: bool = 
     table = manifest.table
     listed = np.zeros(len(table), dtype=bool)
     listed[pairs.images.ravel()] = True
+    if manifest.templates:
+        listed = listed[manifest.templates.first]
     if (table["role"] != "").any():
         trains = (table["role"] == "train").to_numpy()
         if not allow_overlap:
@@ -122,71 +98,107 @@ def training_rows(manifest: Manifest, pairs: PairList, *, allow_overlap: bool = 
     return trains
 
 
-def _fields(line: str) -> list[str]:
-    delimiter = next((mark for mark in "\t;," if mark in line), " ")
-    cells = next(csv.reader([line[:4000].replace("\xa0", " ")], delimiter=delimiter, skipinitialspace=True))
-    fields = [cell.strip() for cell in cells if cell.strip()]
-    if delimiter == "\t" and not (len(fields) > 2 and _NUMBER.fullmatch(fields[1]) and _NUMBER.fullmatch(fields[-1])):
-        return " ".join(fields).split()  # tabs and spaces mixed
-    return fields
+def _location(name: str, manifest: str) -> str:
+    return resolve(name.replace("\\", "/"), parent(manifest))
 
 
-class _ImageFinder:
-    def __init__(self, manifest: Manifest, problems: Problems) -> None:
-        self._problems = problems
-        self._manifest = manifest.url
-        self._positions: dict[tuple[str, int], list[int]] = defaultdict(list)
-        table = manifest.table
-        for position, (subject, image) in enumerate(
-            zip(table["subject"].tolist(), table["image"].tolist(), strict=True)
-        ):
-            if number := _LAST_NUMBER.search(image[-200:]):
-                self._positions[_composed(subject), int(number[1])].append(position)
-
-    def pair(self, row: int, fields: list[str]) -> tuple[int, int]:
-        named = [fields[0], fields[1], fields[0], fields[2]] if len(fields) == 3 else fields
-        if len(named) != 4 or not (_NUMBER.fullmatch(named[1]) and _NUMBER.fullmatch(named[3])):
-            self._problems.add([row], "not a pair", _FORM, [" ".join(fields)])
-            return -1, -1
-        first, second = self._find(row, *named[:2]), self._find(row, *named[2:])
-        if first == second != -1:
-            self._problems.add([row], "an image is paired with itself", "Name two different images.")
-        return first, second
-
-    def _find(self, row: int, subject: str, number: str) -> int:
-        found = self._positions.get((_composed(subject), int(number)), [])
-        if len(found) == 1:
-            return found[0]
-        fault = f"{self._manifest} has {'several images' if found else 'no image'} of this subject with this number"
-        remedy = "The number is the last one in the file's name, as in name_0001.jpg."
-        self._problems.add([row], fault, remedy, [f"{subject} {number}"])
-        return -1
+def _files(url: str) -> dict[str, str]:
+    """By the name of the group that each stands for: African, for African_pairs.txt."""
+    filesystem, path = (None, "") if on_the_web(url) else open_filesystem(url)
+    with readable(url):
+        if filesystem and filesystem.isdir(path):
+            found = [own for own in filesystem.find(path) if re.search(r"(?i)/(?![.~])[^/]*pairs[^/]*$", own)]
+        elif filesystem and "*" in path and not filesystem.exists(path):
+            found = filesystem.glob("*".join(map(glob.escape, path.split("*"))))
+        else:
+            return {_group_name(url): url}
+    if not found:
+        raise InputError(f"{url} holds no pair list. Give a file, or a pattern such as txts/*/*_pairs.txt.")
+    urls = sorted(f"{url.partition('://')[0]}://{own}" if is_url(url) else own for own in found)
+    names = [*map(_group_name, urls)]
+    if len(set(names)) < len(names):
+        names = [_group_name(parent(own)) for own in urls]
+    if len(set(names)) < len(names):
+        raise InputError(f"{url}: the lists' names give their groups, but some are alike ({name_values(urls)}).")
+    return dict(zip(names, urls, strict=True))
 
 
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ")
+def _group_name(url: str) -> str:
+    stem = re.sub(r"\.\w+$", "", re.split(r"[/\\]", url)[-1])
+    return re.sub(r"(?i)^pairs[_-]|[_-]pairs$", "", stem)
 
 
-def _folds(url: str, header: list[int], same: Array, rows: Array, cuts: int) -> Array:
-    """As the header says, or else by cutting each kind of pair into so many runs."""
-    counts = int(same.sum()), int((~same).sum())
-    found = f"it holds {counts[0]:,} pairs of one person and {counts[1]:,} of two"
-    folds, each = header if len(header) == 2 else (1, header[0] if header else None)
-    if each is not None and counts != (folds * each,) * 2:
-        raise InputError(f"{url}: the header promises {folds * each:,} pairs of each kind, but {found}. Mend either.")
-    if folds > 1 and each:
-        fold = np.arange(len(same)) // (2 * each)
-        uneven = np.flatnonzero(np.bincount(fold, weights=same) != each)
-        if len(uneven):
-            first, last = rows[fold == uneven[0]][[0, -1]]
-            raise InputError(
-                f"{url}, rows {first} to {last}: fold {uneven[0] + 1} does not hold {each} pairs of each kind. "
-                "Restore the order of the rows, which gives the folds."
-            )
-        return fold
-    if min(counts) < cuts:
-        raise InputError(f"{url}: {found}. {cuts} folds need at least {cuts} of each kind.")
-    fold = np.empty(len(same), dtype=np.int64)
-    for kind, count in zip((same, ~same), counts, strict=True):
-        fold[kind] = np.arange(count) * cuts // count
-    return fold
+def _parse(url: str, manifest: Manifest, group: str) -> PairFile:
+    head = read_head(url)
+    of_images, of_templates, of_bfw = (
+        all(has_column(head, url, name) for name in names)
+        for names in (IMAGE_COLUMNS[:1], TEMPLATE_COLUMNS[:1], tabular.BFW_COLUMNS)
+    )
+    if of_templates if manifest.templates else of_images:
+        return tabular.read_own_table(url, manifest)
+    if of_templates:
+        raise InputError(f"{url} pairs templates. {tabular.NEEDS_TEMPLATES}")
+    if manifest.templates:
+        if of_images or of_bfw or not _starts_with_triples(head, url):
+            forms = f"a table with the columns {', '.join(TEMPLATE_COLUMNS)}, or rows `template template label`"
+            raise InputError(f"{url} does not pair templates. Give {forms}, or remove [templates].")
+        return tabular.read_triples(url, manifest)
+    if of_bfw:
+        return tabular.read_bfw(url, manifest)
+    if _starts_with_triples(head, url):
+        # LFW's `name i j` can look the same, but such a list also has rows of four fields, for two people.
+        with suppress(UnevenRowsError):
+            return tabular.read_triples(url, manifest)
+    return read_lfw(url, manifest, group)
+
+
+def _starts_with_triples(head: bytes, url: str) -> bool:
+    rows = [fields for line in as_text(head, url)[: 2**16].splitlines()[:100] if (fields := fields_of(line))]
+    return 2 * sum(len(fields) == 3 and fields[2].lower() in tabular.LABELS for fields in rows) > len(rows)
+
+
+def _read_one(url: str, manifest: Manifest, group: str) -> PairList:
+    file = _parse(url, manifest, group)
+    subjects = pd.factorize(manifest.table["subject"].to_numpy(object))[0].astype(np.int32)
+    named_alike = subjects[file.images[:, 0]] == subjects[file.images[:, 1]]
+    if file.same is None:
+        same, rows = named_alike, file.rows.to_numpy(np.int32)
+    else:
+        same, rows = file.same, np.broadcast_to(np.int32(0), len(file.same))
+    if not all(count_kinds(same)):
+        raise InputError(f"{url}: {name_kinds(same)}. Error rates need both kinds.")
+    notes = () if file.same is None else _contradictions(url, file, same, named_alike)
+    fold = by_subject(url, file.images, same, subjects) if file.fold is None else file.fold
+    return PairList(url, file.images, same, fold, rows, file.same is not None, file.groups, notes)
+
+
+def _contradictions(url: str, file: PairFile, same: Array, named_alike: Array) -> tuple[str, ...]:
+    """Where the labels and the subjects disagree. Subjects that are all alike, or never, only fill their column."""
+    wrong = same != named_alike
+    if not wrong.any() or named_alike.all() or not (named_alike & (file.images[:, 0] != file.images[:, 1])).any():
+        return ()
+    if wrong[same].mean() > 0.5 and wrong[~same].mean() > 0.5:
+        fault = "most labels of either kind contradict the manifest's subjects"
+        raise InputError(f"{url}: {fault}. Write 1 for one person, and 0 for two.")
+    count, rows = int(wrong.sum()), name_rows(file.rows[np.flatnonzero(wrong)[:SHOWN_ROWS]])
+    return (
+        f"In {count:,} of {len(same):,} pairs the list's label contradicts the manifest's subjects "
+        f"({rows}{' and more' * (count > SHOWN_ROWS)} of the list). The labels were used.",
+    )
+
+
+def _joined(url: str, lists: dict[str, PairList], rows: int) -> PairList:
+    """Fold k is that of every list."""
+    if sum(len(own.same) for own in lists.values()) > MAX_PAIRS:
+        raise InputError(f"{url} has more than {MAX_PAIRS:,} pairs, the limit. Run the lists apart.")
+    groups = {LIST_GROUP: np.full(rows, "", object)}
+    for name, own in lists.items():
+        listed = np.zeros(rows, bool)
+        listed[own.images.ravel()] = True
+        groups[LIST_GROUP][listed] = np.where(groups[LIST_GROUP][listed] == "", name, "several")
+        groups |= {key: np.where(listed, cells, groups.get(key, "")) for key, cells in own.groups.items()}
+    images, same, fold, row = (
+        np.concatenate([getattr(own, part) for own in lists.values()]) for part in ("images", "same", "fold", "row")
+    )
+    notes = tuple(f"{name}: {note}" for name, own in lists.items() for note in own.notes)
+    return PairList(url, images, same, fold, row, any(own.labelled for own in lists.values()), groups, notes)

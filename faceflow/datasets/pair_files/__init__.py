@@ -1,0 +1,1 @@
+"""The formats of pair lists. `faceflow.datasets.pairs` tells them apart."""
