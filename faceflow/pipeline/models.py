@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from faceflow.pipeline.versions import code_version, version_of
 from faceflow.plugins import finding
 from faceflow.plugins.faults import calling
 from faceflow.plugins.loading import Code, using
+from faceflow.recognizers.base import Recognizer
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Model:
     parts: tuple[tuple[Block, str], ...] = ()  # the blocks that `load` gets, each with the digest of its content
     code: Code | None = None  # of a user's plug-in
     flip: bool = False  # whether a recognizer adds the mirror image's template to a face's own
+    raw: bool = False  # whether its templates keep their length, to be pooled
 
     def __post_init__(self) -> None:
         if self.flip and not self.parts and not ((recognizer := self.create()).reads_images and recognizer.has_vectors):
@@ -61,7 +63,7 @@ class Model:
         files = self.plugin.file_options
         options = {key: value for key, value in json.loads(self.options).items() if key not in files}
         code = code_version(*self.plugin.__mro__)
-        return fingerprint(code, self.name, options, self.version, self.flip, [digest for _, digest in self.parts])
+        return fingerprint(code, self.name, options, self.version, self.flip, self.raw, [own for _, own in self.parts])
 
     @property
     def blocks(self) -> Sequence[Block]:
@@ -83,8 +85,8 @@ class Model:
         plugin = self.create()
         with calling(plugin, "load", image=""):
             plugin.load(arrays)
-        if self.flip:
-            vars(plugin)["embed_faces"] = plugin.embed_with_mirrors
+        if self.flip or (self.raw and type(plugin).embed_faces is Recognizer.embed_faces):  # a fused path stays
+            vars(plugin)["embed_faces"] = partial(plugin._embed_as, flip=self.flip, raw=self.raw)
         return plugin
 
     def arrays(self) -> Arrays:

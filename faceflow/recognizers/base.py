@@ -117,21 +117,27 @@ class Recognizer(ABC):
         with np.errstate(invalid="ignore"):  # a template of zeros has no direction, and counts as refused
             return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
-    def embed_with_mirrors(self, faces: Sequence[tuple[Face, Array]]) -> Array:
-        """`embed_faces` under `flip`: the templates of a crop and of its mirror image are summed, and then scaled."""
-        sums = []
+    def _embed_as(self, faces: Sequence[tuple[Face, Array]], flip: bool, raw: bool = False) -> Array:
+        """`embed_faces` from templates that still have their length, which `raw` ones keep, to be pooled later.
+
+        `flip` adds the template of each crop's mirror image.
+        """
+        parts = []
         for crops, owners in self._batches(faces):
-            mirrors = np.ascontiguousarray(crops[:, :, ::-1])
+            mirrors = crops[:, :, ::-1].copy() if flip else None
             own = np.array(self._unscaled(crops, owners))
             if own.dtype.kind != "f" and not self._needs_unit_templates:  # they may be packed bits
                 raise InputError(
-                    f"{type(self).__name__}.embed gives {own.dtype} templates, which flip cannot add up. "
-                    "Return floats if they are vectors, or else remove flip."
+                    f"{type(self).__name__}.embed gives {own.dtype} templates, which cannot be added up. "
+                    f"Return floats if they are vectors, or else remove {'flip' if flip else '[templates]'}."
                 )
-            sums.append(np.add(own, self._unscaled(mirrors, owners, mirrored=True), dtype=np.float32))
-        joined = np.concatenate(sums)
-        joined = joined.reshape(len(joined), -1) if self._needs_unit_templates else joined
-        return self.pooled(joined, np.full(len(joined), 2))
+            own = own.astype(np.float32, copy=False)
+            parts.append(own if mirrors is None else (own + self._unscaled(mirrors, owners, mirrored=True)) / 2)
+        means = np.concatenate(parts, dtype=np.float32)
+        if self._needs_unit_templates:
+            means = means.reshape(len(means), -1)
+            means[~means.any(1)] = np.nan
+        return means if raw else self.pooled(means, np.ones(len(means)))
 
     def _unscaled(self, crops: Pixels, faces: Sequence[Face], mirrored: bool = False) -> Array:
         """`embed` before any scaling to unit length, of crops that are each cut from one of `faces`."""

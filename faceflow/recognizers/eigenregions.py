@@ -5,7 +5,7 @@ import numpy as np
 from faceflow.arrays import Array, Arrays
 from faceflow.errors import InputError
 from faceflow.metrics.verification import Scores
-from faceflow.recognizers.base import Recognizer
+from faceflow.recognizers.base import Recognizer, Scale
 from faceflow.recognizers.eigenvectors import MOST_COMPONENTS, leading
 from faceflow.recognizers.pca import PCA
 
@@ -17,6 +17,10 @@ class Eigenregions(Recognizer):
 
     def __init__(self, distance: str = "euclidean", components: int | None = None, mirror_width: int = 0) -> None:
         self._pca, self._mirror_width = PCA(distance, components), mirror_width
+
+    @property
+    def scale(self) -> Scale:
+        return self._pca.scale
 
     @staticmethod
     def stands_in_for(recognizer: type[Recognizer]) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from faceflow.arrays import Array, Arrays
 from faceflow.jit import fast_kernel
-from faceflow.recognizers.base import TrainingSet
+from faceflow.recognizers.base import Scale, TrainingSet
 from faceflow.recognizers.distances import euclidean
 from faceflow.recognizers.eigenvectors import MOST_COMPONENTS, principal_components
 from faceflow.recognizers.options import one_of, whole_number
@@ -21,6 +21,10 @@ class PCA(Subspace):
         self.components = (
             components if components is None else whole_number("components", components, 1, MOST_COMPONENTS)
         )
+
+    @property
+    def scale(self) -> Scale:
+        return "similarity" if self.distance == "yambor-angle" else super().scale
 
     @property
     def _by_dot(self) -> bool:

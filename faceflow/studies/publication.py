@@ -16,6 +16,7 @@ from faceflow.pipeline.versions import reported_versions
 from faceflow.report import build
 from faceflow.report.markup import Drawn
 from faceflow.results.gates import judge
+from faceflow.results.score_scale import with_own_scale
 from faceflow.results.zarr_files import dataset_files
 from faceflow.studies.plan import Findings
 from faceflow.studies.results import Results, history, open_results
@@ -49,7 +50,7 @@ class Publication:
         experiment, url = self.experiment, run.store.url
         summary = {"format": FORMAT, "run": self.run_id, "study": experiment.kind, "started": _stamp(self.started)}
         summary |= {"results": [], "synthetic": False, "settings": experiment.public(), "versions": reported_versions()}
-        summary |= findings.summary | _progress(run)
+        summary = with_own_scale(summary | findings.summary | _progress(run))
         if experiment.gates.rules:
             results, baseline = (
                 Results(url, summary, findings.datasets).measured(),

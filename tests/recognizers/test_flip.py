@@ -46,7 +46,9 @@ def test_a_model_adds_its_raw_outputs(shots, distance, scaled):
     pictures = np.float32((crops[..., ::-1] / 255 - 0.5) / 0.5).transpose(0, 3, 1, 2)  # as AdaFace's own code
     sums = sum(session.run(None, {"picture": side})[0] for side in (pictures, pictures[..., ::-1].copy()))
     np.testing.assert_allclose(recognizer.embed_faces(faces), scaled(sums), atol=1e-5 * scaled(sums).max())
-    assert model.fingerprint != replace(model, flip=False).fingerprint
+    raw = replace(model, raw=True)
+    np.testing.assert_allclose(raw.loaded({"model": as_file(network())}).embed_faces(faces), sums / 2, atol=1e-3)
+    assert len({one.fingerprint for one in (model, raw, replace(model, flip=False))}) == 3
 
 
 @pytest.mark.parametrize("distance", ["mahalanobis-angle", "yambor-angle", "euclidean"])
@@ -74,9 +76,9 @@ class Bits(Corner):
 def test_a_plug_in_is_flipped_unless_its_templates_may_be_codes(shots):
     faces, crops = cut(shots, Corner.crop, UNPERTURBED)
     sums = crops[:, 40:44, 30:34].astype(float) + crops[:, 40:44, 99:95:-1]
-    np.testing.assert_allclose(Corner().embed_with_mirrors(faces), unit(sums.reshape(-1, 16)), atol=1e-6)
-    with pytest.raises(InputError, match="uint8 templates, which flip cannot add up"):
-        Bits().embed_with_mirrors(faces)
+    np.testing.assert_allclose(Corner()._embed_as(faces, flip=True), unit(sums.reshape(-1, 16)), atol=1e-6)
+    with pytest.raises(InputError, match="uint8 templates, which cannot be added up"):
+        Bits()._embed_as(faces, flip=True)
 
 
 def test_a_region_and_its_mirror_image_get_one_template():

@@ -5,7 +5,7 @@ import numpy as np
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import InputError
 from faceflow.faces.alignment import Crop
-from faceflow.recognizers.base import Recognizer, TrainingSet
+from faceflow.recognizers.base import Recognizer, Scale, TrainingSet
 from faceflow.recognizers.ebgm.gabor import pyramid, wavelets
 from faceflow.recognizers.ebgm.graph import choose_landmarks, neighbours, place_landmarks, read_jets
 from faceflow.recognizers.ebgm.similarity import JET_SIZE, TILE, graph_distances, unpack
@@ -22,6 +22,10 @@ class EBGM(Recognizer):
     def __init__(self, landmarks: int = 25, bunch: int = 70) -> None:
         self.landmarks = whole_number("landmarks", landmarks, 2, 200)
         self.bunch = whole_number("bunch", bunch, 1, TILE)
+
+    @property
+    def scale(self) -> Scale:
+        return "similarity"
 
     @property
     def has_vectors(self) -> bool:
