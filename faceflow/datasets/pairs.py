@@ -1,6 +1,7 @@
 """Pair lists: which comparisons a protocol makes, whether each is of one person, and its fold."""
 
 import glob
+import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from faceflow.datasets.pair_files import tabular
 from faceflow.datasets.pair_files.base import PairFile
 from faceflow.datasets.pair_files.columns import MAX_PAIRS as MAX_PAIRS
 from faceflow.datasets.pair_files.columns import SHOWN_ROWS, UnevenRowsError, read_head
+from faceflow.datasets.pair_files.folds import DEFAULT_FOLDS as DEFAULT_FOLDS
 from faceflow.datasets.pair_files.folds import by_subject, count_kinds, name_kinds
 from faceflow.datasets.pair_files.lfw import fields_of, read_lfw
 from faceflow.datasets.pair_files.tabular import IMAGE_COLUMNS as IMAGE_COLUMNS
@@ -72,7 +74,10 @@ def read_pairs(url: str, manifest: Manifest) -> PairList:
         fault = f"the column {LIST_COLUMN} names several lists, {name_values(names)}"
         raise InputError(f"{manifest.url}: {fault}. Keep one.")
     lists = {name: _read_one(own, manifest, name) for name, own in _files(url).items()}
-    return _joined(url, lists, len(manifest.table)) if len(lists) > 1 else lists.popitem()[1]
+    pairs = _joined(url, lists, len(manifest.table)) if len(lists) > 1 else lists.popitem()[1]
+    for note in pairs.notes:
+        logging.getLogger(__name__).warning(note)
+    return pairs
 
 
 def training_rows(manifest: Manifest, pairs: PairList, *, allow_overlap: bool = False) -> Array:
