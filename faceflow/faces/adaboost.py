@@ -4,21 +4,20 @@ Every constant here was chosen on MUCT's training subjects and ORL's first ten.
 """
 
 import math
-import threading
 from collections.abc import Iterator
-from importlib.resources import files
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from faceflow.arrays import Array, Pixels
+from faceflow.faces import cascade
 from faceflow.faces.alignment import Crop, Face, as_complex, as_points
 from faceflow.faces.locator import Location, Locator
 from faceflow.faces.reduction import Reduced
 from faceflow.faces.sightings import TURNS, Sighting, location, merged, turned_back
 
-WINDOW = 20  # the face cascade's, in pixels
+FACE_CASCADE = "frontalface_alt2"
 PORTRAIT = 0.15  # the smallest face of the first search
 MOST_GAIN = 8
 CONVINCING_HITS = 10  # a face with this many ends the searching,
@@ -34,7 +33,6 @@ EYE_CASCADES = (
     (("lefteye_2splits", (0.453, 0.672)), ("eye_tree_eyeglasses", (0.503, 0.508))),
 )
 _BOX_CROP = Crop(BOX, BOX, template=tuple((x, y) for x, y in USUAL_EYES.tolist()))
-_loaded = threading.local()  # a cascade keeps its working images, so threads cannot share one
 
 
 class _Search(NamedTuple):
@@ -100,29 +98,17 @@ def _sightings(image: Pixels, search: _Search, turn: int = 0) -> Iterator[Sighti
             yield Sighting(eyes, turned_back(box[2], turn, image.shape), side, hits, guessed)
 
 
-def _cascade(name: str) -> cv2.CascadeClassifier:
-    if not hasattr(_loaded, name):
-        # From memory, because OpenCV cannot open a path with non-ASCII letters on Windows.
-        text = files("cv2").joinpath("data", f"haarcascade_{name}.xml").read_text("utf-8")
-        storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        cascade = cv2.CascadeClassifier()
-        cascade.read(storage.getFirstTopLevelNode())
-        setattr(_loaded, name, cascade)
-    found: cv2.CascadeClassifier = getattr(_loaded, name)
-    return found
-
-
 def _faces(image: Pixels, search: _Search) -> Iterator[tuple[Array, float, int]]:
     """Of each face box, in the original: the eyes' usual places and its centre (3, 2), its side, and its hits."""
-    copy = Reduced(image, WINDOW / search.smallest_face / math.sqrt(image.size))
+    copy = Reduced(image, cascade.WINDOW / search.smallest_face / math.sqrt(image.size))
     height, width = copy.image.shape
     border = round(search.border * min(height, width))
     back = cv2.getRotationMatrix2D((width / 2, height / 2), search.tilt, 1)
     back[:, 2] -= back[:, :2] @ (border, border)
     size, flags = (width + 2 * border, height + 2 * border), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     searched = cv2.warpAffine(_stretched(copy.image), back, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    boxes, counts = _cascade("frontalface_alt2").detectMultiScale2(searched, 1.15, search.hits[0] - 1)
-    # OpenCV's order depends on its threads; this one does not.
+    boxes, counts = cascade.grouped(cascade.hits(FACE_CASCADE, searched), search.hits[0])
+    boxes = cascade.clipped(boxes, searched)
     for side, hits, x, y in sorted(((b[2], n, b[0], b[1]) for b, n in zip(boxes, counts, strict=True)), reverse=True):
         usual = np.vstack([USUAL_EYES, (BOX / 2, BOX / 2)]) * side / BOX + (x, y) - 0.5
         yield copy.to_original(usual @ back[:, :2].T + back[:, 2]), side * copy.step.mean(), int(hits)
@@ -149,9 +135,8 @@ def _eye(box: Pixels, side: int) -> Array | None:
     """The mean of the densest cluster of hits, which is finer than any one hit."""
     left, top = (USUAL_EYES[side] - EYE_REGION / 2).astype(int)
     region = _stretched(box[top : top + EYE_REGION, left : left + EYE_REGION])
-    smallest, largest = ((size, size) for size in EYE_SIZES)
     for name, pupil in EYE_CASCADES[side]:
-        hits = np.array(sorted(map(tuple, _cascade(name).detectMultiScale(region, 1.15, 0, 0, smallest, largest))))
+        hits = np.array(sorted(cascade.clipped(cascade.hits(name, region, EYE_SIZES), region).tolist()))
         if len(hits) >= EYE_HITS:
             pupils = hits[:, :2] + hits[:, 2:] * pupil
             near = np.linalg.norm(pupils[:, None] - pupils, axis=2) < EYE_SPREAD

@@ -82,7 +82,8 @@ class Face:
     """
 
     def __init__(self, image: Pixels, points: Array, crop: Crop, reach: float = 0.0) -> None:
-        self.crop, self.image, self._factor, self._corner = crop, image, 1, 0j
+        self.crop, self.points = crop, points
+        self.image, self._factor, self._corner = image, 1, 0j
         self._stretch, self._gain = np.ones(2), 1.0  # of the original's points, and of offsets
         if _is_aligned(points):
             self._take_whole(float(eye_distance(points)), reach)

@@ -7,6 +7,8 @@ from faceflow.datasets.manifest import Manifest
 from faceflow.datasets.roles import Roles
 from faceflow.errors import InputError, suggestion
 from faceflow.experiment.settings import Experiment
+from faceflow.faces.adaboost import FACE_CASCADE
+from faceflow.faces.cascade import cascade_file
 from faceflow.pipeline.eyes import ALIGNED, DETECTED, MARKED
 from faceflow.pipeline.models import Model
 
@@ -30,6 +32,8 @@ def locators_of(experiment: Experiment, manifest: Manifest) -> dict[str, Model]:
         if choice.label in (MARKED, SAME) or manifest.source(choice.label) is not None:
             raise InputError(f"The locator's label {choice.label!r} already names an eye source. Choose another.")
         locators[choice.label] = Model.choose("locator", choice.name, choice.options, experiment.folder)
+    if DETECTED in (named if experiment.eyes else [DETECTED]) and locators[DETECTED].name == "adaboost":
+        cascade_file(FACE_CASCADE)
     for name in named:
         if name in locators or name == ALIGNED or manifest.source(name) is not None:
             continue

@@ -6,6 +6,8 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+import cv2
+
 import faceflow
 from faceflow.engine.fingerprints import fingerprint, source_digest
 
@@ -15,8 +17,7 @@ _IMPORT = re.compile(r"^\s*from faceflow\.([\w.]+) import (\([^)]*\)|.*)", re.MU
 _PLUMBING = re.compile(
     r"(engine|experiment|plugins|errors|locations|outages|redaction|datasets(?!\.(landmarks|profiles|text)))\b"
 )
-_SHAPING_LIBRARIES = ("opencv-contrib-python-headless", "pillow")  # their pixels differ between releases
-_REPORTED = (*_SHAPING_LIBRARIES, "numpy", "scipy", "numba", "onnxruntime", "dask", "zarr")
+_REPORTED = ("numpy", "scipy", "numba", "onnxruntime", "dask", "zarr")
 
 
 def code_version(*makers: object) -> str:
@@ -32,7 +33,7 @@ def version_of(modules: frozenset[str]) -> str:
             reached.add(module)
             waiting += _imported_by(module)
     sources = [source_digest(path) for module in sorted(reached) for path in _files_of(module)]
-    return fingerprint(sources, [*map(_installed, _SHAPING_LIBRARIES)])
+    return fingerprint(sources, _shaping_libraries())
 
 
 @cache
@@ -50,6 +51,11 @@ def _files_of(module: str) -> Iterator[Path]:
     return filter(Path.is_file, (path.with_suffix(".py"), path / "__init__.py")) if module.islower() else iter(())
 
 
+def _shaping_libraries() -> dict[str, str]:
+    """Their pixels differ between releases. Several distributions share the name cv2, so the module itself is asked."""
+    return {"opencv": cv2.__version__, "pillow": _installed("pillow")}
+
+
 @cache
 def _installed(name: str) -> str:
     try:
@@ -60,4 +66,4 @@ def _installed(name: str) -> str:
 
 def reported_versions() -> dict[str, str]:
     own = {"faceflow": faceflow.__version__, "faceflow code": source_digest(_ROOT)[:12]}
-    return own | {name: _installed(name) for name in _REPORTED}
+    return own | _shaping_libraries() | {name: _installed(name) for name in _REPORTED}
