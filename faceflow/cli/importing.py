@@ -13,7 +13,7 @@ def _option(metavar: str, text: str) -> Any:
 def register(app: typer.Typer) -> None:
     @app.command("import")
     def import_command(
-        format_name: Annotated[str, typer.Argument(metavar="FORMAT", help="folders, muct, imm, csu, bob or bee.")],
+        format_name: Annotated[str, typer.Argument(metavar="FORMAT", help="folders, muct, imm, csu, bob, bee or bin.")],
         source: Annotated[
             str, typer.Argument(metavar="SOURCE", help="The set's folder, CSU's coordinates file, or a BEE sigset.")
         ],
@@ -33,15 +33,17 @@ def register(app: typer.Typer) -> None:
         ] = None,
         cameras: Annotated[str | None, _option("LETTERS", "muct: the cameras to use, such as a or ad.")] = None,
         probe_camera: Annotated[str | None, _option("LETTER", "muct: the camera of the probes.")] = None,
+        channels: Annotated[str | None, _option("ORDER", "bin: rgb or bgr, for a pack of decoded pixels.")] = None,
     ) -> None:
         """Write a manifest for a public face set or another tool's lists."""
         from faceflow.datasets.importers import Options, import_set
 
-        options = Options(images, train, gallery, probe, subjects, group, split, cameras, probe_camera)
+        options = Options(images, train, gallery, probe, subjects, group, split, cameras, probe_camera, channels)
         imported = import_set(format_name, source, out, options, force=force)
-        roles = Counter(row["role"] for row in imported.rows if row.get("role"))
-        counts = ", ".join(f"{count:,} {role}" for role, count in roles.items()) or "a run will assign the roles"
-        people = len({row["subject"] for row in imported.rows})
+        table = imported.table
+        roles = Counter(filter(None, table.get("role", ())))
+        unassigned = "a run will score the listed pairs" if "pair_list" in table else "a run will assign the roles"
+        counts = ", ".join(f"{count:,} {role}" for role, count in roles.items()) or unassigned
         for note in imported.notes:
             print(note)
-        print(f"Wrote {out}: {len(imported.rows):,} images of {people:,} subjects ({counts}).")
+        print(f"Wrote {out}: {len(table):,} images of {table['subject'].nunique():,} subjects ({counts}).")

@@ -3,6 +3,8 @@
 from dataclasses import fields
 from importlib import import_module
 
+import pandas as pd
+
 from faceflow.datasets.importers.base import Imported, Options
 from faceflow.datasets.importers.writing import write_manifest
 from faceflow.errors import InputError, suggestion
@@ -17,6 +19,7 @@ FORMATS = {
     "csu": ("images", "train", "gallery", "probe", "subjects"),
     "bob": ("images", "group"),
     "bee": ("images", "train", "gallery", "probe"),
+    "bin": ("channels",),
 }
 """The options that each format takes."""
 
@@ -30,7 +33,9 @@ def import_set(name: str, source: str, out: str, options: Options | None = None,
         if getattr(options, option.name) is not None and option.name not in FORMATS[name]:
             raise InputError(f"The format {name} has no option --{option.name.replace('_', '-')}. Leave it out.")
     imported: Imported = import_module(f"{__name__}.{name}").read(resolve(source).rstrip("/") or "/", options)
-    if not imported.rows:
+    if imported.rows:
+        imported.table = pd.DataFrame(imported.rows, dtype=object).fillna("")
+    if imported.table.empty:
         raise InputError(f"{source} holds no images in the format {name}. Check the path and the format.")
     write_manifest(imported, resolve(out), force)
     return imported

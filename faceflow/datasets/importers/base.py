@@ -3,10 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+import pandas as pd
+
+from faceflow.arrays import Array
 from faceflow.datasets.manifest import EYE_COLUMNS, is_reserved
 from faceflow.datasets.pairs import LIST_COLUMN
 
 ImportedImage = dict[str, str]
+WRITTEN_MARK = ".faceflow-import"
+"""The file that marks a folder of images as an import's own."""
 
 
 @dataclass(frozen=True)
@@ -22,16 +28,22 @@ class Options:
     split: str | None = None
     cameras: str | None = None
     probe_camera: str | None = None
+    channels: str | None = None
 
 
 @dataclass
 class Imported:
     rows: list[ImportedImage] = field(default_factory=list)
-    """The manifest's rows. `image` and `landmarks` are absolute."""
+    """The manifest's rows. `image` and `landmarks` are absolute, but for the names in `images`."""
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The same as columns, which a large set gives instead. `import_set` fills it from `rows`."""
+    images: dict[str, bytes] = field(default_factory=dict)
+    """The image files to write beside the manifest, by their names."""
     landmarks: dict[str, bytes] = field(default_factory=dict)
     """The .pts files to write beside the manifest, by the image that each belongs to."""
-    pairs: list[tuple[str, str]] = field(default_factory=list)
-    """The gallery image and the probe of each comparison, where the protocol does not make them all."""
+    pairs: pd.DataFrame | None = None
+    """The pair table to write beside the manifest, where the protocol does not make all comparisons."""
+    pair_suffix: str = ".csv"
     notes: list[str] = field(default_factory=list)
     """What the user should know: files that were skipped, lists that were chosen."""
 
@@ -46,3 +58,12 @@ def metadata(cells: Mapping[str, str], tool: str) -> ImportedImage:
     """Another tool's columns as groups. One whose name means something else in a manifest gets the tool's name."""
     taken = {name for name in cells if name == LIST_COLUMN or (name != "date" and is_reserved(name))}
     return {f"{tool}_{name}" if name in taken else name: cell for name, cell in cells.items()}
+
+
+def linked(count: int, pairs: Array) -> Array:
+    """(count,) a number from 1 for each group of items that the (n, 2) pairs join, in the order of first members."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
+    return np.asarray(pd.factorize(connected_components(graph, directed=False)[1])[0] + 1)

@@ -4,10 +4,12 @@ import posixpath
 from collections import defaultdict
 from itertools import product
 
+import pandas as pd
+
 from faceflow.datasets.coordinates import check_eyes, read_coordinates
 from faceflow.datasets.importers.base import Imported, ImportedImage, Options, eye_cells, metadata
 from faceflow.datasets.importers.files import ImageFolder, below, image_folder, list_files
-from faceflow.datasets.pairs import MAX_PAIRS
+from faceflow.datasets.pairs import IMAGE_COLUMNS, MAX_PAIRS
 from faceflow.datasets.problems import Problems, name_values
 from faceflow.datasets.tables import read_table
 from faceflow.errors import InputError
@@ -38,8 +40,9 @@ def read(source: str, options: Options) -> Imported:
         if role != "train" or protocols[0] + path in files:
             imported.rows += _read_list(below(source, protocols[0] + path), role, images)
     if (matching := f"{protocols[0]}{group}/for_matching.csv") in files:
-        imported.pairs = _read_matching(below(source, matching), imported.rows)
-    if imported.pairs:
+        pairs = _read_matching(below(source, matching), imported.rows)
+        imported.pairs = pd.DataFrame(pairs, columns=list(IMAGE_COLUMNS)) if pairs else None
+    if imported.pairs is not None:
         imported.notes.append(f"A run will make only the {len(imported.pairs):,} comparisons of {matching}.")
     return imported
 

@@ -1,13 +1,14 @@
-"""Writing an imported set: its manifest and, beside it, its pair list and a folder of landmark files."""
+"""Writing an imported set: its manifest and, beside it, its pair list and folders of images or landmark files."""
 
-import csv
-import io
 import os
 import posixpath
 import re
 from pathlib import PurePath
 
-from faceflow.datasets.importers.base import Imported, ImportedImage
+import numpy as np
+import pandas as pd
+
+from faceflow.datasets.importers.base import WRITTEN_MARK, Imported
 from faceflow.datasets.manifest import EYE_COLUMNS
 from faceflow.datasets.pairs import IMAGE_COLUMNS, LIST_COLUMN
 from faceflow.errors import InputError
@@ -21,17 +22,22 @@ def write_manifest(imported: Imported, out: str, force: bool) -> None:
     """Nothing is written unless all can be. Without `force`, a file that exists with other content stays."""
     if not out.lower().endswith(".csv"):
         raise InputError(f"{out} is not the name of a CSV file. Give -o a name that ends in .csv.")
+    stem, table, pairs = out[:-4], imported.table, imported.pairs
     files = {}
-    for row in imported.rows:
-        if row["image"] in imported.landmarks:
-            row["landmarks"] = f"{out[:-4]}-landmarks/{PurePath(row['image']).stem}.pts"
-            files[row["landmarks"]] = imported.landmarks[row["image"]]
-    if imported.pairs:
-        listed = f"{out[:-4]}-pairs.csv"
-        files[listed] = _as_csv([dict(zip(IMAGE_COLUMNS, pair, strict=True)) for pair in imported.pairs], parent(out))
-        for row in imported.rows:
-            row[LIST_COLUMN] = listed
-    files[out] = _as_csv(imported.rows, parent(out))  # last, so that a manifest never names a file not yet written
+    if imported.images:
+        files[f"{stem}-images/{WRITTEN_MARK}"] = b"faceflow import wrote this folder, and other imports skip it.\n"
+        files |= {f"{stem}-images/{name}": content for name, content in imported.images.items()}
+        table["image"] = f"{stem}-images/" + table["image"]
+        if pairs is not None:
+            pairs = pairs.assign(**{column: f"{stem}-images/" + pairs[column] for column in IMAGE_COLUMNS})
+    if imported.landmarks:
+        marks = {image: f"{stem}-landmarks/{PurePath(image).stem}.pts" for image in imported.landmarks}
+        table["landmarks"] = [marks.get(image, "") for image in table["image"]]
+        files |= {marks[image]: imported.landmarks[image] for image in table["image"] if image in marks}
+    if pairs is not None:
+        table[LIST_COLUMN] = listed = f"{stem}-pairs{imported.pair_suffix}"
+        files[listed] = _as_csv(pairs, parent(out))
+    files[out] = _as_csv(table, parent(out))  # last, so that a manifest never names a file not yet written
     try:
         changed = [url for url in files if _differs(url, files[url])]
         if changed and not force:
@@ -49,17 +55,17 @@ def _differs(url: str, content: bytes) -> bool:
         return False
 
 
-def _as_csv(rows: list[ImportedImage], folder: str) -> bytes:
-    used = dict.fromkeys(name for row in rows for name, cell in row.items() if cell)
+def _as_csv(table: pd.DataFrame, folder: str) -> bytes:
+    used = [name for name in table.columns if (table[name] != "").any()]
     columns = [name for name in _FIRST_COLUMNS if name in used] + [name for name in used if name not in _FIRST_COLUMNS]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
     inside, beside = _prefixes(folder)
-    for row in rows:
-        writer.writerow(row | {name: _as_written(row[name], inside, beside) for name in _PATH_COLUMNS if row.get(name)})
+    table = table[columns].copy(deep=False)
+    for name in set(_PATH_COLUMNS).intersection(columns):
+        codes, urls = pd.factorize(table[name].to_numpy(object))
+        written = np.array([url and _as_written(url, inside, beside) for url in urls], dtype=object)
+        table[name] = pd.Series(written[codes], table.index, dtype=object)
     try:
-        return text.getvalue().encode()
+        return table.to_csv(index=False, lineterminator="\n").encode()
     except UnicodeEncodeError as error:
         name = error.object[: error.start].rpartition("\n")[2][-80:]
         raise InputError(f"The file name that starts {name!r} is not UTF-8. Rename the file.") from None
