@@ -1,8 +1,9 @@
 """The matrices, masks and signature sets of NIST's Biometric Evaluation Environment, which OpenBR uses too."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 from xml.sax.saxutils import quoteattr
 
@@ -35,7 +36,7 @@ def write(path: str, probes: Side, gallery: Side, pairs: Pairs) -> dict[str, Ite
         yield f"{kind}2\n{names}\nM{cell} {shape[0]} {shape[1]} \x78\x56\x34\x12\n".encode()
         for rows in probe_blocks(*shape):
             block = pairs.block(rows, shape[1])
-            values = block.distance.astype("<f4") if cell == "F" else _truth(one[rows], other) * block.compared
+            values = block.distance.astype("<f4") if cell == "F" else _marks(one[rows, None] == other) * block.compared
             yield values.tobytes()
 
     # OpenBR negates whatever is marked D, so a mask is marked S.
@@ -46,8 +47,8 @@ def _stem(path: str) -> str:
     return path.removesuffix(PureWindowsPath(path).suffix)
 
 
-def _truth(probe_subject: Array, gallery_subject: Array) -> Array:
-    return np.where(probe_subject[:, None] == gallery_subject, np.uint8(MATE), np.uint8(NON_MATE))
+def _marks(mates: Array) -> Array:
+    return np.where(mates, np.uint8(MATE), np.uint8(NON_MATE))
 
 
 def _sigset(side: Side) -> Iterator[bytes]:
@@ -98,34 +99,64 @@ class _Matrix:
 def read(url: str, mask: str | None, target: str | None, query: str | None) -> ScoreFile:
     """The sigsets are those that the matrix names, and the mask the one beside it, unless others are given.
 
-    Without a mask, every pair counts but an image with itself.
+    Without a mask, every pair counts but an image with itself. One column for several targets is pairwise.
     """
     scores = _Matrix.open(url, b"F")
     target = target or _find(scores.target, url, "--target")
     query = query or (target if scores.query == "." else _find(scores.query, url, "--query"))
-    probes, gallery = _read_sigset(query, scores.shape[0], url), _read_sigset(target, scores.shape[1], url)
+    (height, width), probes, gallery = scores.shape, _read_sigset(query), _read_sigset(target)
+    pairwise = width == 1 < len(gallery.names)
+    for sigset, side, count in ((query, probes, height), (target, gallery, height if pairwise else width)):
+        if len(side.names) != count or not count:
+            problem = f"lists {len(side.names):,} images, and {url} has scores for {count:,}"
+            raise InputError(f"{sigset} {problem}. The target sigset gives the columns, and the query sigset the rows.")
     mask = mask or next(filter(_exists, [f"{_stem(url)}.mask"]), None)
     truth = _Matrix.open(mask, b"B") if mask else None
     if truth and truth.shape != scores.shape:
         raise InputError(f"{mask} has the size {truth.shape}, and {url} {scores.shape}. Give its own mask with --mask.")
-    one, other = subject_numbers(probes, gallery)
-    probe_file, gallery_file = subject_numbers(Side([], probes.names), Side([], gallery.names))
+    subjects, files = subject_numbers(probes, gallery), subject_numbers(Side([], probes.names), Side([], gallery.names))
+
+    def slab(rows: range) -> Slab:
+        mates, twice = (
+            one[rows, None] == (other[rows, None] if pairwise else other) for one, other in (subjects, files)
+        )
+        distance = scores.rows(rows).astype(np.float32) * np.float32(-1 if scores.similarity else 1)
+        compared = _compared(truth, rows, mates) if truth else ~twice
+        # OpenBR gives a template that failed the lowest finite similarity.
+        distance[~compared | (distance == np.finfo(np.float32).max)] = np.nan
+        return Slab(rows, distance, compared)
+
+    found = ScoreFile(probes, gallery, scores.similarity, lambda: map(slab, probe_blocks(height, width)), bool(truth))
+    return _spread(found, slab(range(height))) if pairwise else found
+
+
+def _spread(scores: ScoreFile, column: Slab) -> ScoreFile:
+    """OpenBR's -pairwiseCompare, query i against target i, as a sparse matrix of the distinct images."""
+    queries, targets = ([*zip(*side, strict=True)] for side in (scores.probes, scores.gallery))
+    entries: dict[tuple[str, str], int] = {}
+    probes: dict[tuple[str, str, int], int] = {}
+    met: Counter[tuple[tuple[str, str], ...]] = Counter()
+    places = np.empty((2, len(queries)), np.int32)
+    for at, (query, target) in enumerate(zip(queries, targets, strict=True)):
+        met[query, target] += 1  # a pair that is listed again counts again, so its probe gets another row
+        probe = probes.setdefault((*query, met[query, target]), len(probes))
+        places[:, at] = probe, entries.setdefault(target, len(entries))
+    kept = np.flatnonzero(column.compared)
+    kept = kept[np.argsort(places[0, kept], kind="stable")]
+    pairs = Pairs(places[0, kept], places[1, kept], column.distance[kept, 0])
 
     def blocks() -> Iterator[Slab]:
-        for rows in probe_blocks(*scores.shape):
-            distance = scores.rows(rows).astype(np.float32) * np.float32(-1 if scores.similarity else 1)
-            compared = _compared(truth, rows, one[rows], other) if truth else probe_file[rows, None] != gallery_file
-            # OpenBR gives a template that failed the lowest finite similarity.
-            distance[~compared | (distance == np.finfo(np.float32).max)] = np.nan
-            yield Slab(rows, distance, compared)
+        return (pairs.block(rows, len(entries)) for rows in probe_blocks(len(probes), len(entries)))
 
-    return ScoreFile(probes, gallery, scores.similarity, blocks, masked=bool(truth))
+    named = [f"{name} ({turn})" if turn > 1 else name for name, _, turn in probes]
+    gallery = Side([name for name, _ in entries], [subject for _, subject in entries])
+    return replace(scores, probes=Side(named, [subject for _, subject, _ in probes]), gallery=gallery, blocks=blocks)
 
 
-def _compared(mask: _Matrix, rows: range, probe_subject: Array, gallery_subject: Array) -> Array:
+def _compared(mask: _Matrix, rows: range, mates: Array) -> Array:
     marks = mask.rows(rows)
     compared = marks != 0
-    if (wrong := compared & (marks != _truth(probe_subject, gallery_subject))).any():
+    if (wrong := compared & (marks != _marks(mates))).any():
         row, column = np.argwhere(wrong)[0] + (rows.start + 1, 1)
         problem = "the mask and the sigsets disagree on whether this pair is one subject"
         raise InputError(f"{mask.url}, row {row}, column {column}: {problem}. Give the ones made for this matrix.")
@@ -145,13 +176,10 @@ def _find(sigset: str, matrix: str, option: str) -> str:
     raise InputError(f"{matrix} names the sigset {sigset!r}, which is not beside it. Give its path with {option}.")
 
 
-def _read_sigset(url: str, count: int, matrix: str) -> Side:
+def _read_sigset(url: str) -> Side:
     found = Presentations().read(url)
     problems = Problems(url)
     nameless = (line for line, subject, attributes in found if not subject or not attributes.get("file-name"))
     problems.add(nameless, "a subject's name or a file-name is missing", "Add it.")
     problems.refuse()
-    if len(found) != count or not count:
-        problem = f"lists {len(found):,} images, and {matrix} has scores for {count:,}"
-        raise InputError(f"{url} {problem}. The target sigset gives the columns, and the query sigset the rows.")
     return Side([attributes["file-name"] for _, _, attributes in found], [subject for _, subject, _ in found])

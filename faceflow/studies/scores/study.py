@@ -50,6 +50,7 @@ def _aggregate(experiment: Experiment, scores: ScoreFile, trial: Mapping[str, ob
     summary = {
         "study": "perturbation",  # whose layout and page it shares
         "settings": {"scores": kind, "masked": scores.masked, "statistics": settings.model_dump(mode="json")},
+        "scales": {name: "similarity" if scores.similarity else "distance"},
         "counts": counts | {"comparisons": dataset.attrs["compared"]},
         "inputs": {
             "scores": dataset.attrs["fingerprint"],
