@@ -1,6 +1,6 @@
 """Choose the examples to picture, as in the paper's Figs. 2, 4 and 7 to 9."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress, zip_longest
 
@@ -9,6 +9,8 @@ import xarray as xr
 
 from faceflow.arrays import Array
 from faceflow.faces.alignment import Crop, eye_distance
+from faceflow.pipeline.bench import Lane
+from faceflow.pipeline.eyes import ALIGNED
 from faceflow.results.pictures import BLUE, ORANGE
 from faceflow.results.views import Dots, Example, Sheet, View
 
@@ -17,13 +19,19 @@ PORTRAIT = Crop(260, 300, template=((80, 125), (180, 125)), colour=True)
 EYE_STRIP = Crop(600, 300, template=((130, 150), (470, 150)), colour=True)
 
 
-def choose_examples(dataset: xr.Dataset, crops: Mapping[str, Crop], grids: Mapping[str, Array]) -> list[Sheet]:
-    """`grids` holds each recognizer's offsets (points, xy) of one eye, in eye distances."""
-    rows = [_Pictured(dataset, crops, r, e) for r, e in np.argwhere(dataset["ran"].values.any(axis=2)).tolist()]
-    by_eyes = any(len(crop.template) > 2 for crop in crops.values())
-    remark = " Pictures are cut by the eyes alone, also where five points were fitted." * by_eyes
+def choose_examples(
+    dataset: xr.Dataset, crops: Mapping[str, Crop], grids: Mapping[str, Array], lanes: Sequence[Lane] = ()
+) -> list[Sheet]:
+    """`grids` holds each recognizer's offsets (points, xy) of one eye, in eye distances.
+
+    The results hold only eyes. With `lanes`, faces are cut by all their points, as the recognizers saw them.
+    """
+    rows = [
+        _Pictured(dataset, crops, r, e, lanes[e] if lanes else None)
+        for r, e in np.argwhere(dataset["ran"].values.any(axis=2)).tolist()
+    ]
     sheets = [_bad_extractions(rows), _grids(rows, grids), *_outcomes(rows, grids)]
-    return [sheet._replace(caption=sheet.caption + remark) for sheet in sheets if sheet.examples]
+    return [sheet for sheet in sheets if sheet.examples]
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,7 @@ class _Pictured:
     crops: Mapping[str, Crop]
     r: int
     e: int
+    lane: Lane | None
 
     @property
     def recognizer(self) -> str:
@@ -52,11 +61,18 @@ class _Pictured:
         known, ran = self.dataset["committee"].values.tolist(), self.read("ran")
         return next((known.index(name) for name in names if name in known and ran[known.index(name)]), None)
 
+    def points(self, role: str, index: int) -> Array:
+        if self.lane is None:
+            return self.read(f"{role}_points", **{role: index})[:2]
+        return np.asarray((self.lane.probes if role == "probe" else self.lane.gallery.faces).points[index])
+
     def probe(self, label: str, p: int, eyes: Array | None = None, crop: Crop | None = None) -> View:
-        return self._view(label, "probe", p, self.read("probe_points", probe=p) if eyes is None else eyes, crop)
+        """With its eyes moved to `eyes`."""
+        view = self._view(label, "probe", p, crop)
+        return view if eyes is None else replace(view, move=eyes - view.points[:2])
 
     def entry(self, label: str, g: int) -> list[View]:
-        return [self._view(label, "gallery", g, self.read("gallery_points", gallery=g), None)] if g >= 0 else []
+        return [self._view(label, "gallery", g, None)] if g >= 0 else []
 
     def best_match(self, c: int, p: int) -> list[View]:
         g = int(self.read("candidate_entry", committee=c, probe=p, candidate=0))
@@ -66,9 +82,9 @@ class _Pictured:
     def mate(self, c: int, p: int) -> list[View]:
         return self.entry("Its mate in the gallery", int(self.read("mate_entry", committee=c, probe=p)))
 
-    def _view(self, label: str, role: str, index: int, eyes: Array, crop: Crop | None) -> View:
+    def _view(self, label: str, role: str, index: int, crop: Crop | None) -> View:
         name, crop = str(self.read(role, **{role: index})), crop or self.crops[self.recognizer]
-        return View(label, name, eyes[:2], crop)
+        return View(label, name, self.points(role, index), crop)
 
 
 def _sheet(title: str, caption: str, by_row: list[Iterator[Example]], distinct: bool = True) -> Sheet:
@@ -93,14 +109,14 @@ def _dotted(view: View, *dots: tuple[Array, tuple[int, int, int], float]) -> Vie
 def _bad_extractions(rows: list[_Pictured]) -> Sheet:
     def examples(row: _Pictured) -> Iterator[Example]:
         found, marked = row.read("probe_points")[:, :2], row.read("marked_points")
-        usable = (row.read("probe_failure") == 0) & (eye_distance(marked) > 0)
+        usable = (row.read("probe_failure") == 0) & (eye_distance(marked) >= 2)
         errors = np.zeros(len(found))
         errors[usable] = np.linalg.norm(found - marked, axis=-1)[usable].mean(1) / eye_distance(marked[usable])
         for p in _worst_first(errors - 1e-6):
-            portrait = row.probe("Both pairs of eyes", p, marked[p], PORTRAIT)
+            portrait = replace(row.probe("Both pairs of eyes", p, crop=PORTRAIT), points=marked[p])
             views = [
                 _dotted(portrait, (marked[p], BLUE, 6), (found[p], ORANGE, 4)),
-                row.probe("Cut at the marks", p, marked[p]),
+                replace(row.probe("Cut at the marks", p), points=marked[p]),
                 row.probe("Cut at the located eyes", p),
             ]
             yield Example(label=f"{row.label}: off by {100 * errors[p]:.0f} % of the eye distance", views=views)
@@ -108,7 +124,8 @@ def _bad_extractions(rows: list[_Pictured]) -> Sheet:
     caption = (
         "The probes whose located eyes (orange) lie furthest from the marks (blue), and what that does to the crop."
     )
-    sources = {row.e: row for row in reversed(rows)}
+    located = (row for row in reversed(rows) if not row.lane or row.lane.condition.probe_source != ALIGNED)
+    sources = {row.e: row for row in located}
     return _sheet("Bad extractions", caption, [examples(sources[e]) for e in sorted(sources)])
 
 
@@ -118,8 +135,9 @@ def _grids(rows: list[_Pictured], grids: Mapping[str, Array]) -> Sheet:
         if len(grid) < 2:
             return
         for p in np.flatnonzero(row.read("probe_failure") == 0)[:1].tolist():
-            eyes = row.read("probe_points", probe=p)[:2]
-            moved = eyes[:, None] + grid * eye_distance(eyes)
+            points = row.points("probe", p)
+            eyes = points[:2]
+            moved = eyes[:, None] + grid * eye_distance(points)
             across, down = grid.T
             nw, ne, se, sw = (np.argmax(x * across + y * down) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
             pairs = {"Both up and left": (nw, nw), "Further apart": (sw, se), "Closer": (ne, nw), "Turned": (nw, sw)}

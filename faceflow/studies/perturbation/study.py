@@ -25,7 +25,7 @@ from faceflow.studies.plan import Findings, Plan
 from faceflow.studies.searches import Grids, chosen_grids, conclude, identification_cost, identify, result_rows
 from faceflow.studies.statistics import describe
 
-USES = (*FACE_SETTINGS, "gallery_eyes", "probes", "committees", "perturbation", "statistics", "storage")
+USES = (*FACE_SETTINGS, "gallery_eyes", "probes", "committees", "perturbation", "statistics", "storage", "templates")
 MOST_KEPT_DISTANCES = 250_000_000
 
 
@@ -56,7 +56,7 @@ def _perform(variations: Variations, times: float, run: Run) -> Findings:
     if variations.held_out:
         findings.summary["tradeoff"] = run.stage("tradeoff", variations.trade_off, run, sources)
     offsets = {label: lattice(own["points"]) * own["window"] / 2 for label, own in windows.items()}
-    sheets = choose_examples(findings.datasets["results"], crops_of(bench), offsets)
+    sheets = choose_examples(findings.datasets["results"], crops_of(bench), offsets, bench.lanes)
     return conclude(run, bench, findings, sheets, found, times)
 
 

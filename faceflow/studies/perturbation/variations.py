@@ -102,7 +102,7 @@ def _recast(inputs: Inputs, among: Array, seed_offset: int, trains: bool) -> Inp
     part, names = inputs.manifest.select(among), np.full(len(among), "", "U7")
     seeded = inputs.experiment.model_copy(update={"seed": inputs.experiment.seed + seed_offset})
     names[among] = usual_roles(seeded, replace(part, table=part.table.assign(role="")), trains).names
-    return replace(inputs, roles=Roles.of(names))
+    return replace(inputs, roles=Roles.of(names, templates=inputs.manifest.templates))
 
 
 def _with_one_source(inputs: Inputs) -> Inputs:
