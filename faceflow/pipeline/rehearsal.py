@@ -1,0 +1,136 @@
+"""Try an experiment's models on a few of its faces, in this process and with a store in memory."""
+
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.engine.pool import Call, Pool
+from faceflow.engine.run import Run
+from faceflow.engine.store import Store
+from faceflow.faces.disturbances import UNDISTURBED
+from faceflow.pipeline.collapse import LEAST_FACES, health, refuse_collapsed
+from faceflow.pipeline.embedding import compare, embed
+from faceflow.pipeline.eyes import MARKED, EyeSources
+from faceflow.pipeline.images import read_images
+from faceflow.pipeline.inputs import Inputs, sample_of
+from faceflow.pipeline.located import Located
+from faceflow.pipeline.models import Model
+from faceflow.pipeline.preprocessing import judge_preprocessing
+
+SUBJECTS = 16
+
+
+class Remark(NamedTuple):
+    topic: str  # "Eyes", "Model", "Warning" or "Fault"
+    text: str
+
+
+def rehearse(inputs: Inputs) -> Iterator[Remark]:
+    """What is learnt, as it is learnt. A model that would stop a run raises the same error here."""
+    if not any(model.create().reads_images for model in inputs.recognizers.values()):
+        yield from (Remark("Model", f"{label}: not tried, as it reads no images") for label in inputs.recognizers)
+        return
+    rows = _tried_rows(inputs)
+    kept = np.zeros(len(inputs.file_keys), bool)
+    kept[np.concatenate(rows)] = True
+    gallery_rows, probe_rows = (np.flatnonzero(kept).searchsorted(own) for own in rows)
+    with _in_memory() as run:
+        images = read_images(run, replace(inputs.manifest, templates=None).select(kept), inputs.file_keys[kept])
+        sources = EyeSources(run, images, images.marks(inputs.experiment.components.groups or None), inputs.locators)
+        probes_by = cache(lambda source: sources.locate(source, probe_rows))
+        sides = []
+        for one in inputs.conditions:
+            probes, source = probes_by(one.probe_source), one.gallery_source
+            if one.unmarked_source:
+                gallery, unmarked = sources.marked_or(one.unmarked_source, gallery_rows), sources.unmarked(gallery_rows)
+                named = [MARKED] * (len(unmarked) < len(gallery)) + [one.unmarked_source] * (len(unmarked) > 0)
+                source = " or else ".join(named)
+            else:
+                gallery = sources.locate(source, gallery_rows)
+            yield Remark("Eyes", f"probes: {one.probe_source}, {_found(probes)}; gallery: {source}, {_found(gallery)}")
+            if min(len(own.usable) / len(own) for own in (probes, gallery)) < 0.5:
+                yield Remark("Warning", f"With the eyes {one.label!r}, most of the faces tried would fail.")
+            sides.append((gallery, probes))
+        faces = _joined(*max(sides, key=lambda both: sum(len(own.usable) for own in both)))
+        for label, model in inputs.recognizers.items():
+            yield from _try_recognizer(run, label, model, faces)
+
+
+def _tried_rows(inputs: Inputs) -> tuple[Array, Array]:
+    """Of the gallery and of the probes: one each for a seeded choice of subjects, the same ones where possible."""
+    subjects, roles, seed = inputs.subjects, inputs.roles, inputs.experiment.seed
+
+    def one_each(rows: Array, wanted: set[str]) -> dict[str, int]:
+        return {name: row for name, row in zip(subjects[rows], rows.tolist(), strict=True) if name in wanted}
+
+    probes = one_each(roles.probes, sample_of(subjects[roles.probes], SUBJECTS, seed)[0])
+    gallery = one_each(roles.gallery, set(probes))
+    if len(gallery) < SUBJECTS:
+        others = one_each(roles.gallery, sample_of(subjects[roles.gallery], SUBJECTS, seed)[0] - set(gallery))
+        gallery |= dict(list(others.items())[: SUBJECTS - len(gallery)])
+    return np.array(sorted(gallery.values())), np.array(sorted(probes.values()))
+
+
+class _Here(Pool):
+    def map(self, name: str, calls: Iterable[Call]) -> Iterator[tuple[int, Any]]:
+        return enumerate(call.run_here() for call in calls)
+
+
+@contextmanager
+def _in_memory() -> Iterator[Run]:
+    store = Store(f"memory://{uuid.uuid4().hex}")
+    try:
+        yield Run(store, _Here(nullcontext))  # type: ignore[arg-type]
+    finally:
+        with suppress(FileNotFoundError):
+            store.filesystem.rm(store.root, recursive=True)
+
+
+def _found(faces: Located) -> str:
+    return f"{len(faces.usable)} of {len(faces)} found{_commonest(one.decode() for one in faces.failures)}"
+
+
+def _commonest(failures: Iterable[str]) -> str:
+    return "".join(f" ({count}: {reason})" for reason, count in Counter(filter(None, failures)).most_common(1))
+
+
+def _joined(gallery: Located, probes: Located) -> Located:
+    """The usable ones, each picture once."""
+    places = np.concatenate([np.arange(len(gallery)), np.zeros(len(probes), int)])
+    faces = gallery.take(places).replacing(len(gallery) + np.arange(len(probes)), probes)
+    faces = faces.take(faces.usable)
+    return faces.take(np.sort(np.unique(faces.images.digests[faces.rows], return_index=True)[1]))
+
+
+def _try_recognizer(run: Run, label: str, model: Model, faces: Located) -> Iterator[Remark]:
+    if (recognizer := model.create()).trains or not recognizer.reads_images:
+        cause = "it must be trained first" if recognizer.trains else "it reads no images"
+        yield Remark("Model", f"{label}: not tried, as {cause}")
+        return
+    arrays = model.with_files(run).arrays()
+    recognizer = model.loaded(arrays)
+    embedded = list(embed(recognizer, faces.shots(), UNDISTURBED)) if len(faces) else []
+    refuse_collapsed(model, [{"health": health(recognizer, embedded, faces.subjects)}])
+    done = [at for at, one in enumerate(embedded) if not one.failure]
+    text = f"{label}: embeds {len(done)} of {len(faces)} faces{_commonest(one.failure for one in embedded)}"
+    if not done:
+        yield Remark("Model", text)
+        yield Remark("Warning", f"The recognizer {label!r} loads, but gave no template to judge it by.")
+        return
+    faces, templates = faces.take(np.array(done)), np.concatenate([embedded[at].templates for at in done])
+    some = np.unique(faces.subjects, return_index=True)[1][:6]  # a vendor's matcher may be slow
+    scores = compare(recognizer, templates[some], templates[some])
+    if len(some) >= LEAST_FACES and len(np.unique(scores[~np.isnan(scores)])) < 2:
+        yield Remark("Fault", f"The recognizer {label!r} is broken: it gives every pair the same score, or none.")
+        return
+    verdict = judge_preprocessing(model, arrays, faces)
+    yield Remark("Model", "; ".join(filter(None, [text, verdict.summary])))
+    if verdict.advice:
+        yield Remark("Fault" if verdict.gross else "Warning", f"The preprocessing of {label!r} {verdict.advice}")
