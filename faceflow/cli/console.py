@@ -68,6 +68,7 @@ def _duration(seconds: float) -> str:
 
 
 def show_results(results: "Results") -> None:
+    from faceflow.report.label_errors import label_notice
     from faceflow.results.rates import label, lost_comparisons, rows_of
     from faceflow.studies.results import HEADLINE_COLUMNS
 
@@ -84,6 +85,8 @@ def show_results(results: "Results") -> None:
     for row in rows_of(summary):
         if lost := lost_comparisons(row):
             print(f"{label(row)}: {lost}. The EER covers only the others.")
+    for note in filter(None, [*summary.get("notes", ()), label_notice(summary)]):
+        print(note)
     if sample := summary.get("sample"):
         whole = f" The whole would take about {_duration(s)}." if (s := sample.get("estimated_seconds")) else ""
         print(f"This was a trial on {sample['subjects']} of {sample['of_subjects']} subjects.{whole}")

@@ -1,10 +1,12 @@
 """From a run's summary to the files of its report. Only `draw` imports matplotlib."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 
 from faceflow.report import markup, table_files
 from faceflow.report.figures import Figure
+from faceflow.report.label_errors import label_notice
 from faceflow.report.markup import Drawn
 from faceflow.report.parts import Page, Summary
 from faceflow.report.perturbation.unperturbed import without_idle_committees
@@ -17,7 +19,8 @@ def page_of(summary: Summary, history: Sequence[Summary] = ()) -> Page:
     """`history` holds the store's published summaries, oldest first, with or without this one."""
     study = import_module(f"faceflow.report.studies.{summary.get('study', 'perturbation')}")
     runs = [without_idle_committees(run) for run in (*comparable(summary, history), summary)]
-    return framed(study.page(runs[-1], runs[:-1]), summary)
+    page = study.page(runs[-1], runs[:-1])
+    return framed(replace(page, notices=[*page.notices, *filter(None, [label_notice(summary)])]), summary)
 
 
 def figures(summary: Summary, history: Sequence[Summary] = ()) -> list[Figure]:

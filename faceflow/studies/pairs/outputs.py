@@ -10,8 +10,10 @@ from faceflow.pipeline.bench import Bench
 from faceflow.results.breakdowns import breakdowns
 from faceflow.results.exhibits import crops_of
 from faceflow.results.groupings import common_groupings
+from faceflow.results.label_errors import least
 from faceflow.results.listed_pairs import ListedPairs
 from faceflow.results.result_set import Row
+from faceflow.results.score_scale import ScoreScale
 from faceflow.results.views import Example, Sheet, View
 
 SHOWN_ERRORS = 4
@@ -32,6 +34,7 @@ def describe(results: ListedPairs) -> tuple[dict[str, Any], dict[Row, Array]]:
             gain = results.bootstrap.difference(singles[row.index[:2]], accuracy)._asdict()
         rows.append(measured.summary() | {"gain": gain})
         by_group += breakdowns(measured, groupings)
+        del measured  # or two rows' scores would be held at once
     return {"results": rows, "breakdowns": by_group, "confidence": results.settings.confidence}, right
 
 
@@ -47,21 +50,23 @@ def pair_table(results: ListedPairs, right: dict[Row, Array]) -> pd.DataFrame:
 
 def worst_errors(bench: Bench, results: ListedPairs, right: dict[Row, Array]) -> list[Sheet]:
     """Of each recognizer's best row."""
-    best = {row.index[0]: row for row in sorted(right, key=lambda row: right[row].sum())}
+    best = {row.index[0]: row for row in sorted(right, key=lambda row: np.count_nonzero(right[row]))}
     caption = "The pairs that this recognizer's best row judged most wrongly, shown at their unperturbed eyes."
     sheets, same, crops = [], results["same"], crops_of(bench)
     for _, row in sorted(best.items()):
         distance, lane = results["pair_distance"][row.index], bench.lanes[row.index[1]]
-        wrong = np.flatnonzero(~right[row] & ~np.isnan(distance))
-        wrong = wrong[np.argsort(distance[wrong], kind="stable")]
-        examples = []
-        for at in (*wrong[~same[wrong]][:SHOWN_ERRORS], *wrong[same[wrong]][::-1][:SHOWN_ERRORS]):
+        wrong = np.flatnonzero(~right[row])
+        wrong = wrong[~np.isnan(distance[wrong])]
+        accepted, rejected = wrong[~same[wrong]], wrong[same[wrong]]
+        worst = least(accepted, distance[accepted], SHOWN_ERRORS), least(rejected, -distance[rejected], SHOWN_ERRORS)
+        examples, scale = [], ScoreScale(bench.inputs.recognizers[row.key["recognizer"]].create().scale)
+        for at in np.concatenate(worst):
             sides = lane.gallery.faces.take(results["pair_entry"][[at]]), lane.probes.take(results["pair_probe"][[at]])
             views = [
                 View(label, face.names[0], face.points[0], crops[row.key["recognizer"]])
                 for label, face in zip(("enrolled", "probe"), sides, strict=True)
             ]
             verdict = "One person, rejected" if same[at] else "Two people, accepted"
-            examples.append(Example(f"{verdict} at {distance[at]:.3g}", views))
+            examples.append(Example(f"{verdict} at {scale.score(float(distance[at]))}", views))
         sheets.append(Sheet(f"Errors of {row.label}", caption, examples))
     return sheets

@@ -1,0 +1,75 @@
+"""Distances that contradict their labels by more than the recognizer's own errors would.
+
+Limits come from medians and their deviations, which a few wrong labels do not move, and hold on any scale.
+docs/checking.md gives the rules and how they fare.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from faceflow.arrays import Array
+
+_LEAST_SCORES = 10  # of each kind
+_SAMPLE = 200_000  # pairs of each kind from which the limits come
+_CHANCE = 0.01  # that any score passes a limit, were the scores normal
+# The least gap between the kinds, in their joint spread. A weaker recognizer's errors are its own.
+_SEARCH_SEPARATION, _PAIR_SEPARATION = 1.5, 3.0
+_NEAR, _SWAP_NEAR, _SWAP_MARGIN = 0.4, 0.75, 0.75  # shares of that gap
+
+
+class _Bulk(NamedTuple):
+    """Where most distances of one kind lie."""
+
+    centre: float
+    spread: float
+    reach: float  # how far from the centre the furthest of them would lie by chance
+
+    @classmethod
+    def of(cls, sample: Array, count: int) -> "_Bulk":
+        finite = sample[np.isfinite(sample)].astype(float)
+        if len(finite) < _LEAST_SCORES:
+            return cls(np.nan, np.nan, np.nan)
+        centre = float(np.median(finite))
+        spread = 1.4826 * float(np.median(np.abs(finite - centre)))
+        return cls(centre, spread, -spread * ndtri(_CHANCE / count))
+
+
+def _are_apart(same: _Bulk, other: _Bulk, separation: float) -> bool:
+    return bool(other.spread > 0 and other.centre - same.centre > separation * np.hypot(same.spread, other.spread))
+
+
+def _near(same: _Bulk, other: _Bulk) -> float:
+    """Below this, two faces are most likely one person's."""
+    return min(other.centre - other.reach, same.centre + _NEAR * (other.centre - same.centre))
+
+
+def suspect_probes(mate: Array, rival: Array) -> tuple[Array, Array] | None:
+    """The probes that show their rival and not their mate, and those that show both or have no mate.
+
+    Each probe has a distance to its nearest mate and to its nearest impostor, or NaN. None where nothing can be said.
+    """
+    same, other = _Bulk.of(mate, len(mate)), _Bulk.of(rival, len(rival))
+    if not _are_apart(same, other, _SEARCH_SEPARATION):
+        return None
+    gap = other.centre - same.centre
+    swapped = (rival < same.centre + _SWAP_NEAR * gap) & (mate > other.centre) & (mate - rival > _SWAP_MARGIN * gap)
+    return np.flatnonzero(swapped), np.flatnonzero((rival < _near(same, other)) & ~swapped)
+
+
+def suspect_pairs(distance: Array, genuine: Array) -> tuple[Array, Array] | None:
+    """The genuine pairs that show two people, and the impostor pairs that show one. None where nothing can be said."""
+    same, other = (_Bulk.of(_sample(distance, kind), np.count_nonzero(kind)) for kind in (genuine, ~genuine))
+    if not _are_apart(same, other, _PAIR_SEPARATION):
+        return None
+    far = max(same.centre + same.reach, other.centre - 2 * other.spread)
+    near = np.flatnonzero(distance < np.float32(_near(same, other)))
+    return np.flatnonzero((distance > np.float32(far)) & genuine), near[~genuine[near]]
+
+
+def _sample(distance: Array, chosen: Array) -> Array:
+    if (count := np.count_nonzero(chosen)) <= 10 * _SAMPLE:
+        return np.asarray(distance[chosen])
+    places = np.random.default_rng(0).integers(len(distance), size=_SAMPLE * len(distance) // count)
+    return np.asarray(distance[places[chosen[places]]])
