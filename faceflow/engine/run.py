@@ -50,6 +50,7 @@ class Run:
     stages: dict[str, StageLog] = field(default_factory=dict)
     log: StageLog = field(default_factory=lambda: StageLog(""))  # of the present stage
     used: set[str] = field(default_factory=set)  # the paths of the blocks that the results rest on
+    checksums: dict[Any, list[tuple[str, str, str]]] = field(default_factory=dict)  # of the files that each model read
 
     def stage(self, name: str, step: Callable[P, R], *arguments: P.args, **keywords: P.kwargs) -> R:
         """Do a step under a name, and give its result. Inside another stage, the step is part of that one.

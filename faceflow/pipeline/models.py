@@ -1,8 +1,9 @@
 """Recognizers and locators as the workers get them: a name, options, and a model in the store."""
 
+import hashlib
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from faceflow import locations
-from faceflow.arrays import Arrays
+from faceflow.arrays import Array, Arrays
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.listing import stamps
 from faceflow.engine.run import Run
@@ -20,8 +21,12 @@ from faceflow.errors import InputError
 from faceflow.pipeline.versions import code_version, version_of
 from faceflow.plugins import finding
 from faceflow.plugins.faults import calling
+from faceflow.plugins.hub import published_for
 from faceflow.plugins.loading import Code, using
+from faceflow.plugins.side_files import beside
 from faceflow.recognizers.base import Recognizer
+
+_LARGEST_BARE_GRAPH = 2**24  # bytes
 
 
 @dataclass(frozen=True)
@@ -101,34 +106,69 @@ class Model:
         return replace(self, parts=(*self.parts, (block, block.content_digest())))
 
     def files(self) -> dict[str, str]:
-        """The location of each option that names a file."""
+        """The location of each option that names a file. A published model that is given none is fetched."""
         options = json.loads(self.options)
         named = [key for key in self.plugin.file_options if options.get(key)]
-        return {key: locations.resolve(str(options[key]).replace("\\", "/"), self.folder) for key in named}
+        files = {key: locations.resolve(str(options[key]).replace("\\", "/"), self.folder) for key in named}
+        published = None if "model" in files else published_for(self.plugin)
+        return files | ({"model": published.path()} if published else {})
 
     def missing_files(self) -> list[str]:
-        files = self.files()
-        missing = [key for key, stamp in zip(files, stamps(list(files.values())), strict=True) if not stamp]
+        try:
+            sizes = self._sizes()
+        except InputError as error:
+            return [str(error)]
         return [
-            f"The {key} of the {self.kind} {self.name!r}, {files[key]}, does not exist. Correct it." for key in missing
+            f"The {_role(key)} of the {self.kind} {self.name!r}, {url}, does not exist. Correct it."
+            for (key, url), size in sizes.items()
+            if not size
         ]
 
     def file_bytes(self) -> int:
         """The size of its files. A web server may not state one."""
-        sizes = (stamp.partition(" ")[0] for stamp in stamps(list(self.files().values())))
-        return sum(int(size) for size in sizes if size.isdigit())
+        return sum(int(size) for size in self._sizes().values() if size.isdigit())
+
+    def read_files(self) -> Arrays:
+        """What `load` gets of its files."""
+        return {key: content for key, _, content in self._contents()}
 
     def with_files(self, run: Run) -> "Model":
-        """Copy its files into the store, where every worker can reach them."""
-        arrays = {}
-        for key, url in self.files().items():
-            try:
-                arrays[key] = np.frombuffer(locations.read_bytes(url), np.uint8)
-            except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-                raise InputError(
-                    f"The {self.kind} {self.name!r} cannot read its {key}, {url}. Correct the path."
-                ) from error
+        """Copy its files into the store, where every worker can reach them, and note their checksums."""
+        contents = list(self._contents())
+        run.checksums[self] = [(key, url, hashlib.sha256(content.data).hexdigest()) for key, url, content in contents]
+        arrays = {key: content for key, _, content in contents}
         return self.with_block(run.keep("file", fingerprint(arrays), arrays)) if arrays else self
+
+    def _contents(self) -> Iterator[tuple[str, str, Array]]:
+        """The key, location and content of each file."""
+        for key, url in self.files().items():
+            yield key, url, (content := self._read(key, url))
+            yield from ((own, at, self._read(own, at)) for own, at in self._side_files(key, url, content).items())
+
+    def _sizes(self) -> dict[tuple[str, str], str]:
+        """By key and location; "" for a missing file. A large file is not read just to ask for its side files."""
+        files = self.files()
+        for key, stamp in zip(list(files), stamps(list(files.values())), strict=True):
+            size = stamp.partition(" ")[0]
+            if hasattr(self.plugin, "_side_files") and size.isdigit() and int(size) < _LARGEST_BARE_GRAPH:
+                files |= self._side_files(key, files[key], self._read(key, files[key]))
+        found = stamps(list(files.values()))
+        return {file: stamp.partition(" ")[0] for file, stamp in zip(files.items(), found, strict=True)}
+
+    def _side_files(self, key: str, url: str, content: Array) -> dict[str, str]:
+        names = self.plugin._side_files(content) if key == "model" and hasattr(self.plugin, "_side_files") else ()
+        return {f"{key}.{number}": beside(url, name) for number, name in enumerate(names)}
+
+    def _read(self, key: str, url: str) -> Array:
+        try:
+            return np.frombuffer(locations.read_bytes(url), np.uint8)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            problem = f"The {self.kind} {self.name!r} cannot read its {_role(key)}, {url}. Correct the path."
+            raise InputError(problem) from error
+
+
+def _role(key: str) -> str:
+    return "model's external data" if "." in key else key
 
 
 @lru_cache(maxsize=8)

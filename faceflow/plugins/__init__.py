@@ -6,6 +6,7 @@ BUILT_IN = {
         "pca": "faceflow.recognizers.pca:PCA",
         "lda": "faceflow.recognizers.lda:LDA",
         "ebgm": "faceflow.recognizers.ebgm:EBGM",
+        "sface": "faceflow.recognizers.onnx_model:SFace",
         "onnx": "faceflow.recognizers.onnx_model:OnnxModel",
     },
     "locator": {"adaboost": "faceflow.faces.adaboost:Adaboost", "yunet": "faceflow.faces.yunet:YuNet"},

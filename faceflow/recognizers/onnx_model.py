@@ -1,6 +1,7 @@
 """Face embeddings from an ONNX file."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from importlib.metadata import distributions
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import InputError
-from faceflow.faces.alignment import Crop, Face
+from faceflow.faces.alignment import Crop, Face, as_complex, as_points
 from faceflow.recognizers.base import Recognizer
 from faceflow.recognizers.distances import euclidean
 from faceflow.recognizers.options import number, one_of, whole_number
 
 _RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 _FIVE_POINTS = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
+_MIRRORED = [1, 0, 2, 4, 3]  # the point that takes the place of each in a mirror image
 _DLIB_POINTS = ((47.5, 46.6), (100.5, 46.6), (74, 76.9), (52.1, 107.8), (95.9, 107.8))  # ArcFace's, at dlib's eyes
 PRESETS: dict[str, dict[str, Any]] = {
     # InsightFace's utils/face_align.py and model_zoo/arcface_onnx.py
@@ -85,20 +87,31 @@ class OnnxModel(Recognizer):
     def _needs_unit_templates(self) -> bool:
         return (self._by_dot and self._is_built_in("embed")) or super()._needs_unit_templates
 
+    @staticmethod
+    def _side_files(content: Array) -> list[str]:
+        """The files that a model names. `load` gets them as model.0, model.1 and so on."""
+        if b"location" not in (graph := content.tobytes()):
+            return []
+        from faceflow.recognizers.onnx_weights import parsed, side_files
+
+        return side_files(parsed(graph))
+
     def load(self, model: Arrays) -> None:
         from faceflow.recognizers.onnx_session import Network  # slow to import, and the options need none of it
 
-        picture = (self.crop.height, self.crop.width, self._depth)
-        self._network = Network(self._name, model["model"].tobytes(), picture, self._providers, self._output)
+        picture, names = (self.crop.height, self.crop.width, self._depth), self._side_files(model["model"])
+        sides = {name: model[key] for number, name in enumerate(names) if (key := f"model.{number}") in model}
+        self._network = Network(self._name, model["model"].tobytes(), sides, picture, self._providers, self._output)
         if self._model_may_scale and self._network.scales_pixels:  # models from MXNet do, and InsightFace allows for it
             self._mean, self._std = np.zeros_like(self._mean), np.ones_like(self._std)
         if self._network.dtype == np.uint8 and (self._mean.any() or (self._std != 1).any()):
             raise InputError(f"The model {self._name} takes bytes, which cannot be scaled. Set mean = 0 and std = 1.")
         noise = np.random.default_rng(0).integers(0, 256, picture, np.uint8)
-        self._network.try_out(self._pictures(np.stack([noise, noise[::-1] // 4])))
+        points = self._usual_points * np.array([1, 0.9])[:, None, None]
+        self._network.try_out(self._inputs(np.stack([noise, noise[::-1] // 4]), points))
 
     def embed(self, crops: Pixels) -> Array:
-        vectors = self._network(self._pictures(crops))
+        vectors = self._network(self._inputs(crops, self._usual_points))
         if self._by_dot:
             with np.errstate(invalid="ignore"):  # a face whose template is not finite fails alone
                 vectors /= np.maximum(np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True), 1e-30)
@@ -107,10 +120,30 @@ class OnnxModel(Recognizer):
     def _unscaled(self, crops: Pixels, faces: Sequence[Face], mirrored: bool = False) -> Array:
         if not self._is_built_in("embed"):
             return self.embed(crops)
-        return self._network(self._pictures(crops))
+        points = np.array([*map(self._points, faces)]) if self._network.takes_points else self._usual_points
+        if mirrored:
+            points = points[..., _MIRRORED, :] * (-1, 1) + (self.crop.width - 1, 0)
+        return self._network(self._inputs(crops, points))
 
     def distances(self, probes: Array, gallery: Array) -> Array:
         return super().distances(probes, gallery) if self._by_dot else euclidean(probes, gallery)
+
+    @cached_property
+    def _usual_points(self) -> Array:
+        """(5, 2) in the crop: the template, or else ArcFace's points about its eyes."""
+        template, usual = as_complex(np.array(self.crop.template)), as_complex(np.array(_FIVE_POINTS))
+        fitted = (usual - usual[0]) / (usual[1] - usual[0]) * (template[1] - template[0]) + template[0]
+        return as_points(template if len(template) == 5 else fitted)
+
+    def _points(self, face: Face) -> Array:
+        """A perturbation moves the points and the crop together, so in every crop they lie where they do unmoved."""
+        known = len(face.points) == 5 and np.isfinite(face.points).all()
+        return face.to_crop(face.points) if known else self._usual_points
+
+    def _inputs(self, crops: Pixels, points: Array) -> list[Array]:
+        """KP-RPE's points are shares of the crop's width and height: see CVLface's aligner_helper.py."""
+        shares = np.broadcast_to(points / (self.crop.width, self.crop.height), (len(crops), 5, 2))
+        return [self._pictures(crops), *[shares] * self._network.takes_points]
 
     def _pictures(self, crops: Pixels) -> Array:
         pixels = crops.reshape(*crops.shape[:3], self._depth)[..., :: -1 if self._channels == "bgr" else 1]
@@ -118,6 +151,19 @@ class OnnxModel(Recognizer):
         pictures -= self._mean.transpose(self._network.axes)
         pictures *= 1 / self._std.transpose(self._network.axes)
         return pictures.astype(self._network.dtype, copy=False)
+
+
+class SFace(OnnxModel):
+    """OpenCV's SFace. Without a `model`, the published file is fetched."""
+
+    def __init__(
+        self,
+        model: str = "face_recognition_sface_2021dec.onnx",
+        reduce_above: float | None = None,
+        providers: str | Sequence[str | Mapping[str, Any]] = "CPUExecutionProvider",
+        batch: int = 16,
+    ) -> None:
+        super().__init__(model, "sface", reduce_above=reduce_above, providers=providers, batch=batch)
 
 
 def _crop(size: Any, template: Any, colour: bool, reduce_above: float | None) -> Crop:

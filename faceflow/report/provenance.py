@@ -51,6 +51,9 @@ def _record(summary: Summary) -> Section:
         "Run": {key: summary[key] for key in ("run", "study", "started", "finished") if summary.get(key)},
         "Counts": summary.get("counts"),
         "Settings": {key: value for key, value in summary.get("settings", {}).items() if key not in unused},
+        "Model files (SHA-256)": {
+            f"{file['kind']} {file['label']}: {file['file']}": file["sha256"] for file in summary.get("models", ())
+        },
         "Versions": summary.get("versions"),
         "Input fingerprints": summary.get("inputs"),
     }

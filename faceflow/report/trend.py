@@ -9,6 +9,7 @@ from faceflow.report.parts import Section, Summary
 from faceflow.report.rows import ResultRows, key_of
 from faceflow.report.tables import Column, Table
 from faceflow.report.wording import listed
+from faceflow.results.model_files import changed_models, sentence
 from faceflow.results.rates import UNDER_ERROR, rows_of
 
 RATES = {"rank1": "Rank 1", UNDER_ERROR: "Rank 1 under error", "accuracy": "Accuracy", "eer": "EER"}
@@ -66,15 +67,18 @@ def section(rows: ResultRows, history: Sequence[Summary]) -> Section:
         for number, same, before, run in zip(numbers, repeats, [None, *runs], runs, strict=False)
     ]
     table = Table("runs", "The runs", columns, log, "What differs from the run before.", folded=len(log) > 6)
-    return Section("Trend", [Figure("trend", "Rates over this store's runs", panels, caption), table])
+    news = [sentence(change, f" after run {numbers[-2]}") for change in changed_models(runs[-2], current)]
+    return Section("Trend", [*news, Figure("trend", "Rates over this store's runs", panels, caption), table])
 
 
 def _state(run: Summary) -> list[object]:
-    return [*map(run.get, ("inputs", "settings", "versions")), rows_of(run)]
+    return [*map(run.get, ("inputs", "settings", "versions", "models")), rows_of(run)]
 
 
 def _changed(before: Summary | None, run: Summary) -> str | None:
     if before is None:
         return None
     inputs = [name for name, value in run.get("inputs", {}).items() if before.get("inputs", {}).get(name) != value]
-    return listed([*inputs, *(key for key in ("settings", "versions") if before.get(key) != run.get(key))]) or "results"
+    models = [f"the model of {change['label']}" for change in changed_models(before, run)]
+    others = [key for key in ("settings", "versions") if before.get(key) != run.get(key)]
+    return listed([*models, *inputs, *others]) or "results"

@@ -1,12 +1,13 @@
 """Paired differences between two runs, or between two result rows."""
 
 from collections.abc import Collection, Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from faceflow.errors import InputError, suggestion
 from faceflow.metrics.significance import corrected
+from faceflow.results.model_files import ModelChange
 from faceflow.results.rates import UNDER_ERROR, WITHOUT_DISTANCES, known_rate, worsening
 from faceflow.results.result_set import Outcome, ResultSet
 
@@ -23,6 +24,7 @@ class RateChange(TypedDict):
     p_value: float  # of this rate alone
     corrected_p_value: float  # for all rows and rates of the comparison; the verdict goes by it
     verdict: str  # "worse", "better", or "" where the change is not significant, or a gain may be owed to failures
+    rests_on: NotRequired[str]  # such as "only 2 false matches", where the second run has few
 
 
 class ProbeChange(TypedDict):
@@ -45,6 +47,7 @@ class Comparison(TypedDict):
     rows: list[RowComparison]
     regression: bool
     notes: list[str]
+    changed_models: NotRequired[list[ModelChange]]  # known from the runs' summaries
 
 
 def outcomes(results: ResultSet, labels: Collection[str]) -> dict[str, Outcome]:

@@ -1,9 +1,10 @@
 """The last two stages of every study: judge the gates and draw the report, then publish the run."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from faceflow.engine import documents, publishing
@@ -12,7 +13,9 @@ from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.engine.store import FORMAT
 from faceflow.experiment.settings import Experiment
+from faceflow.locations import without_query
 from faceflow.pipeline.versions import reported_versions
+from faceflow.plugins import BUILT_IN
 from faceflow.report import build
 from faceflow.report.markup import Drawn
 from faceflow.results.gates import judge
@@ -51,6 +54,7 @@ class Publication:
         summary = {"format": FORMAT, "run": self.run_id, "study": experiment.kind, "started": _stamp(self.started)}
         summary |= {"results": [], "synthetic": False, "settings": experiment.public(), "versions": reported_versions()}
         summary = with_own_scale(summary | findings.summary | _progress(run))
+        summary["models"] = [*summary.get("models", ()), *_model_files(run, experiment)]
         if experiment.gates.rules:
             results, baseline = (
                 Results(url, summary, findings.datasets).measured(),
@@ -62,6 +66,19 @@ class Publication:
         jobs = [Job(fingerprint(version, figure.name, figure.data), Call(build.draw, (figure,))) for figure in figures]
         drawn = documents.files(run, "figure", jobs)
         return summary, earlier, {figure.name: files for figure, files in zip(figures, drawn, strict=True)}
+
+
+def _model_files(run: Run, experiment: Experiment) -> Iterator[dict[str, str]]:
+    """The checksums of what was copied to the workers. The options of a user's plug-in may be secret, so stay so."""
+    read = {(one.kind, one.name, one.options, one.flip): files for one, files in run.checksums.items()}
+    for kind, choices in (("recognizer", experiment.recognizers), ("locator", experiment.locators)):
+        own = {one.label: (kind, one.name, json.dumps(one.options, sort_keys=True), one.flip) for one in choices}
+        by_name = {name: (kind, name, "{}", False) for name in BUILT_IN[kind]}  # a locator needs no entry
+        by_name = {name: model for name, model in by_name.items() if model not in own.values()}
+        for label, model in (by_name | own).items():
+            for key, url, checksum in read.get(model, ()):
+                file = PurePosixPath(without_query(url).replace("\\", "/")).name if model[1] in BUILT_IN[kind] else key
+                yield {"kind": kind, "label": label, "file": file, "sha256": checksum}
 
 
 def _progress(run: Run) -> dict[str, Any]:

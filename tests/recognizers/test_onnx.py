@@ -108,10 +108,8 @@ def test_a_grey_model():
     np.testing.assert_allclose(loaded(network(depth=1), channels="grey").embed(CROPS[..., 0]), expected, atol=1e-5)
 
 
-def test_one_of_several_outputs_must_be_named():
+def test_one_of_several_outputs_may_be_named():
     content = network(second_output=True)
-    with pytest.raises(InputError, match="option 'output'"):
-        loaded(content)
     with pytest.raises(InputError, match="Did you mean 'embedding'"):
         loaded(content, output="embeding")
     np.testing.assert_array_equal(loaded(content, output="embedding").embed(CROPS), loaded().embed(CROPS))
@@ -139,12 +137,6 @@ def test_a_provider_that_does_not_start_is_an_error(monkeypatch):
 def test_a_file_that_is_no_model(content):
     with pytest.raises(InputError, match=r"net\.onnx is not an ONNX model"):
         loaded(content)
-
-
-def test_weights_in_another_file_are_refused(tmp_path):
-    onnx.save(onnx.load_from_string(network()), tmp_path / "net.onnx", save_as_external_data=True)
-    with pytest.raises(InputError, match="weights in another file"):
-        loaded((tmp_path / "net.onnx").read_bytes())
 
 
 def test_a_model_of_another_size_is_refused():

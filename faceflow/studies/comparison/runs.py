@@ -3,6 +3,9 @@
 from faceflow.engine.publishing import kind_of
 from faceflow.errors import InputError
 from faceflow.results.comparison import Comparison, compare
+from faceflow.results.model_files import changed_models, sentence
+from faceflow.results.rates import label, rows_of
+from faceflow.results.support import rests_on
 from faceflow.studies.results import Results, history, open_results
 
 
@@ -31,7 +34,12 @@ def compare_runs(
 ) -> Comparison:
     """With the second run's `[statistics]` settings."""
     comparison = compare(first.measured(), second.measured(), rows=rows, rates=rates)
-    comparison["notes"] += trial_notes(first, second)
+    comparison["changed_models"] = changed_models(first.summary, second.summary)
+    comparison["notes"] += [*map(sentence, comparison["changed_models"]), *trial_notes(first, second)]
+    measured = {label(row): row for row in rows_of(second.summary)}
+    for row in comparison["rows"]:
+        for change in row["rates"]:
+            change["rests_on"] = rests_on(measured.get(row["second"], {}), change["rate"])
     return comparison
 
 
