@@ -1,4 +1,4 @@
-"""`faceflow export`: take a run's distances to another tool."""
+"""`faceflow export`: take a run's distances or embeddings to another tool."""
 
 from typing import Annotated
 
@@ -12,15 +12,17 @@ def register(app: typer.Typer) -> None:
     def export_command(
         url: Annotated[str, typer.Argument(metavar="URL", help="A store (its newest run), or URL/runs/ID.")],
         out: Annotated[
-            str, typer.Option("--out", "-o", metavar="PATH", help="A file; for bob or bee with several rows, a folder.")
+            str, typer.Option("--out", "-o", metavar="PATH", help="A file; or a folder, for several result rows.")
         ],
-        format_name: Annotated[str, typer.Option("--format", metavar="FORMAT", help="csv, bob or bee.")] = "csv",
+        format_name: Annotated[
+            str, typer.Option("--format", metavar="FORMAT", help="csv, bob, bee or embeddings.")
+        ] = "csv",
         recognizer: _Only = None,
         eyes: _Only = None,
         committee: _Only = None,
         case: _Only = None,
     ) -> None:
-        """Write a run's distances as CSV, bob scores or BEE matrices."""
+        """Write a run's distances as CSV, bob scores or BEE matrices, or its embeddings as .npy."""
         from faceflow.locations import resolve
         from faceflow.results.export import export
         from faceflow.studies.comparison.runs import trial_notes
@@ -29,5 +31,5 @@ def register(app: typer.Typer) -> None:
         only = {"recognizer": recognizer, "eyes": eyes, "committee": committee, "case": case}
         chosen = {factor: name for factor, name in only.items() if name is not None}
         results = open_results(url)
-        exported = export(results.measured(), format_name.lower(), resolve(out).rstrip("/"), chosen)
+        exported = export(results.measured(), format_name.lower(), resolve(out).rstrip("/"), chosen, results.url)
         print("\n".join([*(f"Wrote {file}" for file in exported.files), *exported.notes, *trial_notes(results)]))

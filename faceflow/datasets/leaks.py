@@ -29,7 +29,7 @@ def refuse_leaks(manifest: Manifest, digests: Array, thumbnails: Pixels, roles: 
             f"Remove one of each pair, {allow}",
             [f"{names[row]} ({roles.names[row]}) is row {numbers[partner[row]]}'s picture" for row in rows],
         )
-    elif roles.pairs:
+    elif roles.pairs and thumbnails.size and not manifest.templates:
         twice, problems = are_same_picture(digests, thumbnails, roles.pairs.images), Problems(roles.pairs.url)
         problems.add(roles.pairs.row[twice], "the pair's two images are the same picture", f"Replace the pair, {allow}")
     problems.refuse()
@@ -38,10 +38,13 @@ def refuse_leaks(manifest: Manifest, digests: Array, thumbnails: Pixels, roles: 
 def same_pictures(digests: Array, thumbnails: Pixels, roles: Array) -> list[tuple[int, int]]:
     """Sorted pairs (i < j) of positions that show one picture in two roles; every such position is in a pair.
 
-    digests: (n,) bytes of the files' content. thumbnails: (n, 144), flat for a file that was not read. roles: (n,),
-    with "" for a row that is not used.
+    digests: (n,) bytes of the files' content. thumbnails: (n, 144), flat for a file that could not be read, and (n, 0)
+    where none was. roles: (n,), with "" for a row that is not used.
     """
     digests, roles = np.asarray(digests), np.asarray(roles)
+    if not thumbnails.size:
+        _, which, counts = np.unique(digests, return_inverse=True, return_counts=True)
+        return sorted(_same_files(np.flatnonzero((counts[which] > 1) & (roles != "")), digests, roles))
     outlines, usable = _outlines(thumbnails)
     members = [np.flatnonzero(usable & (roles == role)) for role in sorted(set(roles.tolist()) - {""})]
     faint = np.flatnonzero(~usable & (roles != "") & (np.ptp(thumbnails, axis=1) > 0))
@@ -57,15 +60,15 @@ def same_pictures(digests: Array, thumbnails: Pixels, roles: Array) -> list[tupl
 
 def are_same_picture(digests: Array, thumbnails: Pixels, pairs: Array) -> Array:
     """(n,) bool for the (n, 2) positions in `pairs`, judged as in `same_pictures`."""
-    first, second = pairs.T
-    usable, same = (
-        _outlines(thumbnails)[1],
-        (digests[first] == digests[second]) & (np.ptp(thumbnails, axis=1) > 0)[first],
-    )
-    for start in range(0, len(pairs), _BATCH):
-        one, other = pairs[start : start + _BATCH].T
-        same[start : start + _BATCH] |= usable[one] & usable[other] & _alike(thumbnails[one], thumbnails[other])
-    return np.asarray(same)
+    (outlines, usable), same = _outlines(thumbnails), np.zeros(len(pairs), bool)
+    brightness, is_flat = outlines.mean(axis=1), np.ptp(thumbnails, axis=1) == 0
+    for start in range(0, len(pairs), 16 * _BATCH):
+        batch = pairs[start : start + 16 * _BATCH]
+        near = np.flatnonzero(np.abs(brightness[batch[:, 0]] - brightness[batch[:, 1]]) <= MAX_RMS + 1e-3)
+        one, other = batch[near].T
+        alike = usable[one] & usable[other] & _alike(thumbnails[one], thumbnails[other])
+        same[start + near] = alike | ((digests[one] == digests[other]) & ~is_flat[one])
+    return same
 
 
 def _alike(one: Pixels, other: Pixels) -> Array:

@@ -1,6 +1,7 @@
 """Which images train, which are enrolled and which probe."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,13 @@ def assign_roles(
 
     `probes` keeps "all" of a subject's probes, the "latest", or "none" for a study that probes with the gallery.
     """
+    if pooling := manifest.templates:  # templates get the roles, and two of them may share an image
+        is_first = pooling.first == np.arange(len(pooling.first))
+        firsts = replace(manifest, templates=None).select(is_first)
+        allowed = {"allow_overlap": allow_overlap, "allow_duplicates": True}
+        return assign_roles(firsts, trains=trains, probes=probes, seed=seed, **allowed)[
+            np.cumsum(is_first)[pooling.first] - 1
+        ]
     table = manifest.table
     subjects, names = pd.factorize(table["subject"].to_numpy(dtype=object))
     roles = table["role"].to_numpy(dtype=object).astype("U7")

@@ -1,7 +1,8 @@
-"""The stages up to enrolled galleries: read, locate, train and enrol."""
+"""The stages up to enrolled galleries: read, locate, train, pool and enrol."""
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.run import Run
 from faceflow.faces.disturbances import UNDISTURBED
 from faceflow.pipeline.conditions import Condition
-from faceflow.pipeline.enrolment import GALLERY_BLOCKS, Enrolment, Gallery, enrol
+from faceflow.pipeline.enrolment import Enrolment, Gallery, enrol
 from faceflow.pipeline.eyes import DETECTED, MARKED, EyeSources
-from faceflow.pipeline.images import Images, read_images
+from faceflow.pipeline.images import Images, name_images, read_images
 from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.located import Located
+from faceflow.pipeline.pooling import pool
 from faceflow.pipeline.training import train
 
 
@@ -34,6 +36,7 @@ class Bench:
     sources: EyeSources
     training: Located
     lanes: list[Lane]  # through the conditions within each recognizer
+    left_out: list[Located]  # images that failed, of templates that did not
 
     @property
     def images(self) -> Images:
@@ -41,8 +44,11 @@ class Bench:
 
 
 def read(run: Run, inputs: Inputs) -> EyeSources:
-    images = read_images(run, inputs.manifest, inputs.file_keys)
+    manifest = inputs.manifest
+    images = read_images(run, manifest, inputs.file_keys) if inputs.reads_images else name_images(run, manifest)
     check_leaks(inputs, images)
+    if not inputs.reads_images:
+        return EyeSources(run, images, np.broadcast_to(np.nan, (len(images.urls), 2, 2)), {})
     return EyeSources(run, images, images.marks(inputs.experiment.components.groups or None), inputs.locators)
 
 
@@ -56,27 +62,36 @@ def prepare(run: Run, inputs: Inputs, sources: EyeSources) -> Bench:
     untrained = [(model, training, UNDISTURBED) for model in inputs.recognizers.values()]
     models = dict(zip(inputs.recognizers, run.stage("train", train, run, untrained), strict=True))
 
-    block = inputs.experiment.storage.gallery_block
-    wanted = {(label, faces): Enrolment(model, faces) for label, model in models.items() for faces, _ in sides}
-    galleries = run.stage("enrol", enrol, run, list(wanted.values()), (block, block) if block else GALLERY_BLOCKS)
+    distinct, is_needed = list(dict.fromkeys(chain(*sides))), any(map(inputs.has_ready_templates, models))
+    pooled = run.stage("pool", pool, run, inputs, models, distinct) if is_needed else {}
+
+    def ready(label: str, faces: Located) -> Located:
+        return pooled[label, faces].templates if (label, faces) in pooled else faces
+
+    wanted = {(label, faces): Enrolment(models[label], ready(label, faces)) for label in models for faces, _ in sides}
+    galleries = run.stage("enrol", enrol, run, list(wanted.values()), inputs.experiment.storage.gallery_block)
     enrolled = dict(zip(wanted, galleries, strict=True))
     lanes = [
-        Lane(label, condition, enrolled[label, faces], probes)
+        Lane(label, condition, enrolled[label, faces], ready(label, probes))
         for label in models
         for condition, (faces, probes) in zip(inputs.conditions, sides, strict=True)
     ]
-    return Bench(inputs, sources, training, lanes)
+    return Bench(inputs, sources, training, lanes, [one.left_out for one in pooled.values()])
 
 
 def _locate(inputs: Inputs, sources: EyeSources) -> tuple[Located, list[tuple[Located, Located]]]:
-    """The training faces, and each condition's gallery and probes. Conditions often share a side."""
+    """The training faces, and the images of each condition's gallery and probes. Conditions often share a side."""
     roles, conditions = inputs.roles, inputs.conditions
-    located = cache(lambda role, source: sources.locate(source, getattr(roles, role)))
+    rows = {"gallery": roles.images_of(roles.gallery), "probes": roles.images_of(roles.probes)}
+    if not inputs.reads_images:
+        nobody, entries, probes = (Located.nowhere(sources.images, own) for own in (roles.training[:0], *rows.values()))
+        return nobody, [(entries, probes)]
+    located = cache(lambda role, source: sources.locate(source, rows[role]))
 
     @cache
     def gallery(source: str, unmarked: str) -> Located:
-        if unmarked and len(sources.unmarked(roles.gallery)):
-            return sources.marked_or(unmarked, roles.gallery)
+        if unmarked and len(sources.unmarked(rows["gallery"])):
+            return sources.marked_or(unmarked, rows["gallery"])
         return located("gallery", MARKED if unmarked else source)
 
     unmarked = next((one.probe_source for one in conditions if one.probe_source != MARKED), DETECTED)
@@ -89,9 +104,12 @@ def _locate(inputs: Inputs, sources: EyeSources) -> tuple[Located, list[tuple[Lo
 def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
     """What every summary says of its faces. By the least few digests, a set that has grown is known again."""
     roles, groups = inputs.roles, inputs.manifest.groups
-    tested = np.concatenate([roles.gallery, roles.probes])
-    digests = {role: fingerprint(np.sort(images.digests[own])) for role, own in roles.by_name.items() if role}
+    members = {role: own if role == "train" else roles.images_of(own) for role, own in roles.by_name.items() if role}
+    tested = np.concatenate([members["gallery"], members["probe"]])
+    digests = {role: fingerprint(np.sort(images.digests[own])) for role, own in members.items()}
+    pooling = {"images": len(np.unique(tested)), "templates": len(np.union1d(roles.gallery, roles.probes))}
     return {
+        **({"templates": pooling} if inputs.manifest.templates else {}),
         "counts": roles.counts | {"subjects": len(set(images.subjects[tested]))},
         "inputs": {"manifest": inputs.manifest.digest[:32], **digests},
         "conditions": [

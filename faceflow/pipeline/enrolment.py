@@ -22,6 +22,12 @@ from faceflow.pipeline.shots import Shots, as_reasons
 from faceflow.pipeline.versions import code_version
 
 GALLERY_BLOCKS = (64, PANE)  # the least and the most entries that a block may hold before it is split
+_READY_BYTES = 2**22  # of ready templates that travel with one task
+
+
+def ready_block(faces: Located) -> int | None:
+    """How many faces a block holds where their templates are ready."""
+    return int(np.clip(_READY_BYTES // faces.templates[0].nbytes, 1, PANE)) if faces.templates.size else None
 
 
 class Enrolment(NamedTuple):
@@ -64,9 +70,9 @@ class Gallery:
         return np.stack([self.subject_keys.searchsorted(keys), self.subject_keys.searchsorted(keys, "right")], 1)
 
 
-def enrol(run: Run, enrolments: Sequence[Enrolment], sizes: tuple[int, int]) -> list[Gallery]:
+def enrol(run: Run, enrolments: Sequence[Enrolment], block: int | None = None) -> list[Gallery]:
     """All jobs go to the pool together, so that no worker waits at the end of a gallery."""
-    planned = [_jobs(enrolment, sizes) for enrolment in enrolments]
+    planned = [_jobs(enrolment, block) for enrolment in enrolments]
     stored = iter(run.compute("enrol", [job for jobs, *_ in planned for job in jobs]))
     galleries = []
     for enrolment, (_, parts, subject_keys) in zip(enrolments, planned, strict=True):
@@ -83,9 +89,10 @@ def enrol(run: Run, enrolments: Sequence[Enrolment], sizes: tuple[int, int]) -> 
     return galleries
 
 
-def _jobs(enrolment: Enrolment, sizes: tuple[int, int]) -> tuple[list[Job], list[Array], Array]:
+def _jobs(enrolment: Enrolment, block: int | None) -> tuple[list[Job], list[Array], Array]:
     """With each job's places among the faces, and each face's subject key."""
     model, faces, disturbance = enrolment
+    sizes = (most, most) if (most := block or ready_block(faces)) else GALLERY_BLOCKS
     keys, subject_keys, usable = faces.keys(), item_keys(faces.subjects), faces.usable
     parts = [usable[part] for part in partition(keys[usable], *sizes, together=subject_keys[usable])]
     method, jobs = enrolment.method(), []

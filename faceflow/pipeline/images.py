@@ -36,7 +36,7 @@ class Images:
     digests: Array  # of the files' content
     sizes: Array  # (n, xy)
     failures: Array  # why it cannot be read, or b""
-    thumbnails: Array
+    thumbnails: Array  # with no pixels where no image is read
     landmarks: Array  # (n, most points, 2), padded with NaN
     landmark_counts: Array
 
@@ -93,10 +93,27 @@ def read_images(run: Run, manifest: "Manifest", file_keys: Array) -> Images:
         return Job(key, Call(_look_over, (urls[rows].tolist(), landmarks[rows].tolist())), subjects[rows].tolist())
 
     found = run.per_item("read", code_version(_look_over), file_keys, job, READ_BLOCKS)
-    owners, names = manifest.table["subject"].factorize()
-    readable = found["failures"] == b""
-    keep_roster(run, list(map(str, names)), owners[readable], found["digests"][readable])
-    return Images(manifest, urls, subjects, **found)
+    return _with_roster(run, Images(manifest, urls, subjects, **found))
+
+
+def name_images(run: Run, manifest: "Manifest") -> Images:
+    """For a run that reads none. An image's name and subject stand for its content."""
+    from pandas.util import hash_array  # workers import this module, and need no pandas
+
+    urls, names, subjects = (manifest.table[name].to_numpy(object) for name in ("url", "image", "subject"))
+    digests = np.frombuffer(
+        (hash_array(names, categorize=False) + 3 * hash_array(subjects)).tobytes().hex().encode(), "S16"
+    )
+    count = len(urls)
+    sizes, thumbnails, landmarks = np.zeros((count, 2), np.int32), np.zeros((count, 0)), np.zeros((count, 0, 2))
+    nothing = sizes, np.zeros(count, "S1"), thumbnails, landmarks, np.zeros(count, np.int32)
+    return _with_roster(run, Images(manifest, urls, subjects, digests, *nothing))
+
+
+def _with_roster(run: Run, images: Images) -> Images:
+    (owners, names), readable = images.manifest.table["subject"].factorize(), images.failures == b""
+    keep_roster(run, list(map(str, names)), owners[readable], images.digests[readable])
+    return images
 
 
 def _look_over(urls: list[str], landmark_urls: list[str]) -> Arrays:

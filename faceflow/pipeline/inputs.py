@@ -7,16 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.datasets.embeddings import EmbeddingFile
 from faceflow.datasets.manifest import Manifest, read_manifest
 from faceflow.datasets.protocol import assign_roles
 from faceflow.datasets.roles import Roles
+from faceflow.datasets.templates import with_templates
 from faceflow.engine.blocks import item_keys
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
+from faceflow.locations import resolve
 from faceflow.pipeline.conditions import Condition, locators_of, usual_conditions
 from faceflow.pipeline.images import list_files
 from faceflow.pipeline.models import Model
 
+GIVEN = "given"  # the eyes of a run that reads no images
 FACE_SETTINGS = (
     *("recognizers", "eyes", "locators", "date_order", "allow_overlap", "allow_duplicates", "components.groups"),
     *("statistics.breakdowns", "storage.probe_block", "storage.gallery_block"),
@@ -44,7 +48,16 @@ class Inputs:
     locators: dict[str, Model]
     roles: Roles
     conditions: tuple[Condition, ...]
+    files: dict[str, EmbeddingFile]  # of the recognizers that read no images
     trial: Sample | None = None
+
+    @property
+    def reads_images(self) -> bool:
+        return len(self.files) < len(self.recognizers)
+
+    def has_ready_templates(self, recognizer: str) -> bool:
+        """Whether its templates are pooled or come from a file, so that no face can be perturbed."""
+        return bool(self.manifest.templates) or recognizer in self.files
 
     @property
     def plugins(self) -> list[Model]:
@@ -62,7 +75,7 @@ class Inputs:
 def usual_roles(experiment: Experiment, manifest: Manifest, trains: bool, probes: str = "") -> Roles:
     allowed = {"allow_overlap": experiment.allow_overlap, "allow_duplicates": experiment.allow_duplicates}
     names = assign_roles(manifest, trains=trains, probes=probes or experiment.probes, seed=experiment.seed, **allowed)
-    return Roles.of(names)
+    return Roles.of(names, templates=manifest.templates)
 
 
 def read_inputs(
@@ -75,21 +88,32 @@ def read_inputs(
         )
         for choice in experiment.recognizers
     }
-    manifest = read_manifest(experiment.manifest, date_order=experiment.date_order)
-    locators, problems = locators_of(experiment, manifest), []
+    manifest = with_templates(
+        read_manifest(experiment.manifest, date_order=experiment.date_order), experiment.templates
+    )
+    files = {
+        label: EmbeddingFile(resolve(model.create().file.replace("\\", "/"), model.folder), manifest)
+        for label, model in recognizers.items()
+        if not model.plugin.reads_images
+    }
+    reads_images, problems = len(files) < len(recognizers), []
+    locators = locators_of(experiment, manifest) if reads_images else {}
+    for label, model in recognizers.items() if manifest.templates else ():
+        if not model.create().has_vectors:
+            problems.append(f"[templates] pools vectors, and the templates of {label} are none. Remove either.")
     try:
         roles = cast(experiment, manifest, any(model.create().trains for model in recognizers.values()))
     except InputError as error:
         problems.append(str(error))
     problems += [problem for model in (*recognizers.values(), *locators.values()) for problem in model.missing_files()]
     try:
-        file_keys = list_files(manifest)
+        file_keys = list_files(manifest) if reads_images else np.zeros(len(manifest.table), bool)
     except InputError as error:
         problems.append(str(error))
     if problems:
         raise InputError("\n".join(problems))
-    conditions = choose(experiment, manifest.marked, roles)
-    inputs = Inputs(experiment, manifest, file_keys, recognizers, locators, roles, conditions)
+    conditions = choose(experiment, manifest.marked, roles) if reads_images else (Condition(GIVEN, GIVEN, GIVEN),)
+    inputs = Inputs(experiment, manifest, file_keys, recognizers, locators, roles, conditions, files)
     return inputs if sample is None else _sampled(inputs, sample)
 
 

@@ -38,6 +38,10 @@ class Located:
         nothing = np.zeros(count, np.int16), np.zeros(count, np.int8), np.zeros((count, 0, 2))
         return cls(images, rows, points, failures, *nothing, np.zeros((count, 0)), np.zeros((count, 0)))
 
+    @classmethod
+    def nowhere(cls, images: Images, rows: Array) -> Self:
+        return cls.at(images, rows, np.broadcast_to(np.nan, (len(rows), 5, 2)), images.failures[rows])
+
     def __len__(self) -> int:
         return len(self.rows)
 

@@ -15,7 +15,8 @@ from faceflow.engine.run import Job, Run
 from faceflow.engine.store import Block
 from faceflow.faces.disturbances import Disturbance
 from faceflow.matching.adaptive import AdaptiveGrid
-from faceflow.pipeline.enrolment import Gallery
+from faceflow.matching.listed import grouped
+from faceflow.pipeline.enrolment import Gallery, ready_block
 from faceflow.pipeline.located import Located
 from faceflow.pipeline.panes import PANE
 from faceflow.pipeline.streaming import Reducer, Search, finish, stream, stream_whole
@@ -64,6 +65,9 @@ class Request:
         """The places of the probes that there is work for."""
         return self.probes.usable
 
+    def block_sizes(self, asked: int | None) -> tuple[int, int]:
+        return probe_blocks(self.disturbance, self.gallery.template_bytes, asked)
+
     def job(self, places: Array, most_shares: int) -> Job:
         some, search = self.probes.take(places), self.search
         arguments = (search, some.shots(), self.gallery.mates(some.subjects))
@@ -83,34 +87,36 @@ class ListedRequest(Request):
     pair_entry: Array  # and among the gallery's faces
 
     @cached_property
-    def _possible(self) -> tuple[Array, Array]:
-        """The pairs of two usable faces, by probe and then by the partner's content; and their probes."""
-        entries = self.gallery.faces
-        pairs = np.flatnonzero(
-            (entries.failures == b"")[self.pair_entry] & (self.probes.failures == b"")[self.pair_probe]
-        )
-        pairs = pairs[np.lexsort((self.gallery.positions[self.pair_entry[pairs]], self.pair_probe[pairs]))]
-        return pairs, self.pair_probe[pairs]
+    def _by_probe(self) -> tuple[Array, Array]:
+        """The pairs with an enrolled image in the order of their probes, and where each probe's start."""
+        failed, count = self.gallery.faces.failures != b"", len(self.probes)
+        probes = np.where(failed[self.pair_entry], count, self.pair_probe) if failed.any() else self.pair_probe
+        return grouped(probes, count + 1)
+
+    @cached_property
+    def _entries(self) -> tuple[Array, Array]:
+        """Each face's position, and a short hash of it."""
+        return self.gallery.positions.astype(np.int32), self.gallery.faces.keys().view(np.uint64)[::2].copy()
 
     def scored(self) -> Array:
-        return np.unique(self._possible[1])
+        return np.flatnonzero((np.diff(self._by_probe[1])[:-1] > 0) & (self.probes.failures == b""))
 
-    def pairs_of(self, places: Array) -> tuple[Array, Array]:
-        """A block's pairs in the order of its distances, and which of its probes each has."""
-        pairs, probes = self._possible
-        starts, stops = probes.searchsorted(places), probes.searchsorted(places, "right")
-        own = np.concatenate([pairs[start:stop] for start, stop in zip(starts, stops, strict=True)])
-        return own, np.repeat(np.arange(len(places)), stops - starts)
+    def block_sizes(self, asked: int | None) -> tuple[int, int]:
+        """Ready templates cost nothing to embed, so a block is as large as a task's arguments should be."""
+        return super().block_sizes(asked or ready_block(self.probes))
+
+    def pairs_of(self, places: Array) -> Array:
+        """A block's pairs in the order of its distances."""
+        order, starts = self._by_probe
+        return np.concatenate([order[starts[place] : starts[place + 1]] for place in places.tolist()])
 
     def job(self, places: Array, most_shares: int) -> Job:
-        some, (pairs, owners) = self.probes.take(places), self.pairs_of(places)
-        entries, positions = (
-            self.gallery.faces.take(self.pair_entry[pairs]),
-            self.gallery.positions[self.pair_entry[pairs]],
-        )
-        call = Call(stream_whole, (self.search, some.shots(), np.stack([owners, positions], 1)))
-        key = fingerprint(self.method, self.gallery.method, some.keys(), owners, entries.keys())
-        return Job(key, call, [*some.subjects, *entries.subjects], self.search.model.blocks)
+        some, entries = self.probes.take(places), self.pair_entry[self.pairs_of(places)]
+        counts, (positions, keys) = np.diff(self._by_probe[1])[places].astype(np.int32), self._entries
+        call = Call(stream_whole, (self.search, some.shots(), np.concatenate([counts, positions[entries]])))
+        key = fingerprint(self.method, self.gallery.method, some.keys(), counts, keys[entries])
+        partners = self.gallery.faces.subjects[np.flatnonzero(np.bincount(entries))]
+        return Job(key, call, {*some.subjects, *partners}, self.search.model.blocks)
 
 
 @dataclass(frozen=True)
@@ -130,7 +136,7 @@ def search(run: Run, requests: Sequence[Request], block: int | None) -> list[Fou
     """All jobs go to the pool together. Where they are too few to fill it, a large gallery is split across tasks."""
     divisions = []
     for request in requests:
-        scored, sizes = request.scored(), probe_blocks(request.disturbance, request.gallery.template_bytes, block)
+        scored, sizes = request.scored(), request.block_sizes(block)
         divisions.append([scored[part] for part in partition(request.probes.take(scored).keys(), *sizes)])
     is_large = any(len(request.gallery.order) >= 2 * _LEAST_SHARE for request in requests)
     shares = -(-2 * run.pool.threads() // max(sum(map(len, divisions)), 1)) if is_large else 1

@@ -36,6 +36,8 @@ class Meeting(NamedTuple):
 class Reducer(ABC, Generic[Partial]):
     """What is kept of the distances. Its fields name it, and it travels to the workers."""
 
+    keeps_templates = False  # whether the block also holds the probes' own, for export
+
     def panes(self, meeting: Meeting, share: int, shares: int) -> Iterator[Pane]:
         """The part of the gallery that it needs: by default, the task's whole share."""
         return meeting.gallery.panes(share, shares)
@@ -63,6 +65,7 @@ class Streamed(NamedTuple):
     part: Any
     faces: list[int]  # for each probe, how many variants were embedded
     failures: list[str]
+    templates: Array  # the unperturbed ones of those that have one, where they are vectors
 
 
 def stream(search: Search, probes: Shots | Block, aims: Array, share: int, shares: int) -> Streamed:
@@ -76,15 +79,19 @@ def stream(search: Search, probes: Shots | Block, aims: Array, share: int, share
         embedded = list(embed(recognizer, probes, disturbance))
     meeting = Meeting(recognizer, gallery, disturbance, embedded, aims)
     part = search.reducer.reduce(meeting, search.reducer.panes(meeting, share, shares))
-    return Streamed(part, [len(one.variants) for one in embedded], [one.failure for one in embedded])
+    is_kept = search.reducer.keeps_templates and recognizer.has_vectors and not share
+    kept = [one.templates[one.variants == disturbance.centre] for one in embedded if is_kept and not one.failure]
+    templates = np.concatenate(kept) if kept else np.zeros(0)
+    return Streamed(part, [len(one.variants) for one in embedded], [one.failure for one in embedded], templates)
 
 
 def finish(shares: list[Streamed], search: Search, points: Array) -> Arrays:
-    """The reducer's block, with each probe's `faces` and `failures`."""
-    block, (_, faces, failures) = search.reducer.finish([share.part for share in shares], search, points), shares[0]
+    """The reducer's block, with each probe's `faces` and `failures`, and `templates` for those with faces."""
+    block = search.reducer.finish([share.part for share in shares], search, points)
+    _, faces, failures, templates = shares[0]
     for probe in np.flatnonzero(block.pop("unscored", ())):
         failures[probe] = failures[probe] or "the recognizer gave no score"
-    return block | {"faces": np.array(faces, np.int32), "failures": as_reasons(failures)}
+    return block | {"faces": np.array(faces, np.int32), "failures": as_reasons(failures), "templates": templates}
 
 
 def stream_whole(search: Search, probes: Shots | Block, aims: Array) -> Arrays:

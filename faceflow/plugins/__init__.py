@@ -8,6 +8,7 @@ BUILT_IN = {
         "ebgm": "faceflow.recognizers.ebgm:EBGM",
         "sface": "faceflow.recognizers.onnx_model:SFace",
         "onnx": "faceflow.recognizers.onnx_model:OnnxModel",
+        "embeddings": "faceflow.recognizers.embeddings:Embeddings",
     },
     "locator": {"adaboost": "faceflow.faces.adaboost:Adaboost", "yunet": "faceflow.faces.yunet:YuNet"},
 }

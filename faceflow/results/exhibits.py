@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from faceflow.engine.documents import documents
@@ -24,17 +25,22 @@ def crops_of(bench: Bench) -> dict[str, Crop]:
 
 
 def draw(run: Run, images: Images, sheets: Sequence[Sheet]) -> list[PictureSection]:
-    """Those that have examples."""
-    names, jobs = images.manifest.table["image"], []
-    for sheet in (sheet for sheet in sheets if sheet.examples):
+    """Those that have examples with faces. A template shows its first image."""
+    names, jobs = pd.Series(images.manifest.names), []
+    for whole in sheets:
+        examples = [one for one in whole.examples if not any(np.isnan(view.points[:2]).any() for view in one.views)]
+        if not (sheet := whole._replace(examples=examples)).examples:
+            continue
         shown = np.flatnonzero(names.isin([view.name for _, views in sheet.examples for view in views]).to_numpy())
         key = fingerprint(code_version(draw_sheet), sheet, np.sort(images.keys(shown)))
-        urls = dict(zip(names.iloc[shown], images.urls[shown], strict=True))
+        urls = dict(zip(names.iloc[shown[::-1]], images.urls[shown[::-1]], strict=True))
         jobs.append(Job(key, Call(draw_sheet, (sheet, urls)), images.subjects[shown].tolist()))
     return documents(run, "cases", jobs)
 
 
-def failed_images(dataset: xr.Dataset, training: Located | None = None) -> PictureSection:
+def failed_images(
+    dataset: xr.Dataset, training: Located | None = None, pooled: Sequence[Located] = ()
+) -> PictureSection:
     """A row for each image and reason, with the eye sources and recognizers that it failed for."""
     rows: list[list[str]] = []
     total = 0
@@ -50,5 +56,8 @@ def failed_images(dataset: xr.Dataset, training: Located | None = None) -> Pictu
             rows.append([str(dataset[role].values[index]), role, dataset.attrs["failures"][code], sources, users])
     failed = zip(training.names, training.failures, strict=True) if training else ()
     left_out = [[name, "train", reason.decode(), "", ""] for name, reason in failed if reason]
+    names = (faces.images.manifest.table["image"].iloc[faces.rows] for faces in pooled)
+    members = {one for own, faces in zip(names, pooled, strict=True) for one in zip(own, faces.failures, strict=True)}
+    left_out += [[name, "part of a template", reason.decode(), "", ""] for name, reason in sorted(members)]
     headers = ("Image", "Role", "Reason", "Eyes", "Recognizers")
     return failure_section(headers, chain(rows, left_out), total + len(left_out))

@@ -1,17 +1,22 @@
-"""A run's distances as files for other tools, one result row in memory at a time."""
+"""A run's distances or embeddings as files for other tools, one result row in memory at a time."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+
+import numpy as np
 
 from faceflow.datasets.score_files import bee, bob
 from faceflow.datasets.score_files.lines import cells, lines
 from faceflow.errors import InputError, suggestion
 from faceflow.locations import open_filesystem, parent
+from faceflow.results.embeddings import embeddings_of, legend, read_index
+from faceflow.results.rates import Key
 from faceflow.results.result_set import ResultSet, Row
 
-SUFFIXES = {"csv": ".csv", "bob": ".csv", "bee": ".mtx"}
+SUFFIXES = {"csv": ".csv", "bob": ".csv", "bee": ".mtx", "embeddings": ".npy"}
 MOST_BEE_CELLS = 500_000_000
 
 
@@ -21,14 +26,20 @@ class Exported:
     notes: list[str]
 
 
-def export(results: ResultSet, format_name: str, path: str, only: Mapping[str, str] | None = None) -> Exported:
+def export(
+    results: ResultSet, format_name: str, path: str, only: Mapping[str, str] | None = None, run: str = ""
+) -> Exported:
     """Write the result rows that match `only` (factor: name) to the absolute path or URL `path`.
 
-    csv is one file. bob and bee hold one result row each, so with several rows `path` becomes a folder.
+    csv is one file. The others hold one result row each, so with several rows `path` becomes a folder.
+    Embeddings are read from the store, and need the URL of the `run`.
     """
     if format_name not in SUFFIXES:
         raise InputError(f"There is no format {format_name!r}. {suggestion(format_name, SUFFIXES)}")
     (probes, gallery), rows = results.sides(), _chosen(results.rows, only or {})
+    if is_embeddings := format_name == "embeddings":
+        store, index = read_index(run)
+        rows = list({row.index[:2]: replace(row, key=_without_committee(row.key)) for row in rows}.values())
     try:
         filesystem, bare = open_filesystem(path)
         is_folder = filesystem.isdir(bare)
@@ -45,11 +56,18 @@ def export(results: ResultSet, format_name: str, path: str, only: Mapping[str, s
     files = []
     for row, name in zip(rows, _file_names(rows), strict=True):
         target = path if one_file else f"{path}/{name}{SUFFIXES[format_name]}"
-        if format_name == "bob":
+        if is_embeddings:
+            np.save(content := io.BytesIO(), embeddings_of(results, row, store, index))
+            files += [_write(target, [content.getvalue()]), _write(f"{target}.csv", [legend(results, index)])]
+        elif format_name == "bob":
             files.append(_write(target, bob.write(probes, gallery, results.distances(row))))
         else:
             files += [_write(*file) for file in bee.write(target, probes, gallery, results.distances(row)).items()]
-    return Exported(files, _notes(results, rows))
+    return Exported(files, [] if is_embeddings else _notes(results, rows))
+
+
+def _without_committee(key: Key) -> Key:
+    return {factor: name for factor, name in key.items() if factor != "committee"}
 
 
 def _chosen(rows: list[Row], only: Mapping[str, str]) -> list[Row]:

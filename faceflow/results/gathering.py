@@ -112,7 +112,7 @@ def _add(gathering: _Gathering, lane: int, found: Found, reducer: Committees, pa
     }
     order = np.append(found.request.gallery.order, -1)  # so that position -1, no entry, stays -1
     histograms: dict[int, Histogram] = defaultdict(Histogram)
-    for probes, block in found.read(skip=["grid"]):
+    for probes, block in found.read(skip=["grid", "templates"]):
         for name in ("mate_entry", "candidate_entry"):
             block[name] = order[block[name]]
         for name in _PER_PROBE:
@@ -199,9 +199,11 @@ def gather_listed(bench: Bench, found: Sequence[Found], committees: Mapping[str,
     for at, own in enumerate(found):
         assert isinstance(own.request, ListedRequest)
         out = gathering.of_lane(at)
-        for places, block in own.read():
-            out["pair_distance"][:, own.request.pairs_of(places)[0]] = block["distance"].T[kinds]
+        for places, block in own.read(skip=["templates"]):
+            listed, distances = own.request.pairs_of(places), block["distance"]
+            for row, kind in zip(out["pair_distance"], kinds, strict=True):
+                row[listed] = distances[:, min(kind, distances.shape[1] - 1)]
             out["probe_failure"][places] = gathering.codes(block["failures"])
             out["faces"] += block["faces"].sum()
-    listed = {"pair_entry": entry, "pair_probe": probe, "same": pairs.same, "fold": pairs.fold + 1}
-    return gathering.dataset().assign_coords({name: ("pair", values) for name, values in listed.items()})
+    about = {"pair_entry": entry, "pair_probe": probe, "same": pairs.same, "fold": pairs.fold + 1}
+    return gathering.dataset().assign_coords({name: ("pair", values) for name, values in about.items()})

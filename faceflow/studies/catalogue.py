@@ -43,7 +43,11 @@ def plan_of(experiment: Experiment, sample: int | None = None) -> Plan:
             raise InputError(f"The {experiment.study} study cannot use the manifest's column {LIST_COLUMN}. Remove it.")
         experiment = experiment.model_copy(update={"pairs": listed})
     _refuse_unused(experiment)
-    plan = RECIPES[experiment.kind].plan(experiment, sample)
+    plan = (recipe := RECIPES[experiment.kind]).plan(experiment, sample)
+    if "templates" not in recipe.USES and not all(
+        getattr(model.plugin, "reads_images", True) for model in plan.plugins
+    ):
+        raise InputError(f"The {experiment.kind} study changes the faces, so it cannot use embeddings from a file.")
     check_statistics(experiment.statistics, plan.rows, plan.columns)
     check_rules(plan.experiment, plan.rows)
     return plan

@@ -18,6 +18,7 @@ from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.reducers.committees import Committees
 from faceflow.pipeline.searching import Found, Request, search
 from faceflow.pipeline.timing import whole_seconds
+from faceflow.results.embeddings import INDEX, embeddings_index
 from faceflow.results.exhibits import draw, failed_images
 from faceflow.results.rates import Key
 from faceflow.results.views import Sheet
@@ -46,9 +47,21 @@ Grids = Mapping[str, Perturbing[Grid]]
 
 def chosen_grids(inputs: Inputs) -> dict[str, Perturbing[Grid]]:
     experiment, chosen = inputs.experiment, {}
+    ready = list(filter(inputs.has_ready_templates, inputs.recognizers))
+    asked = experiment.committees or ("single",)
+    if ready and (
+        experiment.perturbation.tradeoff
+        or "single" not in asked
+        or (asked[1:] and len(ready) == len(inputs.recognizers))
+    ):
+        raise InputError(
+            f"The templates of {ready[0]} are pooled or come from a file, so its faces cannot be perturbed. "
+            'Use committees = ["single"], and no tradeoff.'
+        )
     for choice in experiment.recognizers:
         settings, committees = experiment.perturbation_of(choice), experiment.committees_of(choice)
         recognizer = inputs.recognizers[choice.label].create()
+        committees = ("single",) if inputs.has_ready_templates(choice.label) else committees
         if recognizer.points not in DENSITIES:
             raise InputError(f"{type(recognizer).__name__}.points must be one of {DENSITIES}, not {recognizer.points}.")
         adaptive = settings.search == "adaptive"
@@ -106,8 +119,11 @@ def conclude(
 ) -> Findings:
     """The last stages: draw the examples, and time a trial. Its whole run does the searches `found` so many `times`."""
     pictures = run.stage("cases", draw, run, bench.images, sheets)
-    pictures.append(failed_images(findings.datasets["results"], bench.training))
+    pictures.append(failed_images(findings.datasets["results"], bench.training, bench.left_out))
     counts = findings.summary.get("counts", {}) | {"train_failed": len(bench.training) - len(bench.training.usable)}
     seconds = bench.inputs.trial and times * run.stage("estimate", whole_seconds, run, bench, found)
-    whole = replace(findings, summary=findings.summary | {"counts": counts}, pictures=pictures)
+    if bench.inputs.manifest.templates:
+        counts["pooled_failed"] = len(set().union(*(faces.rows.tolist() for faces in bench.left_out)))
+    files = findings.files | {INDEX: embeddings_index(bench, found[: len(bench.lanes)])}
+    whole = replace(findings, summary=findings.summary | {"counts": counts}, files=files, pictures=pictures)
     return whole.about(bench.inputs, bench.images, seconds)

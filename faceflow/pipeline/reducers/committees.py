@@ -42,6 +42,7 @@ class Committees(Reducer[Share]):
     names: tuple[str, ...]
     rules: Rules
     every_perturbation: bool = False
+    keeps_templates = True
 
     def reduce(self, meeting: Meeting, panes: Iterator[Pane]) -> Share:
         probes = [_Tallying(self, meeting, *own) for own in zip(meeting.probes, meeting.aims, strict=True)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceflow.arrays import Array, Arrays
+from faceflow.matching.listed import grouped, minus_dots
 from faceflow.matching.scanning import DISTANCE_COMMITTEES, scan
 from faceflow.pipeline.embedding import compare
 from faceflow.pipeline.panes import Pane
@@ -14,22 +15,37 @@ from faceflow.pipeline.streaming import Meeting, Reducer, Search
 
 @dataclass(frozen=True)
 class Listed(Reducer[Array]):
-    """`distance` as (pair, distance committee). Its aims are (pair, 2): a place among the probes, and a position."""
+    """`distance` as (pair, distance committee), or (pair, 1) where nothing is perturbed.
+
+    Its aims are how many pairs each probe has, followed by each pair's position.
+    """
+
+    keeps_templates = True
 
     def panes(self, meeting: Meeting, share: int, shares: int) -> Iterator[Pane]:
-        return meeting.gallery.holding(meeting.aims[:, 1])
+        return meeting.gallery.holding(np.flatnonzero(np.bincount(meeting.aims[len(meeting.probes) :])))
 
     def reduce(self, meeting: Meeting, panes: Iterator[Pane]) -> Array:
-        (owners, positions), weights, centre = meeting.aims.T, meeting.disturbance.weights(), meeting.disturbance.centre
-        distance = np.full((len(owners), len(DISTANCE_COMMITTEES)), np.nan, np.float32)
+        recognizer, gallery, disturbance, probes, aims = meeting
+        counts, positions = np.split(aims, [len(probes)])
+        owners, usable = np.repeat(np.arange(len(probes), dtype=np.int32), counts), [not one.failure for one in probes]
+        distance = np.full((len(owners), len(DISTANCE_COMMITTEES) if disturbance.size > 1 else 1), np.nan, np.float32)
+        order, starts = grouped(positions, gallery.size)
+        if is_plain := disturbance.size == 1 and recognizer.scores_by_dot and any(usable):
+            nothing = np.full_like(probes[usable.index(True)].templates, np.nan)
+            templates = np.concatenate([nothing if one.failure else one.templates for one in probes])
         for pane in panes:
-            here = np.flatnonzero(np.isin(positions, pane.entries))
-            for owner in np.unique(owners[here]).tolist():
-                if not (probe := meeting.probes[owner]).failure:
-                    own = here[owners[here] == owner]
-                    partners = pane.templates[np.searchsorted(pane.entries, positions[own])]
-                    distances = compare(meeting.recognizer, probe.templates, partners)
-                    distance[own] = scan(distances, weights, centre, 1).standings.T
+            here = order[starts[pane.entries[0]] : starts[pane.entries[-1] + 1]]
+            entries = np.repeat(np.arange(len(pane.entries)), starts[pane.entries + 1] - starts[pane.entries])
+            if is_plain:
+                distance[here, 0] = minus_dots(templates, pane.templates, owners[here], entries)
+                continue
+            by_probe, ends = grouped(owners[here], len(probes))
+            for owner in np.flatnonzero(np.diff(ends) * usable).tolist():
+                own = by_probe[ends[owner] : ends[owner + 1]]
+                distances = compare(recognizer, probes[owner].templates, pane.templates[entries[own]])
+                standings = scan(distances, disturbance.weights(), disturbance.centre, 1).standings
+                distance[here[own]] = standings[: distance.shape[1]].T
         return distance
 
     def finish(self, parts: list[Array], search: Search, points: Array) -> Arrays:
@@ -39,6 +55,11 @@ class Listed(Reducer[Array]):
 @dataclass(frozen=True)
 class Tile(Listed):
     """`distance` as (probe, entry), for the enrolled entries of the one block that has the position it aims at."""
+
+    keeps_templates = False
+
+    def panes(self, meeting: Meeting, share: int, shares: int) -> Iterator[Pane]:
+        return meeting.gallery.holding(meeting.aims)
 
     def reduce(self, meeting: Meeting, panes: Iterator[Pane]) -> Array:
         (pane,) = panes

@@ -66,7 +66,7 @@ def _perform(landmarking: Landmarking, run: Run) -> Findings:
 
     size = block_size(inputs, len(landmarking.sets.test))
     wanted = [take.enrolment(part) for take in takes for part in (regions.held_out, regions.test)]
-    galleries = run.stage("enrol", enrol, run, wanted, (size, size))
+    galleries = run.stage("enrol", enrol, run, wanted, size)
     tiles = run.stage("match", match_all_pairs, run, galleries)
     summary, datasets = run.stage("aggregate", aggregate, run, inputs, regions, takes, tiles[::2], tiles[1::2])
     sections = run.stage("cases", pictures.sections, run, inputs, fitted, regions, takes, galleries[1::2])

@@ -27,7 +27,7 @@ from faceflow.studies.plan import Findings, Plan
 from faceflow.studies.searches import Grids, chosen_grids, conclude, result_rows
 
 USES = (
-    *(*FACE_SETTINGS, "pairs", "gallery_eyes", "committees", "statistics.threshold"),
+    *(*FACE_SETTINGS, "pairs", "gallery_eyes", "committees", "templates", "statistics.threshold"),
     *("perturbation.points", "perturbation.window", "perturbation.window_pixels"),
 )
 
@@ -51,10 +51,11 @@ def _cast(experiment: Experiment, manifest: Manifest, trains: bool) -> Roles:
     """An image may stand on both sides, so all that are listed go by one name."""
     assert experiment.pairs
     pairs, names = read_pairs(experiment.pairs, manifest), np.full(len(manifest.table), "", "U7")
-    names[pairs.images.ravel()] = "probe"
+    roles = Roles.of(names, pairs, manifest.templates)
+    names[roles.images_of(np.concatenate([roles.gallery, roles.probes]))] = "probe"
     if trains:
         names[training_rows(manifest, pairs, allow_overlap=experiment.allow_overlap)] = "train"
-    return Roles.of(names, pairs)
+    return roles
 
 
 def _perform(inputs: Inputs, grids: Grids, run: Run) -> Findings:

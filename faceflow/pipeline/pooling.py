@@ -1,0 +1,97 @@
+"""Templates that are ready before enrolment: the rows of a file, and the means of several images."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from faceflow.arrays import Array
+from faceflow.datasets.embeddings import EmbeddingFile
+from faceflow.engine.run import Run
+from faceflow.jit import fast_kernel
+from faceflow.pipeline.enrolment import Enrolment, Gallery, enrol
+from faceflow.pipeline.inputs import Inputs
+from faceflow.pipeline.located import Located
+from faceflow.pipeline.models import Model
+
+_NO_EMBEDDING = b"its embedding is missing or zero"
+Pieces = Iterable[tuple[Array | slice, Array]]  # places among some faces, and their embeddings
+
+
+class Pooled(NamedTuple):
+    templates: Located  # each stands at its first row
+    left_out: Located  # the images that failed, of templates that did not
+
+
+def pool(
+    run: Run, inputs: Inputs, models: Mapping[str, Model], sides: Sequence[Located]
+) -> dict[tuple[str, Located], Pooled]:
+    """For each recognizer that needs it, and each set of images."""
+    wanted = [(label, faces) for label in models if label not in inputs.files for faces in sides]
+    wanted = wanted if inputs.manifest.templates else []
+    enrolments = [Enrolment(replace(models[label], raw=True), faces) for label, faces in wanted]
+    pooled = {
+        key: _pooled(inputs, images.faces, _stored(run, images))
+        for key, images in zip(wanted, enrol(run, enrolments), strict=True)
+    }
+    for label, file in inputs.files.items():
+        pooled |= {(label, faces): _from_file(inputs, faces, file) for faces in sides}
+    return pooled
+
+
+def _stored(run: Run, images: Gallery) -> Iterator[tuple[Array, Array]]:
+    for places, block in zip(images.parts, run.read(images.blocks), strict=True):
+        if len(block["templates"]):
+            yield places[block["failures"] == b""], block["templates"]
+
+
+def _from_file(inputs: Inputs, faces: Located, file: EmbeddingFile) -> Pooled:
+    """Whether a face could be located does not matter here."""
+    rows, is_usable = inputs.manifest.table["place"].to_numpy()[faces.rows], np.ones(len(faces), bool)
+
+    def pieces() -> Pieces:
+        for part, vectors in file.pieces(rows):
+            is_usable[part] = _is_vector(vectors)
+            yield part, vectors
+
+    pooled = _pooled(inputs, replace(faces, failures=np.zeros(len(faces), "S1")), pieces())
+    if is_usable.all():
+        return pooled
+    return _pooled(inputs, replace(faces, failures=np.where(is_usable, b"", _NO_EMBEDDING)), file.pieces(rows))
+
+
+def _pooled(inputs: Inputs, faces: Located, pieces: Pieces) -> Pooled:
+    """As InsightFace does for IJB: weight each embedding, average within a medium, and then over the media."""
+    usable, pooling = faces.failures == b"", inputs.manifest.templates
+    _, first, owners = np.unique(inputs.roles.first[faces.rows], return_index=True, return_inverse=True)
+    weights = usable.astype(float)
+    if pooling:
+        media = pooling.media[faces.rows]
+        weights *= pooling.weights[faces.rows] / np.maximum(np.bincount(media, usable)[media], 1)
+    totals = np.bincount(owners, weights)[owners]
+    shares = np.divide(weights, totals, out=weights, where=totals > 0).astype(np.float32)
+    means = np.zeros((len(first), 0), np.float32)
+    for places, vectors in pieces:
+        means = means if means.size else np.zeros((len(first), *vectors.shape[1:]), np.float32)
+        flat = np.asarray(vectors, np.float32).reshape(len(vectors), -1)
+        _add(means.reshape(len(means), -1), owners[places], shares[places], flat)
+
+    survives = np.bincount(owners, usable) > 0
+    templates = replace(faces.take(first), templates=means, failures=np.where(survives, b"", faces.failures[first]))
+    is_empty = ~_is_vector(means.reshape(len(means), means[:1].size))
+    return Pooled(templates.failing(is_empty, _NO_EMBEDDING), faces.take(np.flatnonzero(~usable & survives[owners])))
+
+
+def _is_vector(vectors: Array) -> Array:
+    squares = np.einsum("nd,nd->n", vectors, vectors)
+    return np.asarray(np.isfinite(squares) & (squares > 0))
+
+
+@fast_kernel
+def _add(sums: Array, owners: Array, shares: Array, vectors: Array) -> None:
+    for row in range(len(vectors)):
+        if share := shares[row]:
+            total, vector = sums[owners[row]], vectors[row]
+            for at in range(len(vector)):
+                total[at] += share * vector[at]
