@@ -29,7 +29,7 @@ def refuse_leaks(manifest: Manifest, digests: Array, thumbnails: Pixels, roles: 
             f"Remove one of each pair, {allow}",
             [f"{names[row]} ({roles.names[row]}) is row {numbers[partner[row]]}'s picture" for row in rows],
         )
-    elif roles.pairs and thumbnails.size and not manifest.templates:
+    elif roles.pairs and not roles.pairs.labelled and thumbnails.size and not manifest.templates:
         twice, problems = are_same_picture(digests, thumbnails, roles.pairs.images), Problems(roles.pairs.url)
         problems.add(roles.pairs.row[twice], "the pair's two images are the same picture", f"Replace the pair, {allow}")
     problems.refuse()

@@ -179,7 +179,7 @@ def _points(source: str, columns: dict[str, Array], rows: Array, problems: Probl
     points[np.isnan(points[:, :2]).any(axis=(1, 2))] = np.nan
     points[np.isnan(points).any(axis=2)] = np.nan
     if eye_direction(points).sum() < 0:  # the file names the subject's sides, and so it does on a sideways face
-        points[:, :2] = points[:, 1::-1].copy()
+        points = points[:, [1, 0, 2, 4, 3][: points.shape[1]]]
     return in_order(points)
 
 

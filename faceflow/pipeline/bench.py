@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from faceflow.datasets.leaks import refuse_leaks
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.run import Run
 from faceflow.faces.disturbances import UNDISTURBED
+from faceflow.locations import without_query
 from faceflow.pipeline.conditions import Condition
 from faceflow.pipeline.enrolment import Enrolment, Gallery, enrol
 from faceflow.pipeline.eyes import DETECTED, MARKED, EyeSources
@@ -117,6 +119,15 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
             for one in inputs.conditions
         ],
         "scales": {label: model.create().scale for label, model in inputs.recognizers.items()},
+        "models": [
+            {
+                "kind": "recognizer",
+                "label": label,
+                "file": PurePath(without_query(file.url)).name,
+                "sha256": file.sha256,
+            }
+            for label, file in inputs.files.items()
+        ],
         "image_sketch": [digest[:12].decode() for digest in np.sort(images.digests[tested])[:16]],
         "synthetic": "synthetic" in groups and bool(groups["synthetic"].str.lower().isin(("yes", "true", "1")).any()),
     }

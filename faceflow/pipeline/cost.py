@@ -7,6 +7,8 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from faceflow.engine.blocks import expected_blocks
 from faceflow.engine.store import Store
 from faceflow.errors import InputError
@@ -89,17 +91,31 @@ def training_bytes(recognizers: Iterable[Recognizer], images: int) -> int:
 def bench_cost(inputs: Inputs) -> Cost:
     """Of reading, locating, training and enrolling."""
     counts, conditions = inputs.roles.counts, inputs.conditions
-    images, recognizers = sum(counts.values()), [model.create() for model in inputs.recognizers.values()]
+    images, recognizers = (
+        int(np.count_nonzero(inputs.roles.names != "")),
+        [model.create() for model in inputs.recognizers.values()],
+    )
     lacks_marks = not inputs.manifest.marked[inputs.roles.gallery].all()
     galleries = len({(one.gallery_source, one.unmarked_source * lacks_marks) for one in conditions})
     located = len({one.probe_source for one in conditions} & inputs.locators.keys())
     tasks = expected_blocks(images, *READ_BLOCKS) + located * expected_blocks(counts["probe"], *LOCATE_BLOCKS)
     stored = images * _READ_BYTES + 10 * counts["gallery"] + 2 * MB
-    for recognizer in recognizers:
+    for label, recognizer in zip(inputs.recognizers, recognizers, strict=True):
         tasks += galleries * expected_blocks(counts["gallery"], *GALLERY_BLOCKS) + recognizer.trains
         stored += recognizer.model_bytes(counts["train"])
-        stored += galleries * counts["gallery"] * (recognizer.template_bytes(counts["train"]) + 16)
-    return Cost(0, 0, tasks, training_bytes(recognizers, counts["train"]), images * ROW_BYTES, stored)
+        stored += galleries * counts["gallery"] * (template_bytes(inputs, label) + 20)
+    held = len(inputs.roles.names) * ROW_BYTES
+    for label in filter(inputs.has_ready_templates, inputs.recognizers):
+        sides, each = len(conditions), template_bytes(inputs, label)
+        held += 2 * sides * (counts["gallery"] + counts["probe"]) * each
+        stored += sides * images * each * (label not in inputs.files)
+    return Cost(0, 0, tasks, training_bytes(recognizers, counts["train"]), held, stored)
+
+
+def template_bytes(inputs: Inputs, label: str) -> int:
+    if label in inputs.files:
+        return 4 * inputs.files[label].length
+    return int(inputs.recognizers[label].create().template_bytes(inputs.roles.counts["train"]))
 
 
 class Load(NamedTuple):
@@ -120,7 +136,8 @@ def search_cost(inputs: Inputs, loads: Sequence[Load]) -> Cost:
     pane, total = min(max(storage.gallery_block or 0, PANE), gallery), Cost()
     for label, disturbance, kept, cached, held, binned in loads:
         recognizer, faces = inputs.recognizers[label].create(), disturbance.most_embedded
-        template, model = recognizer.template_bytes(counts["train"]), recognizer.model_bytes(counts["train"])
+        template, model = template_bytes(inputs, label), recognizer.model_bytes(counts["train"])
+        cached += template * recognizer.has_vectors
         least, most = probe_blocks(disturbance, template, storage.probe_block)
         blocks = expected_blocks(probes, least, most)
         held += min(most, 2 * ceil(probes / blocks)) * (faces * template + 6 * kept + 100 * disturbance.size)

@@ -14,6 +14,7 @@ from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.engine.store import Block
 from faceflow.faces.disturbances import UNDISTURBED, Disturbance
+from faceflow.pipeline.collapse import health, refuse_collapsed
 from faceflow.pipeline.embedding import embed
 from faceflow.pipeline.located import Located
 from faceflow.pipeline.models import Model
@@ -78,6 +79,7 @@ def enrol(run: Run, enrolments: Sequence[Enrolment], block: int | None = None) -
     for enrolment, (_, parts, subject_keys) in zip(enrolments, planned, strict=True):
         blocks = [next(stored) for _ in parts]
         notes = [block.notes() for block in blocks]
+        refuse_collapsed(enrolment.model, notes)
         order = np.concatenate([np.zeros(0, int), *parts])
         faces = enrolment.faces.failing(order, np.concatenate([as_reasons([]), *(note["failures"] for note in notes)]))
         listing = {"starts": np.cumsum([0, *map(len, parts)]), "blocks": np.array([one.key for one in blocks], "S32")}
@@ -110,5 +112,6 @@ def _enrol(model: Model, shots: Shots, disturbance: Disturbance, subject_keys: A
         "templates": np.concatenate(templates) if templates else np.zeros(0),
         "failures": as_reasons([one.failure for one in embedded]),
         "subjects": np.searchsorted(subject_keys, subject_keys),
+        "health": health(model.open(), embedded, subject_keys),
         "template_bytes": np.array(templates[0].nbytes if templates else 0),
     }

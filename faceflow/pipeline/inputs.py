@@ -16,7 +16,7 @@ from faceflow.engine.blocks import item_keys
 from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.locations import resolve
-from faceflow.pipeline.conditions import Condition, locators_of, usual_conditions
+from faceflow.pipeline.conditions import Condition, locators_of, usual_conditions, with_manifests_eyes
 from faceflow.pipeline.images import list_files
 from faceflow.pipeline.models import Model
 
@@ -82,15 +82,9 @@ def read_inputs(
     experiment: Experiment, sample: int | None, cast: Casting = usual_roles, choose: Choosing = usual_conditions
 ) -> Inputs:
     """Faults in the roles, the models' files and the images are all named at once."""
-    recognizers = {
-        choice.label: replace(
-            Model.choose("recognizer", choice.name, choice.options, experiment.folder), flip=choice.flip
-        )
-        for choice in experiment.recognizers
-    }
-    manifest = with_templates(
-        read_manifest(experiment.manifest, date_order=experiment.date_order), experiment.templates
-    )
+    recognizers = _recognizers(experiment)
+    manifest = read_manifest(experiment.manifest, date_order=experiment.date_order)
+    manifest, experiment = with_templates(manifest, experiment.templates), with_manifests_eyes(experiment, manifest)
     files = {
         label: EmbeddingFile(resolve(model.create().file.replace("\\", "/"), model.folder), manifest)
         for label, model in recognizers.items()
@@ -98,9 +92,6 @@ def read_inputs(
     }
     reads_images, problems = len(files) < len(recognizers), []
     locators = locators_of(experiment, manifest) if reads_images else {}
-    for label, model in recognizers.items() if manifest.templates else ():
-        if not model.create().has_vectors:
-            problems.append(f"[templates] pools vectors, and the templates of {label} are none. Remove either.")
     try:
         roles = cast(experiment, manifest, any(model.create().trains for model in recognizers.values()))
     except InputError as error:
@@ -113,8 +104,20 @@ def read_inputs(
     if problems:
         raise InputError("\n".join(problems))
     conditions = choose(experiment, manifest.marked, roles) if reads_images else (Condition(GIVEN, GIVEN, GIVEN),)
+    manifest = roles.pairs.grouped(manifest) if roles.pairs else manifest
     inputs = Inputs(experiment, manifest, file_keys, recognizers, locators, roles, conditions, files)
     return inputs if sample is None else _sampled(inputs, sample)
+
+
+def _recognizers(experiment: Experiment) -> dict[str, Model]:
+    models = {}
+    for choice in experiment.recognizers:
+        model = Model.choose("recognizer", choice.name, choice.options, experiment.folder)
+        models[choice.label] = replace(model, flip=choice.flip)
+        if experiment.templates.column and not model.create().has_vectors:
+            raise InputError(f"[templates] pools vectors, which {choice.label} does not make. Remove either.")
+    experiment.statistics.check_scales({label: model.create().scale for label, model in models.items()})
+    return models
 
 
 def sample_of(subjects: Array, count: int, seed: int) -> tuple[set[str], int]:

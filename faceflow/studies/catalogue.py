@@ -44,9 +44,7 @@ def plan_of(experiment: Experiment, sample: int | None = None) -> Plan:
         experiment = experiment.model_copy(update={"pairs": listed})
     _refuse_unused(experiment)
     plan = (recipe := RECIPES[experiment.kind]).plan(experiment, sample)
-    if "templates" not in recipe.USES and not all(
-        getattr(model.plugin, "reads_images", True) for model in plan.plugins
-    ):
+    if "templates" not in recipe.USES and plan.inputs and plan.inputs.files:
         raise InputError(f"The {experiment.kind} study changes the faces, so it cannot use embeddings from a file.")
     check_statistics(experiment.statistics, plan.rows, plan.columns)
     check_rules(plan.experiment, plan.rows)

@@ -49,10 +49,14 @@ class Plan:
     perform: Callable[[Run], Findings]  # it may be called again, where a block proves damaged
     subjects: Mapping[str, Array]  # for each role, the subject of each of its images
     columns: Collection[str] = ()  # by which results can be broken down
-    plugins: Sequence[Model] = ()
+    inputs: Inputs | None = None  # of a study that reads a manifest
+
+    @property
+    def plugins(self) -> list[Model]:
+        return self.inputs.plugins if self.inputs else []
 
     @classmethod
     def of(cls, inputs: Inputs, rows: Sequence[Key], cost: Cost, perform: Callable[[Run], Findings]) -> "Plan":
         subjects = {role: inputs.subjects[own] for role, own in inputs.roles.by_name.items() if len(own)}
-        columns, plugins = inputs.manifest.groups.columns.tolist(), inputs.plugins
-        return cls(inputs.experiment, rows, cost.with_files(plugins), perform, subjects, columns, plugins)
+        columns = inputs.manifest.groups.columns.tolist()
+        return cls(inputs.experiment, rows, cost.with_files(inputs.plugins), perform, subjects, columns, inputs)
