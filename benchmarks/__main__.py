@@ -12,6 +12,7 @@ TOPICS = (
     "latency",
     "gallery",
     "scale",
+    "templates",
     "adaptive",
     "recognizers",
     "eyes",

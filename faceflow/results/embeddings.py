@@ -31,9 +31,12 @@ def embeddings_index(bench: Bench, found: Sequence[Found]) -> bytes:
     index["rows"] = 1 + np.max(np.concatenate(list(index.values())) if manifest.templates else rows)
     for at, (lane, own) in enumerate(zip(bench.lanes, found, strict=True)):
         if lane.gallery.model.create().has_vectors:
-            for role, side in zip(_ROLES, (lane.gallery, own), strict=True):
-                index[f"{at} {role} blocks"] = np.array([[block.stage, block.key] for block in side.blocks], "S")
-                index[f"{at} {role} places"] = np.concatenate([np.zeros(0, np.int32), *side.parts], dtype=np.int32)
+            for role, blocks, parts in (
+                ("gallery", lane.gallery.blocks, lane.gallery.parts),
+                ("probe", own.blocks, own.parts),
+            ):
+                index[f"{at} {role} blocks"] = np.array([[block.stage, block.key] for block in blocks], "S")
+                index[f"{at} {role} places"] = np.concatenate([np.zeros(0, np.int32), *parts], dtype=np.int32)
     np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **index)
     return packed.getvalue()
 

@@ -1,0 +1,30 @@
+"""IJB's verification protocol in plain NumPy and scikit-learn, without intervals: `ijb_script.py FOLDER`."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_curve
+
+folder = Path(sys.argv[1])
+images, points, pairs = (
+    pd.read_csv(folder / f"meta/ijbc_{name}.txt", sep=" ", header=None)
+    for name in ("face_tid_mid", "name_5pts_score", "template_pair_label")
+)
+embeddings = np.load(folder / "embeddings.npy")
+weights = (points[11] / images.groupby([1, 2])[0].transform("size")).to_numpy(np.float32)
+members = images.groupby(1).indices
+templates = np.array([weights[rows] @ embeddings[rows] for rows in members.values()])
+templates /= np.linalg.norm(templates, axis=1, keepdims=True)
+
+place = np.zeros(max(members) + 1, int)
+place[list(members)] = np.arange(len(members))
+first, second, scores = place[pairs[0]], place[pairs[1]], np.empty(len(pairs), np.float32)
+for start in range(0, len(pairs), BATCH := int(sys.argv[2])):
+    batch = slice(start, start + BATCH)
+    scores[batch] = np.einsum("nd,nd->n", templates[first[batch]], templates[second[batch]])
+
+fmr, accepted, _ = roc_curve(pairs[2], scores, drop_intermediate=False)
+print(json.dumps([1 - accepted[fmr <= target][-1] for target in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)]))
