@@ -19,6 +19,7 @@ TOPICS = (
     "aam",
     "metrics",
     "coverage",
+    "thresholds",
     "manifest",
     "service",
 )

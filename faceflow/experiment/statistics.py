@@ -22,8 +22,9 @@ class Statistics(Settings):
     """The same for any score that is higher for faces that are more alike."""
     confidence: float = Field(default=0.95, ge=0.5, le=0.999)
     resamples: int = Field(default=1000, ge=100, le=10_000)
-    breakdowns: tuple[str, ...] | None = None
-    """The manifest columns to break results down by. By default, all that hold a few groups."""
+    breakdowns: tuple[str | tuple[str, ...], ...] | None = None
+    """The manifest columns to break results down by. An inner list crosses its columns, and "*" stands for the default:
+    all that hold a few groups."""
     splits: int = Field(default=0, ge=0, le=100)
     """How many further random splits of the subjects to evaluate."""
 

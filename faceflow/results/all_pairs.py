@@ -10,6 +10,7 @@ from faceflow.arrays import Array
 from faceflow.datasets.score_files.matrix import Pairs, Side
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.failures import Attempts
+from faceflow.metrics.held_out import Compared
 from faceflow.metrics.histogram import condense
 from faceflow.metrics.verification import Bins, Scores
 from faceflow.results.measurement import Measurement
@@ -76,6 +77,14 @@ class RegionMeasurement(Measurement):
                 genuine.distance, in_parts, FMR_TARGETS, [] if last_accepted is None else [last_accepted]
             )
         super().__init__(results, row, genuine, impostors, Attempts.of_all_pairs(distance, subject), last_accepted)
+
+    def _closest(self, limit: float) -> Iterator[Compared]:
+        """From the matrix, which is kept even where the impostors are binned."""
+        distance, subject = self.results["distance"][self.row.index], self.results.probe_subject
+        for start in range(0, len(subject), _ROWS):
+            part, own = distance[start : start + _ROWS], subject[start : start + _ROWS]
+            first, second = np.nonzero(np.triu((part <= np.float64(limit)) & (own[:, None] != subject), start + 1))
+            yield Compared(part[first, second], own[first], subject[second])
 
     def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
         """Accuracy weighs both kinds of pair by half."""

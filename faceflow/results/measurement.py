@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +12,19 @@ from faceflow.arrays import Array
 from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.comparisons import Comparisons
-from faceflow.metrics.failures import Attempts
+from faceflow.metrics.failures import IMPOSTOR, Attempts
+from faceflow.metrics.held_out import Compared, CrossFitting, deal
 from faceflow.metrics.verification import Bins, OperatingPoint
+from faceflow.results.cross_check import CrossCheck
 from faceflow.results.rates import FMR_TARGETS, number, rate_name, rates_of
 from faceflow.results.result_set import Outcome, ResultSet, Row
-from faceflow.results.schema import FnmrAtFmr, Point, Verification
+from faceflow.results.schema import FnmrAtFmr, Point, Verification, Working
 
 NO_PAIRS = Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
 UNMEASURED = OperatingPoint(math.nan, math.nan, math.nan)
 _ENOUGH_FALSE_MATCHES = 10
+_WORKING_TARGETS = {f"FMR {target:g}": target for target in (1e-3, 1e-2)}
+_PART = 1 << 17
 
 
 class Measurement(ABC):
@@ -54,7 +58,41 @@ class Measurement(ABC):
     @property
     def mated(self) -> Array:
         """(tests,) whether each has a genuine comparison."""
-        return np.isin(np.arange(len(self.results)), self.genuine[: 1 + self.results.symmetric])
+        found = np.zeros(len(self.results), bool)
+        found[np.concatenate(self.genuine[: 1 + self.results.symmetric])] = True
+        return found
+
+    @cached_property
+    def fold(self) -> Array:
+        """(subjects,) the folds that are left out in turn. They are the same for every row."""
+        return deal(len(self.results.numbers), self.results.seed)
+
+    @property
+    def _impostors_known_to(self) -> float:
+        """The distance up to which `_closest` misses no impostor."""
+        return math.inf
+
+    def _closest(self, limit: float) -> Iterator[Compared]:
+        """The impostor comparisons at or below a distance. A study that bins them must find them itself."""
+        assert isinstance(self.impostors, Pairs)
+        for start in range(0, max(len(self.impostors.distance), 1), _PART):
+            part = Pairs(*(column[start : start + _PART] for column in self.impostors))
+            near = part.distance <= np.float64(limit)
+            yield self._with_subjects(part if near.all() else Pairs(*(column[near] for column in part)))
+
+    def _with_subjects(self, pairs: Pairs) -> Compared:
+        first = self.results.probe_subject.take(pairs.probe)
+        second = first if self.results.is_binned else self.results.gallery_subject.take(pairs.entry)
+        return Compared(pairs.distance, first, second)
+
+    @cached_property
+    def cross_check(self) -> CrossCheck:
+        counts = None
+        if isinstance(self.impostors, Bins):
+            counts = np.bincount(self.attempts.subject, self.attempts.scored[IMPOSTOR])
+        genuine, known_to = self._with_subjects(self.genuine), self._impostors_known_to
+        fitting = CrossFitting(self.scores, self.fold, genuine, self._closest, known_to=known_to, by_subject=counts)
+        return CrossCheck(fitting, self.comparisons, self.results.bootstrap)
 
     def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
         return {}
@@ -90,22 +128,39 @@ class Measurement(ABC):
             eer=equal.error if equal else None,
             eer_interval=self.interval(self.estimates.get("eer")),
             eer_threshold=number(equal.threshold) if equal else None,
+            eer_false_matches=round(equal.fmr * scores.impostors) if equal else None,
             eer_bound=scores.eer_bound() if equal else None,
             fnmr_at_fmr=[self._fnmr_at_fmr(target) for target in FMR_TARGETS if self.row.has_distances],
             deployed=None if self.threshold is None else self.point(self.threshold),
+            working=self._working(),
         )
 
     def working_threshold(self) -> tuple[float, str] | None:
         """The one threshold at which groups and committees are compared, and how it was set."""
         if self.threshold is not None:
             return self.threshold, "chosen in training" if self.results.chooses_threshold else "deployed"
-        for target in (1e-3, 1e-2):
+        for basis, target in _WORKING_TARGETS.items():
             if self.scores.can_measure(target / _ENOUGH_FALSE_MATCHES):
                 threshold = self.scores.at_fmr(target).threshold
                 if math.isfinite(threshold):
-                    return threshold, f"FMR {target:g}"
+                    return threshold, basis
         point = self.scores.equal_error()
         return (point.threshold, "EER") if point else None
+
+    def left_out_thresholds(self, basis: str) -> Array | None:
+        """(folds, folds) the working threshold as it would be without each two folds of subjects."""
+        if self.threshold is not None:
+            return np.full((int(self.fold.max()) + 1,) * 2, self.threshold)
+        if basis == "EER":
+            return self.cross_check.at_equal_error
+        return self.cross_check.at_fmr(_WORKING_TARGETS[basis])
+
+    def _working(self) -> Working | None:
+        if not (working := self.working_threshold()):
+            return None
+        threshold, basis = working
+        held_out = self.cross_check.rates(self.left_out_thresholds(basis)) if self.threshold is None else None
+        return Working(basis=basis, threshold=number(threshold), held_out=held_out)
 
     def point(self, threshold: float) -> Point:
         point, frr = self.scores.at(threshold), self._frr(threshold)
@@ -113,6 +168,7 @@ class Measurement(ABC):
             threshold=number(threshold),
             fmr=number(point.fmr),
             fmr_interval=self.interval(self.comparisons.fmr(threshold)),
+            false_matches=round((number(point.fmr) or 0) * self.scores.impostors),
             fnmr=number(point.fnmr),
             fnmr_interval=self.interval(self.comparisons.fnmr(threshold)),
             frr=frr.value if frr else None,
@@ -136,4 +192,6 @@ class Measurement(ABC):
             fnmr_interval=self.interval(estimate),
             fnmr_bound=self.scores.fnmr_bound(target) if estimate else None,
             frr=number(point.fnmr * completed + (1 - completed)),
+            false_matches=round(point.fmr * self.scores.impostors) if estimate else None,
+            held_out=self.cross_check.rates(self.cross_check.at_fmr(target)) if estimate else None,
         )

@@ -1,6 +1,7 @@
 """A result row in summary.json, with its curves. It is plain JSON and names no subject and no image.
 
 Rates are fractions, and None where they cannot be measured. A threshold is a distance: at or below it is accepted.
+Publication puts `own_threshold` beside it, on the recognizer's own scale.
 """
 
 from typing import TypedDict
@@ -23,6 +24,7 @@ class Point(TypedDict):
     threshold: float | None
     fmr: float | None
     fmr_interval: Interval
+    false_matches: int
     fnmr: float | None
     fnmr_interval: Interval
     frr: float | None
@@ -30,8 +32,39 @@ class Point(TypedDict):
     fmr_bound: float  # how far binned impostor distances may overstate the FMR; 0 where it is exact
 
 
+class HeldOut(TypedDict):
+    """What a threshold achieves on subjects that it was not chosen on."""
+
+    fmr: float
+    fmr_interval: Interval
+    false_matches: int
+    fnmr: float
+    fnmr_interval: Interval
+    frr: float
+
+
+class HeldOutSearches(TypedDict):
+    fpir: float
+    fpir_interval: Interval
+    false_alarms: int
+    fnir: float
+    fnir_interval: Interval
+
+
+class ChosenPoint(Point):
+    held_out: HeldOut | None  # None where the threshold was given, or too little is known to leave subjects out
+
+
+class Working(TypedDict):
+    """The threshold at which groups and committees are compared."""
+
+    basis: str  # "deployed", "chosen in training", "FMR 0.001", "FMR 0.01" or "EER"
+    threshold: float | None
+    held_out: HeldOut | None
+
+
 class FnmrAtFmr(TypedDict):
-    """With too few impostors for the target, all but `target` is None: "not measurable"."""
+    """A point of the ROC. With too few impostors for the target, all but `target` is None: "not measurable"."""
 
     target: float
     threshold: float | None
@@ -40,6 +73,8 @@ class FnmrAtFmr(TypedDict):
     fnmr_interval: Interval
     fnmr_bound: float | None  # how far binned impostor distances may move the FNMR; 0 where it is exact
     frr: float | None
+    false_matches: int | None
+    held_out: HeldOut | None
 
 
 class FnirAtFpir(TypedDict):
@@ -48,15 +83,17 @@ class FnirAtFpir(TypedDict):
     fpir: float | None
     fnir: float | None
     fnir_interval: Interval
+    false_alarms: int | None
+    held_out: HeldOutSearches | None
 
 
 class Restored(TypedDict):
     """What a committee does to the FMR at the single alignment's threshold, and the threshold that undoes it."""
 
     basis: str  # how the single alignment's threshold was set: "deployed", "FMR 0.001", "EER"
-    single: Point
-    unadjusted: Point  # this committee at the single alignment's threshold
-    adjusted: Point  # this committee at the threshold that restores the single alignment's FMR
+    single: ChosenPoint
+    unadjusted: ChosenPoint  # this committee at the single alignment's threshold
+    adjusted: ChosenPoint  # this committee at the threshold that restores the single alignment's FMR
 
 
 class Verification(Failures):
@@ -67,9 +104,11 @@ class Verification(Failures):
     eer: float | None
     eer_interval: Interval
     eer_threshold: float | None
+    eer_false_matches: int | None
     eer_bound: float | None  # how far binned impostor distances may move the EER; 0 where it is exact
     fnmr_at_fmr: list[FnmrAtFmr]  # FMR 1e-2 to 1e-6; empty for committees that only rank
     deployed: Point | None
+    working: Working | None
 
 
 class SearchRow(RowKey, Verification):

@@ -2,7 +2,9 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,14 +15,16 @@ from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.comparisons import Comparisons
+from faceflow.metrics.held_out import Compared, CrossFitting
 from faceflow.metrics.identification import cmc
 from faceflow.metrics.rivals import NEAR, Rivals
-from faceflow.metrics.verification import Bins
+from faceflow.metrics.verification import Bins, Scores
 from faceflow.results.attempts import attempts_of, with_counts
+from faceflow.results.cross_check import CrossCheck
 from faceflow.results.measurement import NO_PAIRS, UNMEASURED, Measurement
 from faceflow.results.rates import FACTORS, FPIR_TARGETS, OF_COMPARISONS, OF_SEARCHES, number, rate_name
 from faceflow.results.result_set import ResultSet, Row
-from faceflow.results.schema import Curve, FnirAtFpir, Point, Restored, SearchRow
+from faceflow.results.schema import ChosenPoint, Curve, FnirAtFpir, HeldOutSearches, Restored, SearchRow
 
 _RANKS = (1, 5, 10)
 _EVERY_RANK_UP_TO = 50
@@ -67,6 +71,15 @@ class Searches(ResultSet):
         return self.dataset.isel(probe=places, pair=probe >= 0).assign(genuine_probe=("pair", probe[probe >= 0]))
 
 
+class Anchor(NamedTuple):
+    """A single alignment at its working threshold, to which its committees are held."""
+
+    basis: str
+    point: ChosenPoint
+    thresholds: Array | None  # (folds, folds), without each two folds of subjects
+    fmr: Array | None  # at each of them, on the other subjects
+
+
 class SearchMeasurement(Measurement):
     results: Searches
     rank: Array
@@ -91,19 +104,43 @@ class SearchMeasurement(Measurement):
     def mated(self) -> Array:
         return self.results.mated
 
+    @property
+    def _impostors_known_to(self) -> float:
+        """Of binned impostors, until the first probe's list of candidates ends."""
+        results = self.results
+        if not results.is_binned or results.dataset.sizes["candidate"] >= results.dataset.sizes["gallery"]:
+            return math.inf
+        last = results["candidate_distance"][self.row.index][:, -1]
+        return math.nextafter(np.fmin.reduce(last, initial=np.inf), -math.inf)
+
+    def _closest(self, limit: float) -> Iterator[Compared]:
+        results = self.results
+        if not results.is_binned:
+            yield from super()._closest(limit)
+            return
+        distance, entry = (results[f"candidate_{what}"][self.row.index] for what in ("distance", "entry"))
+        near = (distance <= np.float64(limit)) & (entry >= 0)
+        first, second = results.probe_subject[np.nonzero(near)[0]], self._subjects_of(entry[near])
+        yield Compared(*(column[first != second] for column in (distance[near], first, second)))
+
     @cached_property
-    def _searches(self) -> Comparisons:
+    def _searches(self) -> CrossCheck:
         """Open set: each mated search's distance to its mate, and each other search's least distance.
 
         A search that failed is infinitely far from everything: it misses its mate and raises no alarm.
         """
         results, mated, unmated, subject = self.results, self.mated, ~self.mated, self.results.probe_subject
-        if not self._open_set:
-            return Comparisons(results.bootstrap, NO_PAIRS.distance, NO_PAIRS.probe, NO_PAIRS.distance)
         mate = np.full(len(mated), np.inf)
         np.fmin.at(mate, self.genuine.probe, self.genuine.distance)
         least = np.fmin.reduce(results["candidate_distance"][self.row.index][unmated], axis=1, initial=np.inf)
-        return Comparisons(results.bootstrap, mate[mated], subject[mated], least, (subject[unmated],))
+        comparisons = Comparisons(results.bootstrap, mate[mated], subject[mated], least, (subject[unmated],))
+
+        def closest(limit: float) -> Iterator[Compared]:
+            near = least <= np.float64(limit)
+            yield Compared(least[near], subject[unmated][near], subject[unmated][near])
+
+        mates = Compared(mate[mated], subject[mated], subject[mated])
+        return CrossCheck(CrossFitting(comparisons.scores, self.fold, mates, closest), comparisons, results.bootstrap)
 
     def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
         rate, subjects = self.results.bootstrap.rate, self.results.probe_subject
@@ -115,17 +152,27 @@ class SearchMeasurement(Measurement):
                 )
                 for most in _RANKS
             },
-            **{rate_name("fnir", target): self._searches.fnmr_at_fmr(target) for target in FPIR_TARGETS},
+            **{
+                rate_name("fnir", target): self._searches.comparisons.fnmr_at_fmr(target)
+                for target in FPIR_TARGETS
+                if self._open_set
+            },
             "failure_to_acquire": rate(self.attempts.unusable, subjects),
         }
 
     def _candidates(self) -> Array:
-        """(probes, k) the subjects nearest to each probe, or -1. One that has no probe is numbered by its entry."""
-        listed = self.results["candidate_entry"][self.row.index][:, : max(_RANKS) + NEAR]
+        """(probes, k) the subjects nearest to each probe."""
+        return self._subjects_of(self.results["candidate_entry"][self.row.index][:, : max(_RANKS) + NEAR])
+
+    def _subjects_of(self, listed: Array) -> Array:
+        """Of gallery entries, or -1 for none. A subject who has no probe is numbered by the first of their entries."""
         entries, places = np.unique(listed, return_inverse=True)
         numbers = dict(zip(self.results["probe_subject"].tolist(), self.results.probe_subject.tolist(), strict=True))
         names = self.results["gallery_subject"]
-        subjects = [numbers.get(names[entry], len(numbers) + entry) if entry >= 0 else -1 for entry in entries.tolist()]
+        probed = len(numbers)
+        subjects = [
+            numbers.setdefault(names[entry], probed + entry) if entry >= 0 else -1 for entry in entries.tolist()
+        ]
         return np.array(subjects, np.intp)[places].reshape(listed.shape)
 
     def summary(self) -> SearchRow:
@@ -149,14 +196,27 @@ class SearchMeasurement(Measurement):
             "restored": None,
         }
 
-    def restored(self, single: Point, basis: str) -> Restored | None:
+    def anchor(self) -> Anchor | None:
+        if not (working := self.working_threshold()):
+            return None
+        threshold, basis = working
+        thresholds = self.left_out_thresholds(basis)
+        fmr = None if thresholds is None else self.cross_check.fitting.fmr_of_rest(thresholds)
+        return Anchor(basis, self._chosen(threshold, thresholds if self.threshold is None else None), thresholds, fmr)
+
+    def _chosen(self, threshold: float, left_out: Array | None) -> ChosenPoint:
+        return ChosenPoint(**self.point(threshold), held_out=self.cross_check.rates(left_out))
+
+    def restored(self, anchor: Anchor) -> Restored | None:
+        single = anchor.point
         if not self.scores.measurable or single["threshold"] is None or single["fmr"] is None:
             return None
         threshold = self.scores.at_fmr(single["fmr"]).threshold
         if math.isnan(threshold):
             return None
-        unadjusted = self.point(single["threshold"])
-        return Restored(basis=basis, single=single, unadjusted=unadjusted, adjusted=self.point(threshold))
+        unadjusted = self._chosen(single["threshold"], anchor.thresholds if self.threshold is None else None)
+        adjusted = self._chosen(threshold, None if anchor.fmr is None else self.cross_check.fitting.at_fmr(anchor.fmr))
+        return Restored(basis=anchor.basis, single=single, unadjusted=unadjusted, adjusted=adjusted)
 
     def curve(self) -> Curve:
         ranks = self.rank[self.mated]
@@ -164,7 +224,7 @@ class SearchMeasurement(Measurement):
         at = np.union1d(np.arange(1, min(last, _EVERY_RANK_UP_TO) + 1), np.geomspace(1, last, 40).round().astype(int))
         at = at if len(ranks) else at[:0]
         _, fmr, fnmr = self.scores.roc()
-        thresholds, fpir, fnir = self._searches.scores.roc()
+        thresholds, fpir, fnir = (self._searches.comparisons.scores if self._open_set else Scores([], [])).roc()
         reachable = thresholds < np.finfo(np.float64).max  # no threshold accepts a search that failed
         rates = {"cmc": cmc(ranks, at), "fmr": fmr, "fnmr": fnmr, "fpir": fpir[reachable], "fnir": fnir[reachable]}
         short = {name: [float(f"{rate:.6g}") for rate in own.tolist()] for name, own in rates.items()}
@@ -172,13 +232,24 @@ class SearchMeasurement(Measurement):
 
     def _fnir_at_fpir(self, target: float) -> FnirAtFpir:
         estimate = self.estimates.get(rate_name("fnir", target))
-        point = self._searches.scores.at_fmr(target) if estimate else UNMEASURED
+        check, scores = self._searches, self._searches.comparisons.scores
+        point = scores.at_fmr(target) if estimate else UNMEASURED
+        held = check.rates(check.at_fmr(target)) if estimate else None
         return FnirAtFpir(
             target=target,
             threshold=number(point.threshold),
             fpir=number(point.fmr),
             fnir=number(point.fnmr),
             fnir_interval=self.interval(estimate),
+            false_alarms=round(point.fmr * scores.impostors) if estimate else None,
+            held_out=held
+            and HeldOutSearches(
+                fpir=held["fmr"],
+                fpir_interval=held["fmr_interval"],
+                false_alarms=held["false_matches"],
+                fnir=held["fnmr"],
+                fnir_interval=held["fnmr_interval"],
+            ),
         )
 
 

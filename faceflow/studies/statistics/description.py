@@ -12,8 +12,7 @@ from faceflow.experiment.statistics import Statistics
 from faceflow.results.breakdowns import breakdowns
 from faceflow.results.groupings import common_groupings
 from faceflow.results.rates import FACTORS, RATES, rates_of
-from faceflow.results.schema import Point
-from faceflow.results.searches import Searches
+from faceflow.results.searches import Anchor, Searches
 from faceflow.studies.statistics import paper
 from faceflow.studies.statistics.differences import all_differences
 from faceflow.studies.statistics.schema import Description, OverSplits, SplitRow
@@ -30,16 +29,16 @@ def description(results: Searches) -> Description:
     """Only one result row's comparisons are in memory at a time."""
     rows, common = results.rows, common_groupings(results)
     groupings = [common + paper.localisation_groupings(results, eyes) for eyes in range(len(results["eyes"]))]
-    singles: dict[tuple[int, ...], tuple[Point, str]] = {}
+    singles: dict[tuple[int, ...], Anchor] = {}
     summaries, curves, by_group, outcomes = {}, {}, {}, {}
     for row in sorted(rows, key=lambda row: row.key["committee"] != "single"):
         measured = results.measure(row)
         summaries[row], curves[row] = measured.summary(), measured.curve()
         by_group[row], outcomes[row] = breakdowns(measured, groupings[row.index[1]]), measured.outcome(summaries[row])
         if row.index[:2] in singles:
-            summaries[row]["restored"] = measured.restored(*singles[row.index[:2]])
-        elif row.key["committee"] == "single" and (working := measured.working_threshold()):
-            singles[row.index[:2]] = measured.point(working[0]), working[1]
+            summaries[row]["restored"] = measured.restored(singles[row.index[:2]])
+        elif row.key["committee"] == "single" and (anchor := measured.anchor()):
+            singles[row.index[:2]] = anchor
         del measured
     return Description(
         results=[summaries[row] for row in rows],
