@@ -11,6 +11,7 @@ from faceflow.report.parts import Summary
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.results.rates import FACTORS, FMR_TARGETS, ROW_FACTORS, rows_of
 from faceflow.results.score_scale import ScoreScale
+from faceflow.results.support import ENOUGH_ERRORS, few
 
 Fields = Mapping[str, Any]  # one object of a summary, such as a result row or a curve
 RowName = tuple[str, ...]  # a result row's value of each factor
@@ -21,6 +22,12 @@ STYLES = {"single": (1, 1), "nearest": (0, 0), "vote": (2, 2), "knn": (3, 3), "w
 """Each committee's colour and dash."""
 LONG_TABLE = 16
 """A table with more rows starts folded."""
+THRESHOLD = (Column("Scale"), Column("Threshold", "score"))
+_WITHOUT_EYES = {"aligned": "aligned crops", "given": "given embeddings"}
+_FEW = (
+    f"Words in italics mark a rate that rests on fewer than {ENOUGH_ERRORS} such errors. "
+    "Other subjects may give a very different one."
+)
 
 
 def key_of(row: Fields) -> RowName:
@@ -31,11 +38,17 @@ def bracketed(row: Fields | None, rate: str, strong: bool = False) -> Bracketed:
     return Bracketed(row.get(rate), row.get(f"{rate}_interval"), strong) if row else Bracketed(None)
 
 
-def change_cells(change: Fields | None, key: str) -> list[Cell]:
+def noted(point: Fields | None, rate: str, errors: str = "false_matches") -> Bracketed:
+    """With a word where the rate, or the threshold that it is read at, rests on few `errors`."""
+    noun = "false alarm" if errors == "false_alarms" else "false match"
+    return replace(bracketed(point, rate), note=few(point.get(errors), noun) if point else "")
+
+
+def change_cells(change: Fields | None, key: str, note: str = "") -> list[Cell]:
     """A paired difference, in bold where it is significant, and its p-value."""
     if not change:
         return [None, None]
-    return [Bracketed(change[key], change["interval"], is_significant(change)), change["p_value"]]
+    return [Bracketed(change[key], change["interval"], is_significant(change), note), change["p_value"]]
 
 
 def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
@@ -76,6 +89,8 @@ class ResultRows:
         self.factors = [name for name, own in values.items() if name != unnamed and len(own) > (name not in always)]
         self.tests = next((name for name in ("pairs", "images") if any(name in row for row in self.all)), "probes")
         """What a row counts, and the key of that count."""
+        self.item = "template" if summary.get("templates") else "image"
+        """What is enrolled and compared."""
         level = summary.get("confidence") or summary.get("settings", {}).get("statistics", {}).get("confidence", 0.95)
         self.confidence = f"{100 * level:g}\N{NO-BREAK SPACE}%"
         self.intervals = f"{self.confidence} intervals from resampling subjects"
@@ -92,6 +107,24 @@ class ResultRows:
 
     def scale(self, row: Fields) -> ScoreScale:
         return ScoreScale.of(self.summary, row["recognizer"])
+
+    def threshold(self, row: Fields, distance: float | None) -> list[Cell]:
+        """For the columns of `THRESHOLD`."""
+        return [self.scale(row).name, self.scale(row).own(distance)]
+
+    @property
+    def acceptance(self) -> str:
+        """Which side of a threshold is a match."""
+        scales = dict.fromkeys(map(self.scale, self.all))
+        sides = (f"a {one.name} at or {'below' if one.is_distance else 'above'} the threshold" for one in scales)
+        return f"{' or '.join(sides).capitalize()} is accepted."
+
+    @property
+    def pooling(self) -> str:
+        if not (pooled := self.summary.get("templates")):
+            return ""
+        images, templates = (wording.counted(pooled[f"{noun}s"], noun) for noun in ("image", "template"))
+        return f"What is compared and counted are templates: {images} were pooled into {templates}."
 
     def by_recognizer(self, part: str) -> dict[str, list[Fields]]:
         return grouped((entry["recognizer"], entry) for entry in self.part(part))
@@ -114,7 +147,8 @@ class ResultRows:
     def eyes_in_words(self, eyes: str) -> str:
         """With the gallery's source too, where a run compares several."""
         source = self.probe_source(eyes)
-        return f"{source} eyes" + ("" if eyes == source else f" (gallery: {self._conditions[eyes]['gallery_source']})")
+        words = _WITHOUT_EYES.get(source, f"{source} eyes")
+        return words + ("" if eyes == source else f" (gallery: {self._conditions[eyes]['gallery_source']})")
 
     def title(self, row: Fields) -> str:
         return str(row["recognizer"]) + (f", {self.eyes_in_words(row['eyes'])}" if "eyes" in self.factors else "")
@@ -151,6 +185,8 @@ class ResultRows:
         cells = [[*(self._name(row, factor) for factor in factors), *values] for row, values in lines]
         columns = [*(Column("Region" if factor == "case" else factor.capitalize()) for factor in factors), *columns]
         folded = len(cells) > LONG_TABLE if folded is None else folded
+        if any(isinstance(cell, Bracketed) and cell.note for line in cells for cell in line):
+            caption = wording.joined(caption, _FEW)
         return Table(name, title, columns, cells, caption, len(factors) + more_keys, folded)
 
     def _name(self, row: Fields, factor: str) -> str:

@@ -74,5 +74,5 @@ def _escaped(text: str) -> str:
 
 def _cell(cell: Shown) -> str:
     text = rf"\textbf{{{_escaped(cell.text)}}}" if cell.strong else _escaped(cell.text)
-    small = wording.joined(cell.interval, cell.note and f"({cell.note})")
-    return rf"{text} {{\scriptsize {small.translate(_LATEX)}}}" if small else text
+    small = wording.joined(cell.interval.translate(_LATEX), cell.note and rf"\textit{{{_escaped(cell.note)}}}")
+    return rf"{text} {{\scriptsize {small}}}" if small else text

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from faceflow.report import wording
+from faceflow.results.score_scale import spelled
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Column:
     """A "rate" is a fraction, shown in percent; "points" is a difference of two, shown in signed percentage points."""
 
     header: str
-    kind: Literal["text", "count", "number", "rate", "points", "p"] = "text"
+    kind: Literal["text", "count", "number", "score", "rate", "points", "p"] = "text"
     digits: int | None = None  # the decimals of a "number"; by default four significant figures
     missing: str = wording.MISSING  # shown for None
 
@@ -24,6 +25,7 @@ class Column:
         spellings: dict[str, Callable[[float], str]] = {
             "rate": wording.percentage,
             "points": wording.signed_points,
+            "score": lambda score: spelled(score).replace("-", wording.MINUS),
             "p": wording.p_number,
             "count": lambda count: wording.number(count, 0),
         }

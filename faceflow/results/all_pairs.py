@@ -1,6 +1,7 @@
 """The results of the components study: every two test images compared, on each region."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from faceflow.arrays import Array
 from faceflow.datasets.score_files.matrix import Pairs, Side
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.failures import Attempts
-from faceflow.metrics.held_out import Compared
+from faceflow.metrics.held_out import Closest, Compared
 from faceflow.metrics.histogram import condense
 from faceflow.metrics.verification import Bins, Scores
 from faceflow.results.measurement import Measurement
@@ -59,6 +60,13 @@ class AllPairs(ResultSet):
         return self.dataset.isel(image=places, other=places)
 
 
+def _impostors_within(distance: Array, subject: Array, limit: float) -> Iterator[Compared]:
+    for start in range(0, len(subject), _ROWS):
+        part, own = distance[start : start + _ROWS], subject[start : start + _ROWS]
+        first, second = np.nonzero(np.triu((part <= np.float64(limit)) & (own[:, None] != subject), start + 1))
+        yield Compared(part[first, second], own[first], subject[second])
+
+
 class RegionMeasurement(Measurement):
     def __init__(self, results: AllPairs, row: Row) -> None:
         distance, subject = results["distance"][row.index], results.probe_subject
@@ -78,13 +86,10 @@ class RegionMeasurement(Measurement):
             )
         super().__init__(results, row, genuine, impostors, Attempts.of_all_pairs(distance, subject), last_accepted)
 
-    def _closest(self, limit: float) -> Iterator[Compared]:
+    @property
+    def _closest(self) -> Closest:
         """From the matrix, which is kept even where the impostors are binned."""
-        distance, subject = self.results["distance"][self.row.index], self.results.probe_subject
-        for start in range(0, len(subject), _ROWS):
-            part, own = distance[start : start + _ROWS], subject[start : start + _ROWS]
-            first, second = np.nonzero(np.triu((part <= np.float64(limit)) & (own[:, None] != subject), start + 1))
-            yield Compared(part[first, second], own[first], subject[second])
+        return partial(_impostors_within, self.results["distance"][self.row.index], self.results.probe_subject)
 
     def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
         """Accuracy weighs both kinds of pair by half."""

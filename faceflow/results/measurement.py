@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.comparisons import Comparisons
 from faceflow.metrics.failures import IMPOSTOR, Attempts
-from faceflow.metrics.held_out import Compared, CrossFitting, deal
+from faceflow.metrics.held_out import Closest, Compared, CrossFitting, deal
 from faceflow.metrics.verification import Bins, OperatingPoint
 from faceflow.results.cross_check import CrossCheck
 from faceflow.results.rates import FMR_TARGETS, number, rate_name, rates_of
@@ -72,25 +72,18 @@ class Measurement(ABC):
         """The distance up to which `_closest` misses no impostor."""
         return math.inf
 
-    def _closest(self, limit: float) -> Iterator[Compared]:
-        """The impostor comparisons at or below a distance. A study that bins them must find them itself."""
+    @property
+    def _closest(self) -> Closest:
+        """A study that bins its impostors must find them itself. It holds no measurement, which would keep it alive."""
         assert isinstance(self.impostors, Pairs)
-        for start in range(0, max(len(self.impostors.distance), 1), _PART):
-            part = Pairs(*(column[start : start + _PART] for column in self.impostors))
-            near = part.distance <= np.float64(limit)
-            yield self._with_subjects(part if near.all() else Pairs(*(column[near] for column in part)))
-
-    def _with_subjects(self, pairs: Pairs) -> Compared:
-        first = self.results.probe_subject.take(pairs.probe)
-        second = first if self.results.is_binned else self.results.gallery_subject.take(pairs.entry)
-        return Compared(pairs.distance, first, second)
+        return partial(_within, self.results, self.impostors)
 
     @cached_property
     def cross_check(self) -> CrossCheck:
         counts = None
         if isinstance(self.impostors, Bins):
             counts = np.bincount(self.attempts.subject, self.attempts.scored[IMPOSTOR])
-        genuine, known_to = self._with_subjects(self.genuine), self._impostors_known_to
+        genuine, known_to = _with_subjects(self.results, self.genuine), self._impostors_known_to
         fitting = CrossFitting(self.scores, self.fold, genuine, self._closest, known_to=known_to, by_subject=counts)
         return CrossCheck(fitting, self.comparisons, self.results.bootstrap)
 
@@ -195,3 +188,16 @@ class Measurement(ABC):
             false_matches=round(point.fmr * self.scores.impostors) if estimate else None,
             held_out=self.cross_check.rates(self.cross_check.at_fmr(target)) if estimate else None,
         )
+
+
+def _within(results: ResultSet, pairs: Pairs, limit: float) -> Iterator[Compared]:
+    for start in range(0, max(len(pairs.distance), 1), _PART):
+        part = Pairs(*(column[start : start + _PART] for column in pairs))
+        near = part.distance <= np.float64(limit)
+        yield _with_subjects(results, part if near.all() else Pairs(*(column[near] for column in part)))
+
+
+def _with_subjects(results: ResultSet, pairs: Pairs) -> Compared:
+    """A binned search numbers no gallery subjects, and has only its genuine comparisons as pairs."""
+    first = results.probe_subject.take(pairs.probe)
+    return Compared(pairs.distance, first, first if results.is_binned else results.gallery_subject.take(pairs.entry))

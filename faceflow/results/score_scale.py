@@ -7,6 +7,11 @@ _THRESHOLDS = ("threshold", "eer_threshold", "thresholds")
 _PARTS = ("results", "components", "breakdowns")
 
 
+def spelled(score: float) -> str:
+    """With enough figures to copy as a threshold, also where a system's scores run into thousands."""
+    return f"{score:.{4 if abs(score) < 1 else 5 if abs(score) < 100 else 8}g}"
+
+
 class ScoreScale(NamedTuple):
     name: str = "distance"  # or "cosine" or "similarity", which are minus the distance
 
@@ -25,7 +30,7 @@ class ScoreScale(NamedTuple):
 
     def score(self, distance: float) -> str:
         """Such as "a cosine of 0.35"."""
-        return f"a {self.name} of {self.own(distance):.4g}"
+        return f"a {self.name} of {spelled(distance if self.is_distance else 0.0 - distance)}"
 
     def accepted(self, threshold: float) -> str:
         """Such as "a cosine of 0.35 or more"."""

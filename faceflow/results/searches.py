@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.comparisons import Comparisons
-from faceflow.metrics.held_out import Compared, CrossFitting
+from faceflow.metrics.held_out import Closest, Compared, CrossFitting
 from faceflow.metrics.identification import cmc
 from faceflow.metrics.rivals import NEAR, Rivals
 from faceflow.metrics.verification import Bins, Scores
@@ -59,6 +59,21 @@ class Searches(ResultSet):
         distance = self["distance"][row.index]
         probe, entry = np.nonzero(self["compared"] if "compared" in self.dataset else np.ones(distance.shape, bool))
         return Pairs(probe, entry, distance[probe, entry])
+
+    def subjects_of(self, listed: Array) -> Array:
+        """Of gallery entries, or -1 for none. A subject who has no probe is numbered by the first of their entries."""
+        entries, places = np.unique(listed, return_inverse=True)
+        numbers = dict(zip(self["probe_subject"].tolist(), self.probe_subject.tolist(), strict=True))
+        names, probed = self["gallery_subject"], len(numbers)
+        subjects = [numbers.setdefault(names[at], probed + at) if at >= 0 else -1 for at in entries.tolist()]
+        return np.array(subjects, np.intp)[places].reshape(listed.shape)
+
+    def impostor_candidates(self, row: Row, limit: float) -> Iterator[Compared]:
+        """Those at or below a distance."""
+        distance, entry = self["candidate_distance"][row.index], self["candidate_entry"][row.index]
+        near = (distance <= np.float64(limit)) & (entry >= 0)
+        first, second = self.probe_subject[np.nonzero(near)[0]], self.subjects_of(entry[near])
+        yield Compared(*(column[first != second] for column in (distance[near], first, second)))
 
     def _identities(self) -> list[Array]:
         """A probe must have a mate in both runs or in neither."""
@@ -113,15 +128,9 @@ class SearchMeasurement(Measurement):
         last = results["candidate_distance"][self.row.index][:, -1]
         return math.nextafter(np.fmin.reduce(last, initial=np.inf), -math.inf)
 
-    def _closest(self, limit: float) -> Iterator[Compared]:
-        results = self.results
-        if not results.is_binned:
-            yield from super()._closest(limit)
-            return
-        distance, entry = (results[f"candidate_{what}"][self.row.index] for what in ("distance", "entry"))
-        near = (distance <= np.float64(limit)) & (entry >= 0)
-        first, second = results.probe_subject[np.nonzero(near)[0]], self._subjects_of(entry[near])
-        yield Compared(*(column[first != second] for column in (distance[near], first, second)))
+    @property
+    def _closest(self) -> Closest:
+        return partial(self.results.impostor_candidates, self.row) if self.results.is_binned else super()._closest
 
     @cached_property
     def _searches(self) -> CrossCheck:
@@ -162,18 +171,7 @@ class SearchMeasurement(Measurement):
 
     def _candidates(self) -> Array:
         """(probes, k) the subjects nearest to each probe."""
-        return self._subjects_of(self.results["candidate_entry"][self.row.index][:, : max(_RANKS) + NEAR])
-
-    def _subjects_of(self, listed: Array) -> Array:
-        """Of gallery entries, or -1 for none. A subject who has no probe is numbered by the first of their entries."""
-        entries, places = np.unique(listed, return_inverse=True)
-        numbers = dict(zip(self.results["probe_subject"].tolist(), self.results.probe_subject.tolist(), strict=True))
-        names = self.results["gallery_subject"]
-        probed = len(numbers)
-        subjects = [
-            numbers.setdefault(names[entry], probed + entry) if entry >= 0 else -1 for entry in entries.tolist()
-        ]
-        return np.array(subjects, np.intp)[places].reshape(listed.shape)
+        return self.results.subjects_of(self.results["candidate_entry"][self.row.index][:, : max(_RANKS) + NEAR])
 
     def summary(self) -> SearchRow:
         results, lane, ranks = self.results, self.row.index[:2], self.rank[self.mated]

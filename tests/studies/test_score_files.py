@@ -71,6 +71,7 @@ def test_an_export_read_back_gives_the_same_statistics(odd, tmp_path, format_nam
     assert read_scores(str(tmp_path / file)).probes.subjects == ODD_NAMES
     read, expected = row_of(tmp_path / file), describe(odd, Statistics())["results"][0]
     assert read.pop("eer_threshold") == pytest.approx(expected.pop("eer_threshold"))
+    assert read["working"].pop("threshold") == pytest.approx(expected["working"].pop("threshold"))
     assert figures(read) == figures(expected)
 
 
@@ -187,6 +188,9 @@ def test_a_file_too_large_to_keep_gives_the_same_rates(tmp_path, monkeypatch):
     monkeypatch.setattr(matrix, "BLOCK_CELLS", 5000)
     binned = row_of(tmp_path / "out.mtx", threshold=-2.0)
     assert binned["deployed"]["fmr_interval"] is None
+    for points in zip(binned["fnmr_at_fmr"][:2], whole["fnmr_at_fmr"][:2], strict=True):
+        estimated, exact = (point.pop("held_out")["false_matches"] for point in points)
+        assert estimated == pytest.approx(exact, abs=2)  # bins do not say how many impostors each fold has
 
     def rates(value):
         if isinstance(value, list):

@@ -1,7 +1,9 @@
 """The study's tables."""
 
+from dataclasses import replace
+
 from faceflow.report.parts import Summary
-from faceflow.report.rows import ResultRows, bracketed, change_cells
+from faceflow.report.rows import THRESHOLD, ResultRows, bracketed, change_cells, noted
 from faceflow.report.tables import Cell, Column, Table
 
 SETS = {"teaching": "Training", "held_out": "Held-out training", "test": "Test"}
@@ -12,7 +14,8 @@ def results(rows: ResultRows) -> Table:
     lines: list[tuple[Summary, list[Cell]]] = []
     for row in rows.all:
         own = [one["eer"] for one in rows.all if one["recognizer"] == row["recognizer"] and one["eer"] is not None]
-        rates = bracketed(row, "eer", row["eer"] == min(own, default=None)), bracketed(row, "accuracy")
+        eer = replace(noted(row, "eer", "eer_false_matches"), strong=row["eer"] == min(own, default=None))
+        rates = eer, bracketed(row, "accuracy")
         lines.append((row, [", ".join(rows.regions[row["case"]]["groups"]), *rates, row["failure_rate"]]))
     columns = [Column("Parts"), Column("EER", "rate"), Column("Accuracy", "rate"), Column("Failed", "rate")]
     caption = (
@@ -23,17 +26,17 @@ def results(rows: ResultRows) -> Table:
 
 
 def at_threshold(rows: ResultRows) -> Table:
-    columns = [Column("Pixels"), Column("Eigenvectors", "count"), Column("Threshold", "number")]
+    columns = [Column("Pixels"), Column("Eigenvectors", "count"), *THRESHOLD]
     columns += [Column(name, "rate") for name in ("Held-out EER", "FMR", "FNMR", "FRR")]
     lines = []
     for row in rows.all:
         region = rows.regions[row["case"]]
         pixels = f"{region['width']} \N{MULTIPLICATION SIGN} {region['height']}" if row["eigenvectors"] else None
-        chosen = pixels, row["eigenvectors"], row["threshold"], row["held_out_eer"]
-        lines.append((row, [*chosen, bracketed(row, "fmr"), bracketed(row, "fnmr"), row["frr"]]))
+        chosen = pixels, row["eigenvectors"], *rows.threshold(row, row["threshold"]), row["held_out_eer"]
+        lines.append((row, [*chosen, noted(row, "fmr"), bracketed(row, "fnmr"), row["frr"]]))
     caption = (
-        "A pair is accepted below the threshold. FMR and FNMR cover the completed test pairs; FRR also counts a "
-        "same-person pair that failed as rejected."
+        "A distance below the threshold is accepted, or a cosine or similarity above it. FMR and FNMR cover the "
+        "completed test pairs; FRR also counts a same-person pair that failed as rejected."
     )
     return rows.table("thresholds", "What training chose, and its effect on the test pairs", columns, lines, caption)
 

@@ -7,6 +7,8 @@ from faceflow.report.parts import Section
 from faceflow.report.rows import LONG_TABLE, Fields, ResultRows, RowName, change_cells, power
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import counted
+from faceflow.results.rates import rate_name
+from faceflow.results.support import rests_on
 
 ARROW = "\N{RIGHTWARDS ARROW}"
 KEYS = (Column("Within"), Column("Change"))
@@ -39,14 +41,22 @@ def _pairs(rows: ResultRows) -> Iterator[tuple[str, str, RowName, RowName]]:
                 )
 
 
+def _at_fmr(change: Fields) -> tuple[str, str, Fields]:
+    return rate_name("fnmr", change["target"]), f"FNMR at FMR {power(change['target'])}", change
+
+
+def _few(rows: ResultRows, keys: tuple[RowName, RowName], rate: str) -> str:
+    return rests_on(rows.by_key[keys[0]], rate) or rests_on(rows.by_key[keys[1]], rate)
+
+
 def section(rows: ResultRows) -> Section:
-    pairs = [(names, found) for *names, first, second in _pairs(rows) if (found := rows.difference(first, second))]
+    pairs = [(line[:2], line[2:], found) for line in _pairs(rows) if (found := rows.difference(*line[2:]))]
     bold = (
         f"{rows.brackets} Bold marks p < 0.05 with an interval that excludes 0; p is not corrected for multiple tests."
     )
     ranks = [
         [*names, found["rank1"]["gained"], found["rank1"]["lost"], *change_cells(found["rank1"], "difference")]
-        for names, found in pairs
+        for names, _, found in pairs
         if found["rank1"]
     ]
     columns = [*KEYS, Column("Gained", "count"), Column("Lost", "count"), Column("Rank 1", "points"), Column("p", "p")]
@@ -55,9 +65,9 @@ def section(rows: ResultRows) -> Section:
         "rank1-differences", "Differences in rank 1", columns, ranks, caption, 2, len(ranks) > LONG_TABLE
     )
     errors = [
-        [*names, rate, *change_cells(change, "difference")]
-        for names, found in pairs
-        for rate, change in [("EER", found["eer"]), *((f"FNMR at FMR {power(c['target'])}", c) for c in found["fnmr"])]
+        [*names, title, *change_cells(change, "difference", _few(rows, keys, rate))]
+        for names, keys, found in pairs
+        for rate, title, change in [("eer", "EER", found["eer"]), *map(_at_fmr, found["fnmr"])]
         if change
     ]
     columns = [*KEYS, Column("Rate"), Column("Difference", "points"), Column("p", "p")]

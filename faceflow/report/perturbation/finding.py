@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from faceflow.report import failures
+from faceflow.report import deploying, failures
 from faceflow.report.perturbation.unperturbed import unperturbed
 from faceflow.report.rows import Fields, ResultRows, RowName, evidence, grouped, is_significant, key_of
 from faceflow.report.wording import counted, joined, listed, percent, percent_interval, signed_points
@@ -44,7 +44,7 @@ def finding(rows: ResultRows) -> list[str]:
         return ["Nothing could be recognised: every probe failed.", _failures(rows)]
     eyes = rows.main_eyes if any(row["eyes"] == rows.main_eyes for row in working) else working[0]["eyes"]
     details = (" ".join(_details(rows, recognizer, eyes)) for recognizer in rows.recognizers)
-    return [_headline(rows, working, eyes), *details, joined(_terms(rows), _failures(rows))]
+    return [_headline(rows, working, eyes), *details, deploying.advice(rows), joined(_terms(rows), _failures(rows))]
 
 
 def _step(rows: ResultRows, first: RowName, second: RowName, rate: str = "rank1") -> Step | None:
@@ -137,32 +137,34 @@ def _terms(rows: ResultRows) -> str:
     row = rows.all[0]
     strangers = row["probes"] - row["mated"]
     unmated = f" ({strangers:,} with no mate)" if strangers and row["rank1"] is not None else ""
+    gallery = counted(row["gallery"], f"gallery {rows.item}")
     return joined(
         "Rank 1 is the share of probes for which the right person comes first." * (row["rank1"] is not None),
         f"Perturbation here means the \u201c{rows.committee}\u201d committee." * (len(rows.main_committees) > 1),
-        f"The test had {counted(row['probes'], 'probe')}{unmated} and {counted(row['gallery'], 'gallery image')}.",
+        f"The test had {counted(row['probes'], 'probe')}{unmated} and {gallery}.",
+        rows.pooling,
         "So few probes can show only large differences." * (0 < row["mated"] < 30),
     )
 
 
-def _failed_images(row: Fields) -> str:
+def _failed_images(row: Fields, item: str) -> str:
     reason = next(iter(row["failures"]), "")
     reason = f" ({'most often ' if len(row['failures']) > 1 else ''}{reason})" if reason else ""
     failed = [counted(row["failed"], "probe") + reason] if row["failed"] else []
-    failed += [counted(row["gallery_failed"], "gallery image")] if row["gallery_failed"] else []
+    failed += [counted(row["gallery_failed"], f"gallery {item}")] if row["gallery_failed"] else []
     return listed(failed)
 
 
 def _failures(rows: ResultRows) -> str:
     """Recognizers and sources of eyes that failed alike are told together."""
-    recognizers = grouped(((eyes, _failed_images(row)), name) for (name, eyes), row in rows.setups.items())
+    recognizers = grouped(((eyes, _failed_images(row, rows.item)), name) for (name, eyes), row in rows.setups.items())
     sources = grouped(((images, tuple(names)), eyes) for (eyes, images), names in recognizers.items() if images)
     told = []
     for (images, names), labels in sources.items():
         whose = "" if list(names) == rows.recognizers else f" for {listed(names)}"
         where = "" if labels == rows.eyes else f" with {listed(map(rows.eyes_in_words, labels))}"
         told.append(f"{images} failed{where}{whose}.")
-    told = [*told, "Failures count as misses."] if told else ["No probe or gallery image failed."]
+    told = [*told, "Failures count as misses."] if told else [f"No probe or gallery {rows.item} failed."]
     told.append(failures.finding(rows))
     if left_out := rows.summary.get("counts", {}).get("train_failed"):
         told.append(f"Training went without {counted(left_out, 'image')} that failed.")

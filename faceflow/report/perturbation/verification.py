@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 
-from faceflow.report import failures
+from faceflow.report import deploying, failures
+from faceflow.report.deploying import UNMEASURABLE
 from faceflow.report.figures import Axis, Figure, Series
 from faceflow.report.parts import Section
-from faceflow.report.rows import Fields, ResultRows, basis, bracketed, in_order, power
+from faceflow.report.rows import THRESHOLD, Fields, ResultRows, basis, bracketed, in_order, noted, power
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import joined, listed, percentage
 from faceflow.results.rates import RANKING_COMMITTEES
 
-UNMEASURABLE = "not measurable"
 FAILED = Column("Failure rate", "rate")
 
 
 def sections(rows: ResultRows) -> list[Section]:
-    negated = rows.summary.get("settings", {}).get("scores", "").startswith("similarities")
-    sign = "The file holds similarities, negated here to give distances. For its own scale, negate each threshold."
     return [
-        Section("Verification", [sign * negated, failures.finding(rows), _error_table(rows), *_error_figures(rows)]),
-        Section("Thresholds", [_deployed(rows), _restored(rows), _operating_points(rows)]),
-        Section("Open-set identification", [_open_set_table(rows), _open_set_figure(rows)]),
+        deploying.section(rows, _restored(rows)),
+        Section("Verification", [failures.finding(rows), _error_table(rows), *_error_figures(rows), _points(rows)]),
+        Section("Open-set identification", [_open_set_thresholds(rows), _open_set_table(rows), _open_set_figure(rows)]),
     ]
 
 
@@ -61,27 +59,34 @@ def _targets(rows: Sequence[Fields], points: str, rate: str) -> tuple[list[float
 
 def _at(row: Fields, points: str, rate: str, targets: list[float]) -> list[Cell]:
     by_target = {point["target"]: point for point in row[points]}
-    return [bracketed(by_target.get(target), rate) for target in targets]
+    errors = "false_alarms" if rate == "fnir" else "false_matches"
+    return [noted(by_target.get(target), rate, errors) for target in targets]
 
 
 def _error_table(rows: ResultRows) -> Table:
     scored = [row for row in rows.all if row["eer"] is not None]
     targets, others = _targets(scored, "fnmr_at_fmr", "fnmr")
     columns = [
-        *(Column("EER", "rate"), Column("EER threshold", "number")),
+        *(Column("EER", "rate"), Column("Scale"), Column("EER threshold", "score")),
         *(Column(f"FNMR at FMR {power(target)}", "rate", missing=UNMEASURABLE) for target in targets),
         FAILED,
     ]
     lines = [
-        (r, [bracketed(r, "eer"), r["eer_threshold"], *_at(r, "fnmr_at_fmr", "fnmr", targets), r["failure_rate"]])
-        for r in scored
+        (
+            row,
+            [
+                *(noted(row, "eer", "eer_false_matches"), *rows.threshold(row, row["eer_threshold"])),
+                *(*_at(row, "fnmr_at_fmr", "fnmr", targets), row["failure_rate"]),
+            ],
+        )
+        for row in scored
     ]
     ranking = [name for name in rows.committees if name in RANKING_COMMITTEES]
     bounds = [row["eer_bound"] or 0 for row in scored]
     bound = max([0, *bounds, *(point["fnmr_bound"] or 0 for row in scored for point in row["fnmr_at_fmr"])])
     caption = joined(
-        "The equal error rate (EER), and the false non-match rate (FNMR) at fixed false match rates (FMR), over "
-        f"completed comparisons. {rows.brackets}",
+        "Points of the curve, as papers quote them: the equal error rate (EER), and the false non-match rate (FNMR) at "
+        f"fixed false match rates (FMR), over completed comparisons. {rows.brackets}",
         others and f"FNMR is {UNMEASURABLE} at FMR {others}: there are too few impostor pairs.",
         "Committees that only rank have no such rates." if ranking else "",
         f"Impostor distances were binned, which may move a rate by {percentage(bound)} points." if bound else "",
@@ -89,55 +94,54 @@ def _error_table(rows: ResultRows) -> Table:
     return rows.table("verification", "Error rates", columns, lines, caption)
 
 
-def _operating_points(rows: ResultRows) -> Table:
-    columns = [
-        *(Column("Target FMR", "rate"), Column("Threshold", "number", 5)),
-        *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR")),
-    ]
+def _points(rows: ResultRows) -> Table:
+    columns = [Column("Target FMR", "rate"), *THRESHOLD, *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR"))]
     lines = [
-        (row, [point["target"], point["threshold"], point["fmr"], bracketed(point, "fnmr"), point["frr"]])
+        (row, [point["target"], *rows.threshold(row, point["threshold"]), *deploying.error_cells(point)])
         for row in rows.all
         for point in row["fnmr_at_fmr"]
         if point["fnmr"] is not None
     ]
-    caption = "A distance at or below the threshold is accepted. The false rejection rate (FRR) includes failures."
-    return rows.table(
-        "thresholds", "Thresholds for each FMR", columns, lines, caption, more_keys=1, folded=len(lines) > 6
-    )
-
-
-def _deployed(rows: ResultRows) -> Table:
-    columns = [Column("Threshold", "number"), *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR")), FAILED]
-    lines = [
-        (
-            row,
-            [point["threshold"], bracketed(point, "fmr"), bracketed(point, "fnmr"), point["frr"], row["failure_rate"]],
-        )
-        for row in rows.all
-        if (point := row["deployed"])
-    ]
-    bound = max((row["deployed"]["fmr_bound"] for row, _ in lines), default=0)
-    caption = f"The false rejection rate (FRR) counts failures as rejections. {rows.brackets}"
-    caption += f" Binned impostor distances may overstate the FMR by {percentage(bound)} points." if bound else ""
-    return rows.table("deployed", "At the deployed threshold", columns, lines, caption)
+    caption = f"On the subjects that chose each threshold, which flatters the FMR. {rows.acceptance}"
+    return rows.table("thresholds", "Points of the curve", columns, lines, caption, more_keys=1, folded=True)
 
 
 def _restored(rows: ResultRows) -> Table:
     states = {"single": "single alignment", "unadjusted": "same threshold", "adjusted": "FMR restored"}
-    columns = [Column("Operating point"), Column("Threshold", "number"), Column("FMR", "rate"), Column("FNMR", "rate")]
     restored = [(row, row["restored"]) for row in rows.all if row["restored"]]
-    lines = [
-        (row, [label, points[state]["threshold"], bracketed(points[state], "fmr"), bracketed(points[state], "fnmr")])
-        for row, points in restored
-        for state, label in states.items()
-    ]
+    lines, read_off = [], False
+    for row, points in restored:
+        for state, label in states.items():
+            point, is_given = points[state], points["basis"] == "deployed" and state != "adjusted"
+            read_off |= not (is_given or point.get("held_out"))
+            label += "" if is_given or point.get("held_out") else " (not held out)"
+            rates = deploying.error_cells(point.get("held_out") or point)[:2]
+            lines.append((row, [label, *rows.threshold(row, point["threshold"]), *rates]))
     bases = " or ".join(in_order(basis(points["basis"]) for _, points in restored))
-    caption = (
-        "A committee moves impostor distances too, so it needs a threshold of its own. Each group gives the single "
+    caption = joined(
+        "A committee moves impostor scores too, so it needs a threshold of its own. Each group gives the single "
         f"alignment at its threshold ({bases}), the committee at the same threshold, and the committee at the "
-        "threshold that restores the single alignment's FMR."
+        f"threshold that restores the single alignment's FMR. Unless a threshold was given, {deploying.HELD_OUT}.",
+        "A line that is not held out has the rates of the subjects that chose its threshold." * read_off,
     )
+    columns = [Column("Operating point"), *THRESHOLD, Column("FMR", "rate"), Column("FNMR", "rate")]
     return rows.table("restored", "Restoring the false match rate", columns, lines, caption, more_keys=1)
+
+
+def _open_set_thresholds(rows: ResultRows) -> Table:
+    rates = [Column(f"Held-out {name}", "rate", missing=UNMEASURABLE) for name in ("FPIR", "FNIR")]
+    lines = []
+    for row in rows.all:
+        for point in row["fnir_at_fpir"]:
+            if point["fnir"] is not None and "held_out" in point:
+                held = noted(point["held_out"], "fpir", "false_alarms"), bracketed(point["held_out"], "fnir")
+                lines.append((row, [f"FPIR {power(point['target'])}", *rows.threshold(row, point["threshold"]), *held]))
+    caption = (
+        "For this gallery. Each search is judged at the threshold that is chosen without its subject's searches. "
+        f"{rows.acceptance} {rows.brackets}"
+    )
+    columns = [Column("Chosen for"), *THRESHOLD, *rates]
+    return rows.table("open-set-held-out", "Open-set thresholds to deploy", columns, lines, caption, more_keys=1)
 
 
 def _open_set_table(rows: ResultRows) -> Table:
@@ -147,8 +151,8 @@ def _open_set_table(rows: ResultRows) -> Table:
     columns += [Column(f"FNIR at FPIR {power(target)}", "rate", missing=UNMEASURABLE) for target in targets]
     lines = [(row, [row["probes"] - row["mated"], *_at(row, "fnir_at_fpir", "fnir", targets)]) for row in searched]
     caption = (
-        "FNIR is the share of mated searches that miss their mate at the threshold, and FPIR the share of unmated "
-        f"searches that return anyone. {rows.brackets}"
+        "Points of the curve. FNIR is the share of mated searches that miss their mate at the threshold, and FPIR the "
+        f"share of unmated searches that return anyone. {rows.brackets}"
     )
     caption += f" FNIR is {UNMEASURABLE} at FPIR {others}: there are too few unmated probes." if others else ""
     return rows.table("open-set", "Open-set error rates", columns, lines, caption)

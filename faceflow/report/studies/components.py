@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from faceflow.report import failures, groups, trend
+from faceflow.report import deploying, failures, groups, trend
 from faceflow.report.components import curves, finding, tables
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.rows import ResultRows
@@ -12,7 +12,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     rows = ResultRows(summary)
     sections = [
         Section("Main result", [tables.results(rows), curves.errors(rows), finding.method(summary)]),
-        Section("Verification", [curves.roc(rows), tables.at_threshold(rows)]),
+        Section("Verification", [curves.roc(rows), tables.at_threshold(rows), deploying.held_out(rows)]),
         Section("Differences between regions", [tables.differences(rows)]),
         Section("Number of eigenvectors", [curves.eigenvectors(rows)]),
         Section("Landmarks", [finding.fitting(summary), tables.landmark_errors(summary)]),

@@ -1,12 +1,18 @@
 """The pairs study's page: cross-validated accuracy, and the error rates over all pairs."""
 
+import math
 from collections.abc import Iterator, Sequence
 
-from faceflow.report import failures, groups, trend, wording
+from faceflow.report import deploying, failures, groups, trend, wording
 from faceflow.report.figures import Axis, Figure, Series
 from faceflow.report.parts import Page, Section, Summary
-from faceflow.report.rows import ResultRows, bracketed, evidence, is_significant
+from faceflow.report.rows import THRESHOLD, Fields, ResultRows, bracketed, evidence, is_significant, noted, power
 from faceflow.report.tables import Bracketed, Column, Table
+from faceflow.results.support import few
+
+_LOPSIDED = 10
+"""With over so many impostor pairs for each genuine one, rejecting everyone is accurate, so accuracy says little."""
+_USUAL_FMR = 1e-4
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
@@ -14,27 +20,87 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     method = "Each fold is judged at the threshold that is best on the other folds."
     if rows.committees != ["single"]:
         method += (
-            " The first image of a pair is enrolled, and the eyes of the second are perturbed. The committees vote "
+            " The first of a pair is enrolled, and the eyes of the second are perturbed. The committees vote "
             "and knn need a gallery to rank, so they do not apply to pairs."
         )
+    accuracy: list[Table | str] = [_accuracy(rows), method]
+    target = _headline_fmr(rows)
     sections = [
-        Section("Result", [_accuracy(rows), method]),
-        Section("Error rates", [_roc(rows), _rates(rows), failures.table(rows)]),
+        Section("Result", [_true_accepts(rows)] if target else accuracy),
+        deploying.section(rows),
+        Section("Error rates", [_roc(rows, bool(target)), _rates(rows), failures.table(rows)]),
         *groups.sections(rows),
-        Section("Folds", [_folds(rows)]),
+        Section("Folds", [*accuracy * bool(target), _folds(rows)]),
         trend.section(rows, history),
     ]
-    return Page("Verification on a list of pairs", list(_finding(rows)), sections)
+    finding = [*(_at_fmr(rows, target) if target else _on_accuracy(rows)), deploying.advice(rows), rows.pooling]
+    if failed := max(row["failed"] for row in rows.all):
+        fate = "The rates of the curve leave such pairs out" if target else "Each counts as wrong"
+        finding.append(f"Up to {wording.counted(failed, 'pair')} could not be compared. {fate}.")
+    finding.append(failures.finding(rows))
+    return Page("Verification on a list of pairs", finding, sections, notices=deploying.notices(rows))
 
 
-def _finding(rows: ResultRows) -> Iterator[str]:
+def _measured(row: Fields) -> dict[float, Fields]:
+    return {point["target"]: point for point in row["fnmr_at_fmr"] if point["fnmr"] is not None}
+
+
+def _headline_fmr(rows: ResultRows) -> float | None:
+    """The FMR to lead with, where the list has far more impostor pairs than genuine ones."""
+    targets = [one for row in rows.all if row["impostors"] > _LOPSIDED * row["genuine"] for one in _measured(row)]
+    return min(targets, key=lambda target: abs(math.log(target / _USUAL_FMR)), default=None)
+
+
+def _true_accept(point: Fields | None) -> Bracketed:
+    if point is None:
+        return Bracketed(None)
+    low, high = point["fnmr_interval"]
+    return Bracketed(1 - point["fnmr"], (1 - high, 1 - low), note=few(point.get("false_matches")))
+
+
+def _setup(rows: ResultRows, row: Fields) -> str:
+    """The end of the headline."""
+    committee = "" if rows.committees == ["single"] else f" and the \u201c{row['committee']}\u201d committee"
+    best = f" That is the best of the {len(rows.all)} rows below." * (len(rows.all) > 1)
+    return f"with {rows.eyes_in_words(row['eyes'])}{committee}.{best}"
+
+
+def _at_fmr(rows: ResultRows, target: float) -> Iterator[str]:
+    best = min((row for row in rows.all if target in _measured(row)), key=lambda row: _measured(row)[target]["fnmr"])
+    rates = {fmr: _true_accept(point) for fmr, point in _measured(best).items() if 0.09 < fmr / target < 11}
+    main = rates.pop(target)
+    yield (
+        f"At a false match rate of {power(target)}, {best['recognizer']} accepts {wording.percent(main.value)} of "
+        f"{best['genuine']:,} genuine pairs ({wording.percent_interval(main.interval)}), {_setup(rows, best)}"
+    )
+    others = (
+        f"{wording.percent(one.value)} at {power(fmr)}" + f" ({one.note})" * bool(one.note)
+        for fmr, one in rates.items()
+    )
+    yield wording.joined(
+        main.note and f"That rate rests on {main.note}.",
+        f"It accepts {wording.listed(others)}." * bool(rates),
+        f"These are points of the ROC, over {best['impostors']:,} impostor pairs. With so many more of them than "
+        "genuine ones, accuracy says little.",
+    )
+
+
+def _true_accepts(rows: ResultRows) -> Table:
+    targets = sorted({target for row in rows.all for target in _measured(row)})
+    columns = [Column(f"TAR at FMR {power(target)}", "rate", missing=deploying.UNMEASURABLE) for target in targets]
+    lines = [(row, [_true_accept(_measured(row).get(target)) for target in targets]) for row in rows.all]
+    caption = (
+        "The true accept rate (TAR) is the share of completed genuine pairs that are accepted. These are points of "
+        f"the curve, as papers quote them. {rows.brackets}"
+    )
+    return rows.table("true-accepts", "True accept rates", columns, lines, caption, folded=False)
+
+
+def _on_accuracy(rows: ResultRows) -> Iterator[str]:
     best = max(rows.all, key=lambda row: row["accuracy"])
     yield (
         f"{best['recognizer']} judges {wording.percent(best['accuracy'])} of {best['pairs']:,} pairs rightly "
-        f"({wording.percent_interval(best['accuracy_interval'])}), with {rows.eyes_in_words(best['eyes'])} and the "
-        f"{best['committee']} {'alignment' if best['committee'] == 'single' else 'committee'}."
-        + f" That is the best of the {len(rows.all)} rows below."
-        * (len(rows.all) > 1)
+        f"({wording.percent_interval(best['accuracy_interval'])}), {_setup(rows, best)}"
     )
     for row in rows.all:
         if row["committee"] == "nearest" and (gain := row["gain"]):
@@ -42,9 +108,6 @@ def _finding(rows: ResultRows) -> Iterator[str]:
             chance = "" if is_significant(gain) else ", which could be chance"
             subject = f"{row['recognizer']} with {rows.eyes_in_words(row['eyes'])}"
             yield f"For {subject}, the nearest alignment changes accuracy by {change}{chance}."
-    if failed := max(row["failed"] for row in rows.all):
-        yield f"Up to {wording.counted(failed, 'pair')} could not be compared, and each counts as wrong."
-    yield failures.finding(rows)
 
 
 def _accuracy(rows: ResultRows) -> Table:
@@ -63,32 +126,33 @@ def _rates(rows: ResultRows) -> Table:
     points = [point["target"] for point in rows.all[0]["fnmr_at_fmr"]]
     measured = [any(row["fnmr_at_fmr"][at]["fnmr"] is not None for row in rows.all) for at in range(len(points))]
     shown = [at for at in range(len(points)) if at == 0 or measured[at]]
-    deployed = [name for name in ("fmr", "fnmr") if any(name in row for row in rows.all)]
     columns = [Column("EER", "rate")]
     columns += [
         Column(f"FNMR at FMR {100 * points[at]:g}\N{NO-BREAK SPACE}%", "rate", missing="not measurable") for at in shown
     ]
-    columns += [Column(f"{name.upper()} at the deployed threshold", "rate") for name in deployed]
-    lines = []
-    for row in rows.all:
-        at_targets = [bracketed(row["fnmr_at_fmr"][at], "fnmr") for at in shown]
-        lines.append((row, [bracketed(row, "eer"), *at_targets, *(bracketed(row, name) for name in deployed)]))
-    caption = f"Over the completed pairs of all folds. {rows.brackets}"
+    lines = [
+        (row, [noted(row, "eer", "eer_false_matches"), *(noted(row["fnmr_at_fmr"][at], "fnmr") for at in shown)])
+        for row in rows.all
+    ]
+    caption = f"Points of the curve, over the completed pairs of all folds. {rows.brackets}"
     return rows.table("error-rates", "Error rates", columns, lines, caption)
 
 
-def _roc(rows: ResultRows) -> Figure:
+def _roc(rows: ResultRows, logarithmic: bool) -> Figure:
     x, y = (Axis(label, percent=True, limits=(0, 1)) for label in ("False match rate", "True match rate"))
+    if logarithmic:
+        points = [point for row in rows.all for point in zip(*map(row["roc"].get, ("fmr", "fnmr")), strict=True)]
+        least, worst = min(fmr for fmr, _ in points if fmr), max(fnmr for fmr, fnmr in points if fmr)
+        x, y = Axis(x.label, True, "log", (least, 1)), Axis(y.label, True, limits=(1 - max(worst, 0.05), 1))
     panels = rows.panels(rows.all, x, y, lambda row: Series(row["roc"]["fmr"], [1 - r for r in row["roc"]["fnmr"]]))
     return Figure("roc", "ROC", panels, "The completed pairs of all folds, as the threshold varies.", png=True)
 
 
 def _folds(rows: ResultRows) -> Table:
-    columns = [Column("Fold", "count"), Column("Accuracy", "rate"), Column("Threshold", "number")]
+    columns = [Column("Fold", "count"), Column("Accuracy", "rate"), *THRESHOLD]
     lines = [
-        (row, [fold, *figures])
+        (row, [fold, accuracy, *rows.threshold(row, threshold)])
         for row in rows.all
-        for fold, figures in enumerate(zip(row["fold_accuracies"], row["thresholds"], strict=True), start=1)
+        for fold, (accuracy, threshold) in enumerate(zip(row["fold_accuracies"], row["thresholds"], strict=True), 1)
     ]
-    caption = "A distance at or below the threshold is accepted."
-    return rows.table("folds", "Each fold", columns, lines, caption, more_keys=1, folded=True)
+    return rows.table("folds", "Each fold", columns, lines, rows.acceptance, more_keys=1, folded=True)

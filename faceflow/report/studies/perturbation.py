@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from faceflow.report import trend
+from faceflow.report import deploying, trend
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.perturbation import differences, identification, probes, tradeoff, verification
 from faceflow.report.perturbation.finding import finding
@@ -27,4 +27,5 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         differences.split_section(rows),
         trend.section(rows, history),
     ]
-    return Page("Eye perturbation" if perturbs else "Recognition scores", finding(rows), sections)
+    title = "Eye perturbation" if perturbs else "Recognition scores"
+    return Page(title, finding(rows), sections, notices=deploying.notices(rows))

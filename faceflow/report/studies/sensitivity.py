@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from faceflow.matching.forced_errors import CURVES, MAPS, REACH, angle_of, scale_of
-from faceflow.report import failures, groups, trend, wording
+from faceflow.report import deploying, failures, groups, trend, wording
 from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.rows import ResultRows, bracketed, in_order
@@ -35,14 +35,16 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("Result", [_result_table(results, rows), _kind_table(study, rows, intervals), _method(results)]),
         Section("Maps", [_maps(study, number, *named) for number, named in enumerate(rows.items(), 1)]),
         Section("Shift, scale and rotation", [_curves(study, rows, intervals), _curve_table(study, rows)]),
-        Section("Distance to the mate", [_distances(study, rows)]),
+        Section("Score against the mate", [_mate_scores(study, results, rows)]),
+        *[deploying.section(results)] * (not study["ideal"]),
         *groups.sections(results),
         Section("Failures", [failures.table(results)]),
         trend.section(results, history),
     ]
     ideal = "Ideal data. The probes are the gallery images themselves, so the rates show the eye error's effect alone."
     finding = [*_finding(study, rows), failures.finding(results)]
-    return Page("Sensitivity to eye errors", finding, sections, notices=[ideal] * study["ideal"])
+    notices = [ideal] * study["ideal"] + deploying.notices(results)
+    return Page("Sensitivity to eye errors", finding, sections, notices=notices)
 
 
 def _share(error: float) -> str:
@@ -199,13 +201,19 @@ def _curve_table(study: Summary, rows: dict[str, Summary]) -> Table:
     return Table("curves", "The curves' values", columns, cells, caption, keys=2, folded=True)
 
 
-def _distances(study: Summary, rows: dict[str, Summary]) -> Figure:
+def _mate_scores(study: Summary, results: ResultRows, rows: dict[str, Summary]) -> Figure:
     panels = [
         Panel(
             Axis("Move of each eye, of the eye distance", percent=True),
-            Axis("Mean distance to the mate"),
+            Axis(f"Mean {results.scale(row).name} to the mate"),
             [
-                Series(study["errors"], curve["mate_distance"], KINDS[kind], colour=index, dash=index)
+                Series(
+                    study["errors"],
+                    [*map(results.scale(row).own, curve["mate_distance"])],
+                    KINDS[kind],
+                    colour=index,
+                    dash=index,
+                )
                 for index, (kind, curve) in enumerate(row["curves"].items())
             ],
             name,
@@ -215,7 +223,7 @@ def _distances(study: Summary, rows: dict[str, Summary]) -> Figure:
         if any(distance is not None for distance in row["curves"]["scale"]["mate_distance"])
     ]
     caption = (
-        "A strong recognizer can keep its rank 1 while its genuine distances drift towards a threshold. "
+        "A strong recognizer can keep its rank 1 while its genuine scores drift towards a threshold. "
         "A positive move is to the right, downwards, apart or clockwise."
     )
-    return Figure("mate-distance", "What each kind of error does to genuine distances", panels, caption)
+    return Figure("mate-distance", "What each kind of error does to genuine scores", panels, caption)

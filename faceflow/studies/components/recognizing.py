@@ -1,5 +1,6 @@
 """How a recognizer meets a region: the paper's PCA on its own pixels, and any other in a picture blanked around it."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -45,8 +46,10 @@ def train_on_regions(run: Run, recognizers: Mapping[str, Model], regions: Region
     for label, model in recognizers.items():
         own_pixels = Eigenregions.stands_in_for(model.plugin)
         model = replace(model, name=f"{Eigenregions.__module__}:{Eigenregions.__name__}") if own_pixels else model
-        for case in range(len(regions.layout.regions)):
-            takes.append(Take(label, case, model, None if own_pixels else Blanking(regions.layout, case)))
+        for case, region in enumerate(regions.layout.regions):
+            mirroring = {"mirror_width": region.size[0]} if own_pixels and model.flip and region.size else {}
+            own = replace(model, options=json.dumps(json.loads(model.options) | mirroring, sort_keys=True))
+            takes.append(Take(label, case, own, None if own_pixels else Blanking(regions.layout, case)))
     blanked = iter(train(run, [(one.model, regions.teaching.faces, one.blanking) for one in takes if one.blanking]))
     learnt = iter(run.compute("train", [_lesson(one, regions) for one in takes if not one.blanking]))
     return [replace(one, model=next(blanked) if one.blanking else one.model.with_block(next(learnt))) for one in takes]

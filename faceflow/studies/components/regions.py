@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faceflow.arrays import Array, Arrays
+from faceflow.datasets.profiles import eye_pair
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Run
@@ -66,7 +67,7 @@ def _require(faces: Located, role: str) -> None:
 
 def _mean_shape(faces: Located) -> Array:
     """(points,) complex: the median landmarks in the eyes' frame, which a few wrong files do not move."""
-    eyes = as_complex(faces.points[:, :2])
+    eyes = as_complex(eye_pair(faces.points))
     shapes = (as_complex(faces.landmarks) - eyes[:, :1]) / np.diff(eyes)
     seen = ~np.isnan(shapes).all(axis=0)
     typical = np.full(shapes.shape[1], np.nan, complex)

@@ -35,8 +35,8 @@ def _edges(values: Array) -> Array:
 
 
 def eye_errors(results: Searches, eyes: int) -> tuple[Array, Array] | None:
-    """Each eye's error in pixels (probes, 2) and the marked eye distance (probes,); None for the marks themselves."""
-    if "probe_points" not in results.dataset or results["probe_eyes"][eyes] == "marked":
+    """Each eye's error in pixels (probes, 2) and the marked eye distance (probes,); None if none were located."""
+    if "probe_points" not in results.dataset or results["probe_eyes"][eyes] in ("marked", "aligned", "given"):
         return None
     marked = results["marked_points"].astype(np.float64)
     apart = np.linalg.norm(marked[:, 0] - marked[:, 1], axis=1)

@@ -1,0 +1,105 @@
+"""Thresholds on the recognizer's own scale, and what they do to subjects that they were not chosen on."""
+
+from collections.abc import Iterator, Sequence
+
+from faceflow.report.parts import Section
+from faceflow.report.rows import THRESHOLD, Fields, ResultRows, basis, bracketed, grouped, noted, power
+from faceflow.report.tables import Cell, Column, Table
+from faceflow.report.wording import joined, percent, percent_interval, percentage
+from faceflow.results.support import few
+
+UNMEASURABLE = "not measurable"
+HELD_OUT = "each comparison is judged at the threshold that is chosen without its subjects"
+_TOO_LENIENT = 0.5
+
+
+def section(rows: ResultRows, *more: Table) -> Section:
+    return Section("Thresholds", [_deployed(rows), held_out(rows), *more])
+
+
+def advice(rows: ResultRows) -> str:
+    """Each recognizer's working threshold, for the eyes and the committee that the finding is about."""
+    usable = grouped((row["recognizer"], row) for row in rows.all if row.get("working"))
+    return joined(
+        *(
+            _advice(rows, max(own, key=lambda row: (row["eyes"] == rows.main_eyes, row["committee"] == rows.committee)))
+            for own in usable.values()
+        )
+    )
+
+
+def _advice(rows: ResultRows, row: Fields) -> str:
+    working, name = row["working"], row["recognizer"]
+    if (point := row["deployed"] or working["held_out"]) is None or None in (working["threshold"], point["fnmr"]):
+        return ""
+    setup = [rows.eyes_in_words(row["eyes"])] * (len(rows.eyes) > 1) + [row["committee"]] * (len(rows.committees) > 1)
+    name += f" ({', '.join(setup)})" if setup else ""
+    rule = rows.scale(row).accepted(working["threshold"])
+    rates = f"accepts {_rate(point, 'fmr')} of impostor pairs and rejects {_rate(point, 'fnmr')} of genuine ones"
+    if row["deployed"]:
+        told = f"The deployed threshold of {name}, {rule}, {rates}."
+    else:
+        aim = "To balance the two errors of" if working["basis"] == "EER" else f"For an {basis(working['basis'])} with"
+        told = f"{aim} {name}, accept {rule}. On subjects that it was not chosen on, such a threshold {rates}."
+    scant = few(point["false_matches"])
+    return joined(told, scant and f"That false match rate rests on {scant}, so it is a rough figure.")
+
+
+def _rate(point: Fields, rate: str) -> str:
+    interval = point[f"{rate}_interval"]
+    return percent(point[rate]) + (f" ({percent_interval(interval)})" if interval else "")
+
+
+def notices(rows: ResultRows) -> list[str]:
+    """A deployed threshold with the wrong sign lets nearly everyone in."""
+    lenient = {
+        row["recognizer"]: row for row in rows.all if ((row.get("deployed") or {}).get("fmr") or 0) > _TOO_LENIENT
+    }
+    return [
+        f"The deployed threshold of {name} accepts {rows.scale(row).accepted(row['deployed']['threshold'])}, and so "
+        f"{percent(row['deployed']['fmr'])} of impostor pairs. Check its sign and its scale."
+        for name, row in lenient.items()
+    ]
+
+
+def _aims(row: Fields) -> Iterator[tuple[str, Fields]]:
+    if (working := row.get("working")) and working["basis"] == "EER":
+        yield "EER", working
+    for point in row["fnmr_at_fmr"]:
+        if point["fnmr"] is not None and "held_out" in point:
+            yield f"FMR {power(point['target'])}", point
+
+
+def held_out(rows: ResultRows) -> Table:
+    rates = [Column(f"Held-out {name}", "rate", missing=UNMEASURABLE) for name in ("FMR", "FNMR", "FRR")]
+    aims = [(row, aim, point) for row in rows.all for aim, point in _aims(row)]
+    lines = [
+        (row, [aim, *rows.threshold(row, point["threshold"]), *error_cells(point["held_out"])])
+        for row, aim, point in aims
+    ]
+    caption = joined(
+        f"The threshold is chosen on all subjects. Its rates are those to expect on new ones: {HELD_OUT}.",
+        f"{rows.acceptance} The false rejection rate (FRR) includes failures. {rows.brackets}",
+        f"Rates are {UNMEASURABLE} where too few subjects remain, or a large run kept too few candidates."
+        * any(not point["held_out"] for *_, point in aims),
+    )
+    columns = [Column("Chosen for"), *THRESHOLD, *rates]
+    return rows.table("held-out", "Thresholds to deploy", columns, lines, caption, more_keys=1)
+
+
+def error_cells(point: Fields | None) -> Sequence[Cell]:
+    """FMR, FNMR and FRR."""
+    return noted(point, "fmr"), bracketed(point, "fnmr"), point["frr"] if point else None
+
+
+def _deployed(rows: ResultRows) -> Table:
+    columns = [*THRESHOLD, *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR", "Failure rate"))]
+    lines = [
+        (row, [*rows.threshold(row, point["threshold"]), *error_cells(point), row["failure_rate"]])
+        for row in rows.all
+        if (point := row.get("deployed"))
+    ]
+    bound = max((row["deployed"]["fmr_bound"] for row, _ in lines), default=0)
+    caption = f"{rows.acceptance} The false rejection rate (FRR) counts failures as rejections. {rows.brackets}"
+    caption += f" Binned impostor distances may overstate the FMR by {percentage(bound)} points." if bound else ""
+    return rows.table("deployed", "At the deployed threshold", columns, lines, caption)
