@@ -54,7 +54,7 @@ def test_the_best_committee_is_not_picked_after_the_fact():
 def test_a_small_p_is_not_enough_where_the_interval_over_subjects_holds_zero():
     summary = with_hits(50, 70, eyes=("detected",))
     summary["differences"][0]["rank1"]["interval"] = [-0.01, 0.4]
-    headline, details, _ = finding(summary)
+    headline, details, *_ = finding(summary)
     assert "could be chance" in headline
     assert "but the interval over subjects includes 0" in details
 
@@ -73,7 +73,7 @@ def test_a_score_file_is_told_without_eyes():
     page = build.page_of(summary)
     assert "eyes" not in " ".join(page.finding)
     assert [figure.name for figure in page.figures] == ["cmc", "roc", "det"]
-    assert "negate each threshold" in next(s for s in page.sections if s.title == "Verification").content[0]
+    assert f"accept a similarity of {-summary['results'][0]['working']['threshold']:.5g} or more" in page.finding[2]
 
 
 def test_a_source_of_eyes_that_always_fails_is_not_called_a_result():
@@ -116,7 +116,7 @@ def test_the_finding_is_about_the_probes_eyes_where_the_gallerys_vary_too():
     ]
     hits = with_hits(80, 82, 60, 61, 50, 70, eyes=eyes)
     assert "marked, gallery detected eyes" in " ".join(finding(hits))  # an earlier summary has no conditions
-    headline, details, _ = finding(hits | {"conditions": conditions})
+    headline, details, *_ = finding(hits | {"conditions": conditions})
     assert "the detected eyes raises rank 1 from 50.0 % to 70.0 %" in headline
     assert "to marked eyes (gallery: detected) lowers rank 1 from 80.0 % to 60.0 %" in details
 

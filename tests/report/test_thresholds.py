@@ -1,0 +1,115 @@
+"""Thresholds are stated and shown on the recognizer's own scale, with rates that say what they rest on."""
+
+import pytest
+from pydantic import ValidationError
+
+from faceflow.errors import InputError
+from faceflow.experiment.statistics import Statistics
+from faceflow.report import build, table_files
+from faceflow.results.score_scale import with_own_scale
+from tests.report.summaries import study, summary_of
+from tests.studies.made_up_results import random_results
+
+SCALES = {"sface": "cosine", "dlib": "distance", "ebgm": "similarity"}
+
+
+def tables(summary):
+    return {table.name: table for table in build.page_of(summary).tables}
+
+
+def told(summary):
+    page = build.page_of(summary)
+    return " ".join([*page.notices, *page.finding]).replace("\xa0", " ")
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    dataset = study({"sface": [3, 4], "dlib": [3, 4]}, subjects=40, eyes=("marked",), strangers=10)
+    return summary_of(dataset, scales=SCALES)
+
+
+def test_a_threshold_on_its_own_scale_gives_the_distance():
+    settings = Statistics(similarity=0.8, cosine={"sface": 0.35}, threshold={"dlib": 0.6})
+    settings.check_scales(SCALES)
+    assert [*map(settings.threshold_of, SCALES)] == [-0.35, 0.6, -0.8]
+    assert Statistics(**settings.model_dump(mode="json")) == settings
+    Statistics(threshold=-0.35).check_scales({"sface": "cosine"})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"threshold": 0.35}, r"nearly everyone.* write cosine = \{ sface = 0.35 \}"),
+        ({"cosine": 0.35}, "dlib scores by a distance"),
+        ({"cosine": {"ebgm": 0.8}}, r"similarity = \{ ebgm = 0.8 \}"),
+        ({"cosine": {"sfase": 0.35}}, "mean 'sface'"),
+        ({"cosine": 35}, "between -1 and 1"),
+        ({"cosine": 0.35, "threshold": -0.35}, "Keep one"),
+        ({"cosine": {"sface": 0.35}, "similarity": {"sface": 0.3}}, "threshold of sface"),
+    ],
+)
+def test_a_threshold_on_the_wrong_scale_is_refused(settings, message):
+    with pytest.raises((InputError, ValidationError), match=message):
+        Statistics(**settings).check_scales(SCALES)
+
+
+def test_every_table_shows_each_recognizer_on_its_own_scale(mixed):
+    found = tables(mixed)
+    for name in ("held-out", "restored", "thresholds", "verification", "open-set-held-out"):
+        at = [column.header for column in found[name].columns].index("Scale")
+        shown = {(line[0], line[at], line[at + 1] > 0) for line in found[name].rows}
+        assert shown == {("sface", "cosine", True), ("dlib", "distance", False)}
+    assert "A cosine at or above the threshold or a distance at or below" in found["held-out"].caption
+
+
+def test_the_finding_gives_the_threshold_with_its_held_out_rates(mixed):
+    working = mixed["results"][1]["working"]
+    assert f"with sface (nearest), accept a cosine of {-working['threshold']:.5g} or more" in told(mixed)
+    assert f"accepts {100 * working['held_out']['fmr']:.1f} %" in told(mixed)
+    assert f"rests on only {working['held_out']['false_matches']} false matches" in told(mixed)
+
+
+def test_the_summary_keeps_distances_and_adds_the_own_scale(mixed):
+    sface, _, dlib, _ = with_own_scale(mixed)["results"]
+    assert sface["own_eer_threshold"] == -sface["eer_threshold"] == -mixed["results"][0]["eer_threshold"]
+    assert sface["fnmr_at_fmr"][0]["own_threshold"] == -sface["fnmr_at_fmr"][0]["threshold"]
+    assert sface["fnmr_at_fmr"][-1]["own_threshold"] is None
+    assert dlib["working"]["own_threshold"] == dlib["working"]["threshold"]
+
+
+def test_a_rate_on_one_false_match_says_so_in_every_format(mixed):
+    found = tables(mixed)
+    table = found["verification"]
+    assert "only 1 false match" in [cell.note for cell in table.shown()[0]]
+    assert "fewer than 30" in table.caption
+    assert b"FNMR at FMR 1e-3 rests on" in table_files.csv(table)
+    assert rb"\textit{only 1 false match}" in table_files.latex(table)
+    assert b"only 1 false alarm" in table_files.csv(found["open-set"])
+    assert b"only 1 false match" in table_files.csv(found["error-differences"])
+
+
+def test_a_deployed_threshold_that_lets_most_impostors_in_is_questioned():
+    lenient, strict = (summary_of(random_results(20), at, scales={"pca": "similarity"}) for at in (2, -2))
+    assert "accepts a similarity of -2 or more, and so" in told(lenient)
+    assert "Check its sign" not in told(strict)
+    assert "The deployed threshold of pca, a similarity of 2 or more, accepts" in told(strict)
+
+
+def test_templates_are_not_called_images(mixed):
+    words = told(mixed | {"templates": {"images": 300, "templates": 90}})
+    assert "40 gallery templates" in words
+    assert "300 images were pooled into 90 templates" in words
+    assert "gallery image" not in words
+
+
+def test_a_list_of_mostly_impostors_leads_with_the_true_accept_rate():
+    summary = summary_of(random_results(110), study="pairs", counts={"folds": 2}, breakdowns=[])
+    (row,), (curve,) = summary["results"], summary["curves"]
+    row |= {"pairs": 110**2, "accuracy": 0.99, "accuracy_interval": [0.9, 1], "gain": None, "roc": curve}
+    row |= {"standard_error": 0, "standard_deviation": 0, "fold_accuracies": [0.99] * 2, "thresholds": [-3, -3]}
+    page, rate = build.page_of(summary), 100 * (1 - row["fnmr_at_fmr"][2]["fnmr"])
+    assert told(summary).startswith(f"At a false match rate of 1e-4, pca accepts {rate:.1f} % of 110 genuine pairs")
+    assert "rests on only 1 false match." in page.finding[1]
+    assert (page.tables[0].name, page.figures[0].panels[0].x.scale) == ("true-accepts", "log")
+    row["genuine"] = row["impostors"]
+    assert told(summary).startswith("pca judges 99.0 %")
