@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.metrics.counting import count
 from faceflow.metrics.rivals import NO_RIVALS, Rivals
 from faceflow.metrics.significance import PairedTest, paired_test
 
@@ -61,24 +62,30 @@ class Bootstrap:
 
     def tally(self, subject: Array, counts: Array | None = None) -> Array:
         """(units,) sums of `counts` (n,), or of ones, by `subject` (n,)."""
-        return np.bincount(subject % self.units, counts, self.units)
+        return self._by_unit(count(subject, counts))
+
+    def _by_unit(self, by_subject: Array) -> Array:
+        return np.bincount(np.arange(len(by_subject)) % self.units, by_subject, self.units)
 
     def rate(self, events: Array, subject: Array, rivals: Rivals = NO_RIVALS) -> Estimate | None:
         """The share of trials in which `events` (n,) bool is true; `subject` (n,) says whose each trial is."""
-        if not len(events):
-            return None
-        trials = self.tally(subject)
-        present = np.flatnonzero(trials)
-        weights = self.weights[present]
-        draws = self.tally(subject, events)[present] @ weights / (trials[present] @ weights)
-        unseen, parts = self.unseen_share(subject), np.bincount(subject, events) / len(events)
-        return Estimate(float(events.mean()), draws, unseen, by_subject=parts, counted=True, rivals=rivals)
+        return self.share(count(subject, events), count(subject), rivals)
 
-    def unseen_share(self, subject: Array) -> Array:
-        """The share of one more subject beside those of `subject` (n,). It has as many trials as a trial's owner."""
-        own = np.bincount(subject)
-        unseen = self.unseen * (own @ own) / len(subject)
-        return np.asarray(unseen / (unseen + self.tally(subject) @ self.weights))
+    def share(self, events: Array, trials: Array, rivals: Rivals = NO_RIVALS) -> Estimate | None:
+        """As `rate`, from each subject's numbers of events and of trials; both are (subjects,)."""
+        if not trials.any():
+            return None
+        events, tried = events[: np.flatnonzero(trials)[-1] + 1], self._by_unit(trials)
+        present = np.flatnonzero(tried)
+        weights = self.weights[present]
+        draws = self._by_unit(events)[present] @ weights / (tried[present] @ weights)
+        value, parts = float(events.sum() / trials.sum()), events / trials.sum()
+        return Estimate(value, draws, self.unseen_share(trials), by_subject=parts, counted=True, rivals=rivals)
+
+    def unseen_share(self, trials: Array) -> Array:
+        """The share of one more subject beside those with `trials` (subjects,). It has as many as a trial's owner."""
+        unseen = self.unseen * (trials @ trials) / trials.sum()
+        return np.asarray(unseen / (unseen + self._by_unit(trials) @ self.weights))
 
     def pair_draws(self, rates: Array, events: Array, pairs: Array, total: int, *, widen: bool = False) -> Array:
         """(resamples, k) draws of k `rates` among `total` pairs of subjects.

@@ -7,6 +7,7 @@ import numpy as np
 
 from faceflow.arrays import Array
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
+from faceflow.metrics.counting import Steps, add, count, parts
 from faceflow.metrics.verification import Bins, Scores
 
 _MOST_THRESHOLDS = 1024
@@ -19,6 +20,7 @@ class Comparisons:
 
     `genuine` and `genuine_subject` are (n,). `impostor` is (m,), and `impostor_subjects` holds an (m,) array for each
     side that has a subject. Binned impostors have none: only the genuine side is resampled then.
+    The impostors may be tens of millions, so they are read in parts, and copied only to be sorted.
     """
 
     def __init__(
@@ -33,11 +35,7 @@ class Comparisons:
         self._bootstrap = bootstrap
         done = ~np.isnan(genuine)
         self._genuine, self._subject = genuine[done].astype(np.float64), genuine_subject[done]
-        self._impostor, self._sides = np.empty(0), []
-        if not isinstance(impostor, Bins):
-            done = ~np.isnan(impostor)
-            self._impostor = impostor[done].astype(np.float64)
-            self._sides = [side[done] % bootstrap.units for side in impostor_subjects]
+        self._impostor, self._sides = (np.empty(0), ()) if isinstance(impostor, Bins) else (impostor, impostor_subjects)
 
     def eer(self) -> Estimate | None:
         point = self.scores.equal_error()
@@ -70,10 +68,13 @@ class Comparisons:
         """None also for binned impostors, whose subjects are not known."""
         if not self._sides or not self.scores.impostors:
             return None
-        accepted = self._impostor <= threshold
-        events = np.sum([self._bootstrap.tally(side[accepted]) for side in self._sides], axis=0)
-        feared = float(self.scores.fmr(threshold + _FEARED_SDS * self._subject_spread))
-        return self._bootstrap.pair_rate(float(accepted.mean()), events, self._pairs, self.scores.impostors, feared)
+        events = self._tally(self._impostor <= np.float64(threshold))
+        rate, feared = self.scores.fmr([threshold, threshold + _FEARED_SDS * self._subject_spread]).tolist()
+        return self._bootstrap.pair_rate(rate, events, self._pairs, self.scores.impostors, feared)
+
+    def _tally(self, chosen: Array) -> Array:
+        """(units,) the `chosen` (m,) impostor comparisons, under each of their subjects."""
+        return np.asarray(np.sum([self._bootstrap.tally(side[chosen]) for side in self._sides], axis=0))
 
     @cached_property
     def _subject_spread(self) -> float:
@@ -84,14 +85,24 @@ class Comparisons:
         finite = np.isfinite(self._impostor)
         if not finite.any():
             return 0.0
-        centred = np.where(finite, self._impostor - self._impostor.mean(where=finite), 0)
-        sums = np.sum([self._bootstrap.tally(side, centred) for side in self._sides], axis=0)
-        chance = len(self._sides) * (centred @ centred)
+        mean, chance = self._impostor.mean(where=finite, dtype=np.float64), 0.0
+        by_subject = np.zeros(self._subjects)
+        for part in parts(len(finite)):
+            centred = np.where(finite[part], self._impostor[part] - mean, 0)
+            for side in self._sides:
+                add(by_subject, side[part], centred)
+            chance += len(self._sides) * np.square(centred).sum()
+        sums = self._bootstrap.tally(np.arange(len(by_subject)), by_subject)
         return math.sqrt(max(0.0, sums @ sums - chance) / (self._pairs @ self._pairs))
 
     @cached_property
+    def _subjects(self) -> int:
+        return 1 + max(int(side.max(initial=0)) for side in (self._subject, *self._sides))
+
+    @cached_property
     def _pairs(self) -> Array:
-        return np.asarray(np.sum([self._bootstrap.tally(side) for side in self._sides], axis=0))
+        every = np.sum([self._bootstrap.tally(side) for side in self._sides], axis=0)
+        return np.asarray(every - self._tally(np.isnan(self._impostor)))
 
     @cached_property
     def _curves(self) -> tuple[Array, Array, Array]:
@@ -99,26 +110,29 @@ class Comparisons:
         how many more false matches than their share the worst subject has, or one."""
         grid = self.scores.genuine_grid(_MOST_THRESHOLDS)  # the FNMR changes nowhere else
         bootstrap = self._bootstrap
-        accepted = self._accepted(np.searchsorted(grid, self._genuine), self._subject % bootstrap.units, len(grid))
+        accepted = self._accepted(grid, self._genuine, (self._subject,))
         weighted = bootstrap.weights.T @ accepted
         fnmr = np.vstack([self.scores.fnmr(grid), 1 - weighted / weighted[:, -1:]])
         fmr = self.scores.fmr(grid)
         if not self._sides:
             return np.broadcast_to(fmr, fnmr.shape), fnmr, np.ones(len(grid))
-        near = self._impostor <= grid[-1]
-        steps = np.searchsorted(grid, self._impostor[near])
-        events = np.sum([self._accepted(steps, side[near], len(grid)) for side in self._sides], axis=0)
+        events = self._accepted(grid, self._impostor, self._sides)
         draws = bootstrap.pair_draws(fmr, events, self._pairs, self.scores.impostors)
         excess = (events - np.outer(self._pairs, fmr)).max(axis=0, initial=1)
         return np.vstack([fmr, np.maximum.accumulate(draws, axis=1)]), fnmr, excess
 
-    def _accepted(self, steps: Array, unit: Array, thresholds: int) -> Array:
-        """(units, thresholds) accepted comparisons, given the first threshold that accepts each."""
-        counts = np.bincount(unit * thresholds + steps, minlength=self._bootstrap.units * thresholds)
-        return np.cumsum(counts.reshape(-1, thresholds), axis=1, dtype=np.float64)
+    def _accepted(self, thresholds: Array, distance: Array, sides: tuple[Array, ...]) -> Array:
+        """(units, thresholds) accepted comparisons, under each of their subjects."""
+        steps, counts = Steps(thresholds), np.zeros((self._bootstrap.units, len(thresholds) + 1), np.int32)
+        starts = np.arange(self._subjects) % len(counts) * counts.shape[1]
+        for part in parts(len(distance)):
+            first = steps.of(distance[part])
+            for side in sides:
+                add(counts.reshape(-1), starts.take(side[part]) + first)
+        return np.cumsum(counts[:, :-1], axis=1, dtype=np.float64)
 
     def _centred(self, value: float, threshold: float, on_grid: Array) -> Estimate:
         """Shift the resamples by what the grid of thresholds costs the sample itself."""
         draws = np.clip(on_grid[1:] + (value - on_grid[0]), 0, 1)
-        rejected = np.bincount(self._subject, self._genuine > threshold) / len(self._subject)
-        return Estimate(value, draws, self._bootstrap.unseen_share(self._subject), by_subject=rejected)
+        rejected = count(self._subject, self._genuine > threshold) / len(self._subject)
+        return Estimate(value, draws, self._bootstrap.unseen_share(count(self._subject)), by_subject=rejected)

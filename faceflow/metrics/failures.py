@@ -4,12 +4,15 @@ Genuine comparisons are often a tiny share of all, and yet losing the hardest of
 failure rate follows the kind that lost more, unless the two are about as many, as in most pair lists.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
 from faceflow.arrays import Array
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
+from faceflow.metrics.counting import count
 
 GENUINE, IMPOSTOR = range(2)
 _BALANCED = 3  # neither kind is more than this many times the other
@@ -26,7 +29,24 @@ class Failures(TypedDict):
     unscored_comparisons: int  # those that failed although both images were usable
 
 
-class Attempts(NamedTuple):
+class Losses(NamedTuple):
+    """`Attempts` summed by subject, which is all that rates need of them."""
+
+    trials: Array  # (subjects,), as are the next two
+    mated: Array  # the trials with a genuine comparison
+    unusable: Array
+    failed: Array  # (genuine or impostor, subjects), as is the next
+    unscored: Array
+    attempted: Array  # (genuine or impostor,), as is the next
+    possible: Array
+
+    def lost_by_subject(self) -> Array:
+        """(genuine or impostor, subjects) each one's part of the share of comparisons that failed."""
+        return _parts(self.failed, self.attempted)
+
+
+@dataclass(frozen=True)
+class Attempts:
     """The comparisons of n trials: probes, listed pairs or test images. Counts are (genuine or impostor, n)."""
 
     subject: Array  # (n,)
@@ -55,27 +75,36 @@ class Attempts(NamedTuple):
     def unscored(self) -> Array:
         return np.asarray(np.maximum(self.possible - self.scored, 0))
 
+    @cached_property
+    def losses(self) -> Losses:
+        trials = count(self.subject)
+
+        def by_subject(*kinds: Array) -> Array:
+            return np.array([count(self.subject[kind != 0], kind[kind != 0], len(trials)) for kind in kinds])
+
+        mated, unusable = by_subject(self.attempted[GENUINE] > 0, self.unusable)
+        lost = by_subject(*self.failed), by_subject(*self.unscored)
+        return Losses(trials, mated, unusable, *lost, self.attempted.sum(1), self.possible.sum(1))
+
     def lost_by_subject(self) -> Array:
-        """(genuine or impostor, subjects) each one's part of the share of comparisons that failed."""
-        return np.array([np.bincount(self.subject, part) for part in _parts(self.failed, self.attempted)])
+        return self.losses.lost_by_subject()
 
     def estimates(self, bootstrap: Bootstrap) -> dict[str, Estimate]:
         """Those of `failure_rate` and `genuine_failure_rate` that can be measured."""
-        unscored, sizes = max(_parts(self.unscored, self.possible), key=np.sum), self.attempted.sum(1)
-        if sizes.max() <= _BALANCED * sizes.min():
-            unscored = self.unscored.sum(0) / max(self.possible.sum(), 1)
-        trials = self.unusable + np.count_nonzero(~self.unusable) * unscored
-        mated = self.attempted[GENUINE] > 0
-        genuine = np.count_nonzero(mated) * _parts(self.failed, self.attempted)[GENUINE, mated]
+        own = self.losses
+        unscored = max(_parts(own.unscored, own.possible), key=np.sum)
+        if own.attempted.max() <= _BALANCED * own.attempted.min():
+            unscored = own.unscored.sum(0) / max(own.possible.sum(), 1)
+        failed = own.unusable + (own.trials.sum() - own.unusable.sum()) * unscored
         found = {
-            "failure_rate": bootstrap.rate(trials, self.subject),
-            "genuine_failure_rate": bootstrap.rate(genuine, self.subject[mated]),
+            "failure_rate": bootstrap.share(failed, own.trials),
+            "genuine_failure_rate": bootstrap.share(own.mated.sum() * own.lost_by_subject()[GENUINE], own.mated),
         }
         return {name: one._replace(draws=np.minimum(one.draws, 1)) for name, one in found.items() if one}
 
     def summary(self, bootstrap: Bootstrap) -> Failures:
-        estimate = self.estimates(bootstrap).get("failure_rate")
-        failed, attempted = ([round(count) for count in one.sum(1).tolist()] for one in (self.failed, self.attempted))
+        own, estimate = self.losses, self.estimates(bootstrap).get("failure_rate")
+        failed, attempted = ([*map(round, kinds.tolist())] for kinds in (own.failed.sum(1), own.attempted))
         shares = [part / whole if whole else None for part, whole in zip(failed, attempted, strict=True)]
         return Failures(
             failure_rate=estimate.value if estimate else None,
@@ -85,10 +114,10 @@ class Attempts(NamedTuple):
             failed_impostors=failed[IMPOSTOR],
             genuine_failure_rate=shares[GENUINE],
             impostor_failure_rate=shares[IMPOSTOR],
-            unscored_comparisons=round(float(self.unscored.sum())),
+            unscored_comparisons=round(float(own.unscored.sum())),
         )
 
 
 def _parts(counts: Array, of: Array) -> Array:
-    """Each trial's part of each kind's share."""
-    return np.asarray(counts / np.maximum(of.sum(1, keepdims=True), 1))
+    """Each subject's part of each kind's share."""
+    return np.asarray(counts / np.maximum(of[:, None], 1))

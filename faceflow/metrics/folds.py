@@ -1,4 +1,8 @@
-"""Accuracy on a list of pairs by cross-validation, as LFW reports it."""
+"""Accuracy on a list of pairs by cross-validation, as LFW reports it.
+
+`distance`, `same` and `fold` are (pairs,), and folds are small whole numbers. A pair with a NaN distance could not be
+compared, and counts as wrong.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,14 +10,27 @@ from typing import NamedTuple
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.metrics.counting import Steps, add, count, parts
 from faceflow.metrics.verification import completed, midway
+
+COSINE_STEPS = np.nextafter(np.arange(0, 4, 0.01) / 2 - 1, -np.inf)
+"""InsightFace's thresholds as distances. It accepts below each 0.01 of the squared L2 distance of unit vectors."""
+_SAMPLED = 512
 
 
 class FoldAccuracy(NamedTuple):
-    mean: float
-    standard_error: float  # of the mean over folds
     accuracies: list[float]
     thresholds: list[float]
+    right: Array  # (pairs,) whether each is judged rightly at the threshold of its fold
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.accuracies))
+
+    @property
+    def standard_error(self) -> float:
+        """Of the mean over folds."""
+        return float(np.std(self.accuracies, ddof=1)) / math.sqrt(len(self.accuracies))
 
     @property
     def standard_deviation(self) -> float:
@@ -21,30 +38,71 @@ class FoldAccuracy(NamedTuple):
         return float(np.std(self.accuracies))
 
 
-def best_threshold(distance: Array, same: Array) -> float:
-    """The strictest threshold that gets the most pairs right, midway between two distances; both are (pairs,)."""
+def fold_accuracy(distance: Array, same: Array, fold: Array) -> FoldAccuracy:
+    """Judge each of two or more folds at the threshold that is best on the others."""
+    sizes = count(fold)
+    folds = np.flatnonzero(sizes)
+    if len(folds) < 2:
+        raise ValueError("Cross-validation needs at least two folds.")
+    thresholds, right = np.zeros(len(sizes)), np.empty(len(fold), bool)
+    near, gains = _near_the_best(distance, same, fold, folds)
+    values, kinds, owners = distance[near], same[near], fold[near]
+    for held, gain in zip(folds, gains, strict=True):
+        thresholds[held] = _best_threshold(values[owners != held], kinds[owners != held], gain)
+    for part in parts(len(fold)):
+        own, limits = distance[part].astype(np.float64), thresholds.take(fold[part])
+        right[part] = (same[part] & (own <= limits)) | (~same[part] & (own > limits))
+    accuracies = (sizes - count(fold[~right], size=len(sizes)))[folds] / sizes[folds]
+    return FoldAccuracy(accuracies.tolist(), thresholds[folds].tolist(), right)
+
+
+def stepped_accuracy(distance: Array, same: Array, fold: Array, thresholds: Array = COSINE_STEPS) -> float:
+    """The mean over folds, where each is judged at the first of the rising `thresholds` that is best on the others."""
+    counts = _by_step(distance, same, fold, thresholds)
+    impostor, genuine = counts[counts.any(axis=(1, 2))].cumsum(axis=2).transpose(1, 0, 2)
+    right = genuine[:, :-2] + impostor[:, -2:-1] - impostor[:, :-2]
+    best = (right.sum(axis=0) - right).argmax(axis=1)
+    return float(np.mean(right[np.arange(len(best)), best] / (genuine + impostor)[:, -1]))
+
+
+def _by_step(distance: Array, same: Array, fold: Array, thresholds: Array) -> Array:
+    """(fold, impostor or genuine, thresholds + 2): the pairs that each is the first to accept, the rest, and NaN."""
+    steps, width = Steps(thresholds), len(thresholds) + 2
+    counts = np.zeros((int(fold.max()) + 1, 2, width), np.int64)
+    for part in parts(len(fold)):
+        cells = (fold[part].astype(np.int32) * 2 + same[part]) * width + np.isnan(distance[part])
+        add(counts.reshape(-1), cells + steps.of(distance[part]))
+    return counts
+
+
+def _near_the_best(distance: Array, same: Array, fold: Array, folds: Array) -> tuple[Array, Array]:
+    """(pairs,) those in a range that holds each fold's threshold and the distances on both sides of it. And (folds,)
+    the other folds' gain below that range: their genuine pairs less their impostors.
+
+    Counts between a sample of the distances bound the gain, so that only these few pairs need be sorted.
+    """
+    sample = np.concatenate([own[:: len(own) // _SAMPLED + 1] for own in (distance, distance[same])])
+    ends = np.unique(completed(sample))
+    counts = _by_step(distance, same, fold, ends)[folds, :, :-1]
+    impostor, genuine = (counts.sum(axis=0) - counts).transpose(1, 0, 2)
+    after = np.cumsum(genuine - impostor, axis=1)
+    hopeful = after + impostor >= after.max(axis=1, keepdims=True, initial=0)
+    first, last = int(hopeful.any(axis=0).argmax()), 0
+    for own, filled in zip(hopeful, genuine + impostor, strict=True):
+        end = np.flatnonzero(own)[-1]
+        last = max([last, end, *(end + 1 + np.flatnonzero(filled[end + 1 :])[:1])])
+    near = distance <= np.append(ends, np.inf)[last].astype(sample.dtype)
+    if first:
+        near &= distance > ends[first - 1].astype(sample.dtype)
+    return near, (after - genuine + impostor)[:, first]
+
+
+def _best_threshold(distance: Array, same: Array, gain_below: int) -> float:
+    """The strictest threshold that gets the most pairs right, midway between two distances."""
     genuine, impostor = completed(distance[same]), completed(distance[~same])
     scores = np.union1d(genuine, impostor)
-    gain = np.searchsorted(genuine, scores, "right") - np.searchsorted(impostor, scores, "right")
+    gain = gain_below + np.searchsorted(genuine, scores, "right") - np.searchsorted(impostor, scores, "right")
     if not len(scores) or gain.max() <= 0:
         return math.nextafter(scores[0], -math.inf) if len(scores) else -math.inf
     best = int(gain.argmax())
     return midway(float(scores[best]), float(scores[min(best + 1, len(scores) - 1)]))
-
-
-def fold_accuracy(distance: Array, same: Array, fold: Array) -> FoldAccuracy:
-    """Judge each of two or more folds at the threshold that is best on the others. All three are (pairs,).
-
-    A pair with a NaN distance could not be compared, and counts as wrong.
-    """
-    folds = [fold == name for name in np.unique(fold)]
-    if len(folds) < 2:
-        raise ValueError("Cross-validation needs at least two folds.")
-    distance = distance.astype(np.float64)
-    thresholds = [best_threshold(distance[~held], same[~held]) for held in folds]
-    accuracies = [
-        float(np.where(same[held], distance[held] <= threshold, distance[held] > threshold).mean())
-        for held, threshold in zip(folds, thresholds, strict=True)
-    ]
-    standard_error = float(np.std(accuracies, ddof=1)) / math.sqrt(len(folds))
-    return FoldAccuracy(float(np.mean(accuracies)), standard_error, accuracies, thresholds)

@@ -35,8 +35,25 @@ class OperatingPoint(NamedTuple):
 
 def completed(distances: ArrayLike) -> Array:
     """The distances that are not NaN, sorted, as (n,) float64."""
-    ordered = np.sort(distances, axis=None).astype(np.float64, copy=False)
-    return ordered[: np.searchsorted(ordered, np.nan)]
+    return _ordered(distances).astype(np.float64, copy=False)
+
+
+def _ordered(distances: ArrayLike) -> Array:
+    """As `completed`, but float32 stays so."""
+    ordered = np.sort(distances, axis=None)
+    ordered = ordered if ordered.dtype == np.float32 else ordered.astype(np.float64, copy=False)
+    return ordered[: ordered.searchsorted(ordered.dtype.type(np.nan))]
+
+
+def _up_to(ordered: Array, thresholds: ArrayLike) -> Array:
+    """How many are at or below each threshold. It is rounded down to their type, or NumPy would copy them to its."""
+    exact = np.asarray(thresholds, np.float64)
+    if ordered.dtype == exact.dtype:
+        return np.asarray(ordered.searchsorted(exact, "right"))
+    with np.errstate(over="ignore"):
+        rounded = exact.astype(ordered.dtype)
+        rounded = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
+    return np.asarray(ordered.searchsorted(rounded, "right"))
 
 
 class Scores:
@@ -47,16 +64,16 @@ class Scores:
 
     def __init__(self, genuine: ArrayLike, impostor: Array | list[float] | Bins) -> None:
         self.genuine = completed(genuine)
+        self._totals: Array | None = None  # of the impostors before each bin, and of all
         if isinstance(impostor, Bins):
             low, high, counts = (part[impostor.counts > 0] for part in impostor)
             self._low = low.astype(np.float64)
             # A bin's high end may be given as the next bin's low end.
             self._high = np.minimum(high, np.append(np.nextafter(low[1:], -np.inf), np.inf)).astype(np.float64)
-            self._before = np.concatenate([[0], np.cumsum(counts)])
+            self._totals = np.concatenate([[0], np.cumsum(counts)])
         else:
-            self._low = self._high = completed(impostor)
-            self._before = np.arange(len(self._low) + 1)
-        self.impostors = int(self._before[-1])
+            self._low = self._high = _ordered(impostor)
+        self.impostors = int(self._before(len(self._low)))
 
     @property
     def measurable(self) -> bool:
@@ -94,7 +111,7 @@ class Scores:
         allowed = self._bins_within(target)
         if allowed:
             return self.at(self._high[allowed - 1])
-        least = self._low[0]
+        least = float(self._low[0])
         # No threshold rejects minus infinity.
         return self.at(np.nextafter(least, -np.inf)) if least > -np.inf else OperatingPoint(math.nan, 0.0, 1.0)
 
@@ -103,8 +120,9 @@ class Scores:
         if not self.measurable:
             return np.empty(0), np.empty(0), np.empty(0)
         counts = np.append(np.geomspace(1, self.impostors, points // 2), np.linspace(1, self.impostors, points // 5))
-        impostor = self._high[np.searchsorted(self._before[1:], np.round(counts))]
-        strictest = np.nextafter(self._low[:1], -np.inf)
+        counts = np.round(counts).astype(np.intp)
+        impostor = self._high[counts - 1 if self._totals is None else np.searchsorted(self._totals[1:], counts)]
+        strictest = np.nextafter(self._low[:1].astype(np.float64), -np.inf)
         thresholds = np.unique(np.concatenate([strictest, impostor, self.genuine_grid(points * 3 // 10)]))
         return thresholds, self.fmr(thresholds), self.fnmr(thresholds)
 
@@ -132,7 +150,7 @@ class Scores:
     def eer_bound(self) -> float:
         """By how much binning may move the EER."""
         point = self.equal_error()
-        if point is None:
+        if point is None or self._totals is None:
             return 0.0
         # Wherever the impostors lie within their bins, the rates cross between these two thresholds.
         start, end = self._crossing(self._low)[0], self._crossing(self._high)[1]
@@ -143,21 +161,25 @@ class Scores:
         least, most = (least_fmr + float(self.fnmr(end))) / 2, (float(self.fmr(end)) + most_fnmr) / 2
         return max(point.error - least, most - point.error)
 
+    def _before(self, bins: ArrayLike) -> Array:
+        """The impostors in the first so many bins."""
+        return np.asarray(bins if self._totals is None else self._totals[np.asarray(bins)])
+
     def _false_matches(self, thresholds: ArrayLike) -> Array:
-        return np.asarray(self._before[np.searchsorted(self._low, np.asarray(thresholds), "right")])
+        return self._before(_up_to(self._low, thresholds))
 
     def _false_non_matches(self, thresholds: ArrayLike) -> Array:
         return np.asarray(len(self.genuine) - np.searchsorted(self.genuine, np.asarray(thresholds), "right"))
 
     def _least_fmr(self, threshold: float) -> float:
-        return int(self._before[np.searchsorted(self._high, threshold, "right")]) / self.impostors
+        return int(self._before(_up_to(self._high, threshold))) / self.impostors
 
     def _bins_within(self, target: float) -> int:
         return bisect_left(self._low, True, key=lambda score: bool(self.fmr(score) > target))
 
     def _excess(self, threshold: float, impostor: Array) -> int:
         """FMR minus FNMR, scaled to a whole number so that ties are exact."""
-        false_matches = int(self._before[np.searchsorted(impostor, threshold, "right")])
+        false_matches = int(self._before(_up_to(impostor, threshold)))
         return false_matches * len(self.genuine) - int(self._false_non_matches(threshold)) * self.impostors
 
     def _crossing(self, impostor: Array) -> tuple[float, float]:
@@ -171,16 +193,16 @@ class Scores:
 
     def _span(self, score: float) -> tuple[float, float]:
         """The ends of the bin that holds the score, or else the score itself."""
-        place = np.searchsorted(self._low, score, "right") - 1
-        inside = place >= 0 and score <= self._high[place]
+        place = _up_to(self._low, score) - 1
+        inside = place >= 0 and score <= float(self._high[place])
         return (float(self._low[place]), float(self._high[place])) if inside else (score, score)
 
     def _previous_score(self, score: float) -> float:
-        earlier = [scores[: np.searchsorted(scores, score)] for scores in (self.genuine, self._high)]
+        earlier = [scores[: bisect_left(scores, score, key=float)] for scores in (self.genuine, self._high)]
         return max((float(scores[-1]) for scores in earlier if len(scores)), default=math.nan)
 
     def _next_score(self, score: float) -> float:
-        later = [scores[np.searchsorted(scores, score, "right") :] for scores in (self.genuine, self._low)]
+        later = [scores[_up_to(scores, score) :] for scores in (self.genuine, self._low)]
         return min((float(scores[0]) for scores in later if len(scores)), default=score)
 
 

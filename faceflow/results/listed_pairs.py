@@ -1,6 +1,6 @@
 """The results of a pair list: each pair's distance, and accuracy by cross-validation."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +8,10 @@ from faceflow.arrays import Array
 from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.errors import InputError
 from faceflow.metrics.bootstrap import Estimate
+from faceflow.metrics.counting import count, parts, places_of, take
 from faceflow.metrics.failures import Attempts
-from faceflow.metrics.folds import fold_accuracy
+from faceflow.metrics.folds import FoldAccuracy, fold_accuracy
+from faceflow.results.common_tests import Coded
 from faceflow.results.measurement import Measurement
 from faceflow.results.rates import OF_COMPARISONS, number
 from faceflow.results.result_set import ResultSet, Role, Row
@@ -18,45 +20,67 @@ _IMAGE_OF: dict[Role, str] = {"probe": "pair_probe", "gallery": "pair_entry"}
 
 
 class ListedPairs(ResultSet):
-    """Each pair is a test, and its enrolled image an entry of its own."""
+    """Each pair is a test, and its enrolled image an entry of its own.
+
+    There may be 50 million, so what is kept for each has the narrowest type: subjects' numbers are often 16 bits.
+    """
 
     tested, noun = "pair", "pairs"
     rates = ("accuracy", *OF_COMPARISONS)
 
-    def about(self, role: Role, what: Literal["subject", "group"]) -> Array | None:
-        of_images = super().about(role, what)
-        return None if of_images is None else of_images[..., self[_IMAGE_OF[role]]]
+    def images(self, role: Role) -> Array:
+        """(pairs,) places among the role's images."""
+        return self[_IMAGE_OF[role]]
+
+    def spread(self, role: Role, values: Array) -> Array:
+        return take(values, self.images(role))
 
     def measure(self, row: Row) -> "PairMeasurement":
         return PairMeasurement(self, row)
 
     def distances(self, row: Row) -> Pairs:
-        order = np.argsort(self["pair_probe"], kind="stable")
+        probe = self.images("probe").astype(np.min_scalar_type(len(self["probe"])))  # 16 bits are sorted by radix
+        order = np.argsort(probe, kind="stable")
         return Pairs(self["pair_probe"][order], self["pair_entry"][order], self["pair_distance"][row.index][order])
 
-    def _identities(self) -> list[Array]:
-        return [*(self.names(role)[self[image]] for role, image in _IMAGE_OF.items()), self["same"], self["fold"]]
+    def _identities(self) -> list[Coded]:
+        images = [Coded(self.names(role), self.images(role)) for role in _IMAGE_OF]
+        return [*images, *(Coded(np.arange(int(self[name].max()) + 1), self[name]) for name in ("same", "fold"))]
+
+    def _subject_names(self, role: Role) -> list[str]:
+        """Of the images that are in a pair."""
+        images, listed = self.images(role), np.zeros(len(self[role]), bool)
+        for part in parts(len(images)):
+            listed[images[part].astype(np.intp)] = True
+        return list(self[f"{role}_subject"][listed].tolist())
+
+    def _subject_numbers(self, role: Role) -> Array:
+        numbers = [self.numbers.get(name, -1) for name in self[f"{role}_subject"].tolist()]
+        return self.spread(role, np.array(numbers, np.int16 if len(self.numbers) < 2**15 else np.int32))
 
 
 class PairMeasurement(Measurement):
+    results: ListedPairs
+
     def __init__(self, results: ListedPairs, row: Row) -> None:
-        same, distance = results["same"], results["pair_distance"][row.index].astype(np.float64)
-        folds, fold = np.unique(results["fold"], return_inverse=True)
-        if len(folds) < 2:
+        same, distance, fold = self._listed = results["same"], results["pair_distance"][row.index], results["fold"]
+        if fold.min() == fold.max():
             raise InputError("The pairs that the runs share lie in one fold, and accuracy needs two.")
-        failed = [results[f"{role}_failure"][row.index[:2]][results[image]] > 0 for role, image in _IMAGE_OF.items()]
-        kinds, unusable = np.stack([same, ~same]).astype(int), failed[0] | failed[1]
-        attempts = Attempts(results.probe_subject, unusable, kinds, kinds * ~unusable, kinds * ~np.isnan(distance))
-        genuine, impostors = (Pairs(own, own, distance[own]) for own in map(np.flatnonzero, kinds))
-        threshold = results.settings.threshold_of(row.key["recognizer"])
-        super().__init__(results, row, genuine, impostors, attempts, threshold)
         self._folds = fold_accuracy(distance, same, fold)
-        limits = np.array(self._folds.thresholds)[fold]
-        self.right = np.where(same, distance <= limits, distance > limits)  # at the threshold of its fold
+        self.right = self._folds.right
+        genuine, impostors = (Pairs(own, own, take(distance, own)) for own in map(places_of, (same, ~same)))
+        threshold = results.settings.threshold_of(row.key["recognizer"])
+        super().__init__(results, row, genuine, impostors, _attempts(results, row), threshold)
+
+    def accuracy_among(self, pairs: Array) -> FoldAccuracy | None:
+        """Of the chosen `pairs` (pairs,) bool as a list of their own, with its own thresholds. It needs two folds."""
+        same, distance, fold = (column[pairs] for column in self._listed)
+        return fold_accuracy(distance, same, fold) if len(fold) and fold.min() < fold.max() else None
 
     def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
         """Folds of unequal size make the mean over folds differ a little from the share of all pairs."""
-        share = self.results.bootstrap.rate(self.right, self.results.probe_subject)
+        pairs, wrong = self.attempts.losses.trials, self.results.probe_subject[~self.right]
+        share = self.results.bootstrap.share(pairs - count(wrong, size=len(pairs)), pairs)
         assert share is not None
         draws = np.clip(share.draws + self._folds.mean - share.value, 0, 1)
         return {"accuracy": share._replace(value=self._folds.mean, draws=draws)}
@@ -77,3 +101,15 @@ class PairMeasurement(Measurement):
             "thresholds": [*map(number, self._folds.thresholds)],
             "roc": {"fmr": fmr.tolist(), "fnmr": fnmr.tolist()},
         }
+
+
+def _attempts(results: ListedPairs, row: Row) -> Attempts:
+    same, unusable = results["same"], np.zeros(len(results), bool)
+    for role in _IMAGE_OF:
+        if (failed := results[f"{role}_failure"][row.index[:2]] > 0).any():
+            unusable |= results.spread(role, failed)
+    kinds = np.stack([same, ~same])
+    possible = kinds & ~unusable if unusable.any() else kinds
+    unscored = np.isnan(results["pair_distance"][row.index])
+    scored = possible if np.array_equal(unscored, unusable) else kinds & ~unscored
+    return Attempts(results.probe_subject, unusable, *(counts.view(np.int8) for counts in (kinds, possible, scored)))

@@ -1,6 +1,7 @@
 """A run's results.zarr as statistics, comparisons, gates and exports read it. Each layout is a subclass."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Protocol, Self, cast
@@ -15,6 +16,7 @@ from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
 from faceflow.metrics.failures import Attempts
 from faceflow.redaction import public_names
+from faceflow.results.common_tests import Coded, common_places
 from faceflow.results.rates import FACTORS, RANKING_COMMITTEES, Key, label
 from faceflow.results.schema import RowKey
 
@@ -82,7 +84,7 @@ class ResultSet(ABC):
         """All that were kept, between the images of `sides`."""
 
     @abstractmethod
-    def _identities(self) -> list[Array]:
+    def _identities(self) -> Sequence[Array | Coded]:
         """The columns (tests,) that make a test the same one in another run."""
 
     def _take(self, places: Array) -> xr.Dataset:
@@ -90,7 +92,16 @@ class ResultSet(ABC):
 
     def about(self, role: Role, what: Literal["subject", "group"]) -> Array | None:
         """For each test, or for each entry that tests are compared with: its subject, or (column, n) its groups."""
+        values = self.of_images(role, what)
+        return None if values is None else self.spread(role, values)
+
+    def of_images(self, role: Role, what: Literal["subject", "group"]) -> Array | None:
+        """As `about`, for each image or template. A pair list has far fewer of them than tests."""
         return self[f"{role}_{what}"] if f"{role}_{what}" in self.dataset else None
+
+    def spread(self, role: Role, values: Array) -> Array:
+        """From (..., images) to (..., tests), or to the entries that tests are compared with."""
+        return values
 
     def sides(self) -> tuple[Side, Side]:
         probes, gallery = (Side(self[role].tolist(), self[f"{role}_subject"].tolist()) for role in ("probe", "gallery"))
@@ -117,11 +128,14 @@ class ResultSet(ABC):
 
     @cached_property
     def probe_subject(self) -> Array:
-        return np.array([self.numbers[name] for name in self._subject_names("probe")], np.intp)
+        return self._subject_numbers("probe")
 
     @cached_property
     def gallery_subject(self) -> Array:
-        return np.array([self.numbers[name] for name in self._subject_names("gallery")], np.intp)
+        return self._subject_numbers("gallery")
+
+    def _subject_numbers(self, role: Role) -> Array:
+        return np.array([self.numbers[name] for name in self._subject_names(role)], np.int32)
 
     def _subject_names(self, role: Role) -> list[str]:
         names = None if role == "gallery" and self.is_binned else self.about(role, "subject")
@@ -138,19 +152,16 @@ class ResultSet(ABC):
         """Both cut to the tests that they share, with the other's settings, so that their estimates are paired."""
         if self.tested != other.tested:
             raise InputError("The two runs are of different studies, so they have no result row in common.")
-        mine, theirs = (one._places() for one in (self, other))
-        places = np.array([(mine[key], at) for key, at in theirs.items() if key in mine], np.intp).reshape(-1, 2)
-        if not len(places):
+        mine, theirs = common_places(self._identities(), other._identities()) or (None, None)
+        if not len(other if theirs is None else theirs):
             raise InputError(f"The runs have no {self.noun} in common, with the same names and subjects.")
-        return self._cut(places[:, 0], other), other._cut(places[:, 1], other)
+        return self._cut(mine, other), other._cut(theirs, other)
 
     def names(self, variable: str) -> Array:
         """Images' names, less the secrets that an early store kept in their URLs."""
         return np.array(public_names(self[variable]), object)
 
-    def _places(self) -> dict[object, int]:
-        return {key: at for at, key in enumerate(zip(*(column.tolist() for column in self._identities()), strict=True))}
-
-    def _cut(self, places: Array, like: "ResultSet") -> Self:
-        whole = np.array_equal(places, np.arange(len(self)))
-        return type(self)(self.dataset if whole else self._take(places), like.settings, like.seed)
+    def _cut(self, places: Array | None, like: "ResultSet") -> Self:
+        whole = places is None or np.array_equal(places, np.arange(len(self), dtype=np.int32))
+        dataset = self.dataset if places is None or whole else self._take(places)
+        return type(self)(dataset, like.settings, like.seed)

@@ -1,0 +1,52 @@
+"""Which tests two runs share, found without an object for each test."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from faceflow.arrays import Array
+from faceflow.metrics.counting import parts
+
+
+class Coded(NamedTuple):
+    """The column `values[places]`, which is too long to spell out."""
+
+    values: Array
+    places: Array
+
+
+def common_places(first: Sequence[Array | Coded], second: Sequence[Array | Coded]) -> tuple[Array, Array] | None:
+    """The places in each of the tests that agree in every column, in the second's order; None if all do, in order.
+
+    Of tests that are alike, the first goes with the first, the second with the second, and so on.
+    """
+    keys = _keys(first, second)
+    if np.array_equal(*keys):
+        return None
+    my_order, their_order = (np.argsort(own, kind="stable").astype(np.int32) for own in keys)
+    for own in keys:
+        own.sort()
+    mine, theirs = keys
+    partner = np.full(len(theirs), -1, np.int32)
+    for part in parts(len(theirs)):
+        own = theirs[part]
+        at = mine.searchsorted(own) + part.start + np.arange(len(own)) - theirs.searchsorted(own)
+        found = at < mine.searchsorted(own, "right")
+        partner[their_order[part][found]] = my_order[at[found]]
+    return partner[partner >= 0], np.flatnonzero(partner >= 0)
+
+
+def _keys(first: Sequence[Array | Coded], second: Sequence[Array | Coded]) -> list[Array]:
+    """For each run (tests,): a number whose digits are the columns."""
+    runs = [
+        [one if isinstance(one, Coded) else Coded(one, np.arange(len(one))) for one in run] for run in (first, second)
+    ]
+    keys = [np.zeros(len(run[0].places), np.int64) for run in runs]
+    for columns in zip(*runs, strict=True):
+        codes, distinct = pd.factorize(np.concatenate([one.values.astype(object) for one in columns]))
+        for key, digits, column in zip(keys, np.split(codes, [len(columns[0].values)]), columns, strict=True):
+            for part in parts(len(key)):
+                key[part] = key[part] * len(distinct) + digits.take(column.places[part])
+    return keys
