@@ -8,7 +8,7 @@ import numpy as np
 from faceflow.arrays import Array
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
 from faceflow.metrics.counting import Steps, add, count, parts
-from faceflow.metrics.verification import Bins, Scores
+from faceflow.metrics.verification import Bins, Scores, rounded_down
 
 _MOST_THRESHOLDS = 1024
 _FEARED_SDS = 3.0
@@ -68,13 +68,14 @@ class Comparisons:
         """None also for binned impostors, whose subjects are not known."""
         if not self._sides or not self.scores.impostors:
             return None
-        events = self._tally(self._impostor <= np.float64(threshold))
+        events = self._tally(self._impostor <= rounded_down(threshold, self._impostor))
         rate, feared = self.scores.fmr([threshold, threshold + _FEARED_SDS * self._subject_spread]).tolist()
         return self._bootstrap.pair_rate(rate, events, self._pairs, self.scores.impostors, feared)
 
     def _tally(self, chosen: Array) -> Array:
         """(units,) the `chosen` (m,) impostor comparisons, under each of their subjects."""
-        return np.asarray(np.sum([self._bootstrap.tally(side[chosen]) for side in self._sides], axis=0))
+        own = np.flatnonzero(chosen)
+        return np.asarray(np.sum([self._bootstrap.tally(side[own]) for side in self._sides], axis=0))
 
     @cached_property
     def _subject_spread(self) -> float:

@@ -58,11 +58,11 @@ class Steps:
     def __init__(self, thresholds: Array) -> None:
         self._thresholds = thresholds = thresholds.astype(np.float64)
         self._last = _CELLS_A_STEP * len(thresholds) + 2
-        usual = thresholds[np.abs(thresholds) < np.finfo(np.float32).max]
-        self._start, span = (usual[0], usual[-1] - usual[0]) if len(usual) else (0.0, 0.0)
-        self._scale = (self._last - 2) / max(span, 1e-30)
+        usual = thresholds[np.abs(thresholds) < 1e30]
+        start, span = (usual[0], usual[-1] - usual[0]) if len(usual) else (0.0, 0.0)
+        self._start, self._scale = np.float32(start), np.float32((self._last - 2) / max(span, 1e-30))
         cells = self._cells(thresholds)
-        self._table = np.cumsum(np.bincount(cells, minlength=self._last + 1))
+        self._table = np.cumsum(np.bincount(cells, minlength=self._last + 1), dtype=np.int32)
         self._table[cells] = -1
 
     def of(self, distances: Array) -> Array:
@@ -75,8 +75,8 @@ class Steps:
     def _cells(self, distances: Array) -> Array:
         """They never fall as the distance rises, whatever the rounding."""
         with np.errstate(over="ignore"):
-            cells = np.subtract(distances, self._start, dtype=np.float64)
+            cells = np.subtract(distances, self._start, dtype=np.float32)
             cells *= self._scale
         cells += 1.5
         cells[np.isnan(cells)] = self._last
-        return np.asarray(cells.clip(0, self._last, out=cells).astype(np.intp))
+        return np.asarray(cells.clip(0, self._last, out=cells).astype(np.int32))

@@ -73,14 +73,17 @@ class Attempts:
 
     @property
     def unscored(self) -> Array:
-        return np.asarray(np.maximum(self.possible - self.scored, 0))
+        return np.asarray((self.possible - self.scored) * (self.possible > self.scored))
 
     @cached_property
     def losses(self) -> Losses:
         trials = count(self.subject)
 
         def by_subject(*kinds: Array) -> Array:
-            return np.array([count(self.subject[kind != 0], kind[kind != 0], len(trials)) for kind in kinds])
+            few = (np.flatnonzero(kind != 0) for kind in kinds)
+            return np.array(
+                [count(self.subject[own], kind[own], len(trials)) for kind, own in zip(kinds, few, strict=True)]
+            )
 
         mated, unusable = by_subject(self.attempted[GENUINE] > 0, self.unusable)
         lost = by_subject(*self.failed), by_subject(*self.unscored)

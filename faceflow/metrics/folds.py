@@ -11,7 +11,7 @@ import numpy as np
 
 from faceflow.arrays import Array
 from faceflow.metrics.counting import Steps, add, count, parts
-from faceflow.metrics.verification import completed, midway
+from faceflow.metrics.verification import completed, midway, rounded_down
 
 COSINE_STEPS = np.nextafter(np.arange(0, 4, 0.01) / 2 - 1, -np.inf)
 """InsightFace's thresholds as distances. It accepts below each 0.01 of the squared L2 distance of unit vectors."""
@@ -22,6 +22,7 @@ class FoldAccuracy(NamedTuple):
     accuracies: list[float]
     thresholds: list[float]
     right: Array  # (pairs,) whether each is judged rightly at the threshold of its fold
+    stepped_accuracy: float  # the mean, were the thresholds chosen among `COSINE_STEPS`
 
     @property
     def mean(self) -> float:
@@ -45,45 +46,46 @@ def fold_accuracy(distance: Array, same: Array, fold: Array) -> FoldAccuracy:
     if len(folds) < 2:
         raise ValueError("Cross-validation needs at least two folds.")
     thresholds, right = np.zeros(len(sizes)), np.empty(len(fold), bool)
-    near, gains = _near_the_best(distance, same, fold, folds)
+    sample = [own[:: len(own) // _SAMPLED + 1] for own in (distance, distance[same])]
+    ends = np.unique(completed(np.concatenate([*sample, COSINE_STEPS])))
+    counts = _by_step(distance, same, fold, ends)[folds]
+    (low, high), gains = _near_the_best(counts, ends)
+    near = np.flatnonzero(~(distance <= rounded_down(low, distance)) & (distance <= rounded_down(high, distance)))
     values, kinds, owners = distance[near], same[near], fold[near]
     for held, gain in zip(folds, gains, strict=True):
         thresholds[held] = _best_threshold(values[owners != held], kinds[owners != held], gain)
+    limits = rounded_down(thresholds, distance)
     for part in parts(len(fold)):
-        own, limits = distance[part].astype(np.float64), thresholds.take(fold[part])
-        right[part] = (same[part] & (own <= limits)) | (~same[part] & (own > limits))
+        own, limit = distance[part], limits.take(fold[part])
+        right[part] = (same[part] & (own <= limit)) | (~same[part] & (own > limit))
     accuracies = (sizes - count(fold[~right], size=len(sizes)))[folds] / sizes[folds]
-    return FoldAccuracy(accuracies.tolist(), thresholds[folds].tolist(), right)
+    stepped = _right_at_best(counts, ends.searchsorted(COSINE_STEPS)) / sizes[folds]
+    return FoldAccuracy(accuracies.tolist(), thresholds[folds].tolist(), right, float(stepped.mean()))
 
 
-def stepped_accuracy(distance: Array, same: Array, fold: Array, thresholds: Array = COSINE_STEPS) -> float:
-    """The mean over folds, where each is judged at the first of the rising `thresholds` that is best on the others."""
-    counts = _by_step(distance, same, fold, thresholds)
-    impostor, genuine = counts[counts.any(axis=(1, 2))].cumsum(axis=2).transpose(1, 0, 2)
-    right = genuine[:, :-2] + impostor[:, -2:-1] - impostor[:, :-2]
-    best = (right.sum(axis=0) - right).argmax(axis=1)
-    return float(np.mean(right[np.arange(len(best)), best] / (genuine + impostor)[:, -1]))
-
-
-def _by_step(distance: Array, same: Array, fold: Array, thresholds: Array) -> Array:
-    """(fold, impostor or genuine, thresholds + 2): the pairs that each is the first to accept, the rest, and NaN."""
-    steps, width = Steps(thresholds), len(thresholds) + 2
+def _by_step(distance: Array, same: Array, fold: Array, ends: Array) -> Array:
+    """(fold, impostor or genuine, ends + 1): the pairs up to each of the rising `ends`, and beyond; without NaN."""
+    steps, width = Steps(ends), len(ends) + 2
     counts = np.zeros((int(fold.max()) + 1, 2, width), np.int64)
     for part in parts(len(fold)):
         cells = (fold[part].astype(np.int32) * 2 + same[part]) * width + np.isnan(distance[part])
         add(counts.reshape(-1), cells + steps.of(distance[part]))
-    return counts
+    return counts[..., :-1]
 
 
-def _near_the_best(distance: Array, same: Array, fold: Array, folds: Array) -> tuple[Array, Array]:
-    """(pairs,) those in a range that holds each fold's threshold and the distances on both sides of it. And (folds,)
-    the other folds' gain below that range: their genuine pairs less their impostors.
+def _right_at_best(counts: Array, steps: Array) -> Array:
+    """(folds,) the pairs that are right at the first of these `steps` that is best on the other folds."""
+    impostor, genuine = counts.cumsum(axis=2).transpose(1, 0, 2)
+    right = genuine[:, steps] + impostor[:, -1:] - impostor[:, steps]
+    return np.asarray(right[np.arange(len(right)), (right.sum(axis=0) - right).argmax(axis=1)])
 
-    Counts between a sample of the distances bound the gain, so that only these few pairs need be sorted.
+
+def _near_the_best(counts: Array, ends: Array) -> tuple[Array, Array]:
+    """The two ends of a range that holds each fold's threshold and the distances beside it; NaN is no lower end. And
+    (folds,) the other folds' gain below the range: their genuine pairs less their impostors.
+
+    The counts bound the gain within each step, so that only the few pairs in this range need be sorted.
     """
-    sample = np.concatenate([own[:: len(own) // _SAMPLED + 1] for own in (distance, distance[same])])
-    ends = np.unique(completed(sample))
-    counts = _by_step(distance, same, fold, ends)[folds, :, :-1]
     impostor, genuine = (counts.sum(axis=0) - counts).transpose(1, 0, 2)
     after = np.cumsum(genuine - impostor, axis=1)
     hopeful = after + impostor >= after.max(axis=1, keepdims=True, initial=0)
@@ -91,10 +93,7 @@ def _near_the_best(distance: Array, same: Array, fold: Array, folds: Array) -> t
     for own, filled in zip(hopeful, genuine + impostor, strict=True):
         end = np.flatnonzero(own)[-1]
         last = max([last, end, *(end + 1 + np.flatnonzero(filled[end + 1 :])[:1])])
-    near = distance <= np.append(ends, np.inf)[last].astype(sample.dtype)
-    if first:
-        near &= distance > ends[first - 1].astype(sample.dtype)
-    return near, (after - genuine + impostor)[:, first]
+    return np.r_[np.nan, ends, np.inf][[first, last + 1]], (after - genuine + impostor)[:, first]
 
 
 def _best_threshold(distance: Array, same: Array, gain_below: int) -> float:

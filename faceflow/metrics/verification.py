@@ -45,15 +45,19 @@ def _ordered(distances: ArrayLike) -> Array:
     return ordered[: ordered.searchsorted(ordered.dtype.type(np.nan))]
 
 
-def _up_to(ordered: Array, thresholds: ArrayLike) -> Array:
-    """How many are at or below each threshold. It is rounded down to their type, or NumPy would copy them to its."""
+def rounded_down(thresholds: ArrayLike, like: Array) -> Array:
+    """Thresholds that accept the same distances, in the type of `like`, which NumPy would otherwise copy to theirs."""
     exact = np.asarray(thresholds, np.float64)
-    if ordered.dtype == exact.dtype:
-        return np.asarray(ordered.searchsorted(exact, "right"))
+    if like.dtype != np.float32:
+        return exact
     with np.errstate(over="ignore"):
-        rounded = exact.astype(ordered.dtype)
-        rounded = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
-    return np.asarray(ordered.searchsorted(rounded, "right"))
+        rounded = exact.astype(np.float32)
+        return np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
+
+
+def _up_to(ordered: Array, thresholds: ArrayLike) -> Array:
+    """How many are at or below each threshold."""
+    return np.asarray(ordered.searchsorted(rounded_down(thresholds, ordered), "right"))
 
 
 class Scores:

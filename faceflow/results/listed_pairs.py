@@ -1,6 +1,6 @@
 """The results of a pair list: each pair's distance, and accuracy by cross-validation."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from faceflow.errors import InputError
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.counting import count, parts, places_of, take
 from faceflow.metrics.failures import Attempts
-from faceflow.metrics.folds import FoldAccuracy, fold_accuracy
+from faceflow.metrics.folds import fold_accuracy
 from faceflow.results.common_tests import Coded
 from faceflow.results.measurement import Measurement
 from faceflow.results.rates import OF_COMPARISONS, number
@@ -28,28 +28,29 @@ class ListedPairs(ResultSet):
     tested, noun = "pair", "pairs"
     rates = ("accuracy", *OF_COMPARISONS)
 
-    def images(self, role: Role) -> Array:
-        """(pairs,) places among the role's images."""
-        return self[_IMAGE_OF[role]]
+    def about(self, role: Role, what: Literal["subject", "group"]) -> Array | None:
+        of_images = super().about(role, what)
+        return None if of_images is None else self.spread(role, of_images)
 
-    def spread(self, role: Role, values: Array) -> Array:
-        return take(values, self.images(role))
+    def spread(self, role: Role, of_images: Array) -> Array:
+        """From (..., the role's images) to (..., pairs)."""
+        return take(of_images, self[_IMAGE_OF[role]])
 
     def measure(self, row: Row) -> "PairMeasurement":
         return PairMeasurement(self, row)
 
     def distances(self, row: Row) -> Pairs:
-        probe = self.images("probe").astype(np.min_scalar_type(len(self["probe"])))  # 16 bits are sorted by radix
+        probe = self["pair_probe"].astype(np.min_scalar_type(len(self["probe"])))  # 16 bits are sorted by radix
         order = np.argsort(probe, kind="stable")
         return Pairs(self["pair_probe"][order], self["pair_entry"][order], self["pair_distance"][row.index][order])
 
     def _identities(self) -> list[Coded]:
-        images = [Coded(self.names(role), self.images(role)) for role in _IMAGE_OF]
+        images = [Coded(self.names(role), self[image]) for role, image in _IMAGE_OF.items()]
         return [*images, *(Coded(np.arange(int(self[name].max()) + 1), self[name]) for name in ("same", "fold"))]
 
     def _subject_names(self, role: Role) -> list[str]:
         """Of the images that are in a pair."""
-        images, listed = self.images(role), np.zeros(len(self[role]), bool)
+        images, listed = self[_IMAGE_OF[role]], np.zeros(len(self[role]), bool)
         for part in parts(len(images)):
             listed[images[part].astype(np.intp)] = True
         return list(self[f"{role}_subject"][listed].tolist())
@@ -60,22 +61,15 @@ class ListedPairs(ResultSet):
 
 
 class PairMeasurement(Measurement):
-    results: ListedPairs
-
     def __init__(self, results: ListedPairs, row: Row) -> None:
-        same, distance, fold = self._listed = results["same"], results["pair_distance"][row.index], results["fold"]
+        same, distance, fold = results["same"], results["pair_distance"][row.index], results["fold"]
         if fold.min() == fold.max():
             raise InputError("The pairs that the runs share lie in one fold, and accuracy needs two.")
         self._folds = fold_accuracy(distance, same, fold)
         self.right = self._folds.right
-        genuine, impostors = (Pairs(own, own, take(distance, own)) for own in map(places_of, (same, ~same)))
+        genuine, impostors = (Pairs(own := places_of(kind), own, distance[kind]) for kind in (same, ~same))
         threshold = results.settings.threshold_of(row.key["recognizer"])
         super().__init__(results, row, genuine, impostors, _attempts(results, row), threshold)
-
-    def accuracy_among(self, pairs: Array) -> FoldAccuracy | None:
-        """Of the chosen `pairs` (pairs,) bool as a list of their own, with its own thresholds. It needs two folds."""
-        same, distance, fold = (column[pairs] for column in self._listed)
-        return fold_accuracy(distance, same, fold) if len(fold) and fold.min() < fold.max() else None
 
     def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
         """Folds of unequal size make the mean over folds differ a little from the share of all pairs."""
@@ -87,6 +81,7 @@ class PairMeasurement(Measurement):
 
     def summary(self) -> dict[str, Any]:
         verification, (_, fmr, fnmr) = self.verification(), self.scores.roc()
+        scale = self.results.dataset.attrs.get("scales", {}).get(self.row.key["recognizer"])
         return {
             **self.row.key,
             "pairs": len(self.results),
@@ -97,6 +92,7 @@ class PairMeasurement(Measurement):
             **(verification["deployed"] or {}),
             "standard_error": self._folds.standard_error,
             "standard_deviation": self._folds.standard_deviation,
+            "stepped_accuracy": self._folds.stepped_accuracy if scale == "cosine" else None,
             "fold_accuracies": self._folds.accuracies,
             "thresholds": [*map(number, self._folds.thresholds)],
             "roc": {"fmr": fmr.tolist(), "fnmr": fnmr.tolist()},

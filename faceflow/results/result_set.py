@@ -92,16 +92,7 @@ class ResultSet(ABC):
 
     def about(self, role: Role, what: Literal["subject", "group"]) -> Array | None:
         """For each test, or for each entry that tests are compared with: its subject, or (column, n) its groups."""
-        values = self.of_images(role, what)
-        return None if values is None else self.spread(role, values)
-
-    def of_images(self, role: Role, what: Literal["subject", "group"]) -> Array | None:
-        """As `about`, for each image or template. A pair list has far fewer of them than tests."""
         return self[f"{role}_{what}"] if f"{role}_{what}" in self.dataset else None
-
-    def spread(self, role: Role, values: Array) -> Array:
-        """From (..., images) to (..., tests), or to the entries that tests are compared with."""
-        return values
 
     def sides(self) -> tuple[Side, Side]:
         probes, gallery = (Side(self[role].tolist(), self[f"{role}_subject"].tolist()) for role in ("probe", "gallery"))
