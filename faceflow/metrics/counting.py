@@ -57,7 +57,7 @@ class Steps:
 
     def __init__(self, thresholds: Array) -> None:
         self._thresholds = thresholds = thresholds.astype(np.float64)
-        self._last = _CELLS_A_STEP * len(thresholds) + 2
+        self._last = _CELLS_A_STEP * len(thresholds) + 3
         usual = thresholds[np.abs(thresholds) < 1e30]
         start, span = (usual[0], usual[-1] - usual[0]) if len(usual) else (0.0, 0.0)
         self._start, self._scale = np.float32(start), np.float32((self._last - 2) / max(span, 1e-30))

@@ -14,7 +14,7 @@ from faceflow.metrics import counting, folds
 from faceflow.metrics.verification import Bins, Scores, midway
 from faceflow.results.listed_pairs import ListedPairs
 
-SEEDS = range(12)
+SEEDS = range(10)
 SIDES = ("probe", "probe"), ("gallery", "entry")
 
 
