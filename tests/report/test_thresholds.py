@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
-from faceflow.report import build, table_files
+from faceflow.report import build, table_files, wording
 from faceflow.results.score_scale import with_own_scale
 from tests.report.summaries import study, summary_of
 from tests.studies.made_up_results import random_results
@@ -65,7 +65,7 @@ def test_every_table_shows_each_recognizer_on_its_own_scale(mixed):
 def test_the_finding_gives_the_threshold_with_its_held_out_rates(mixed):
     working = mixed["results"][1]["working"]
     assert f"with sface (nearest), accept a cosine of {-working['threshold']:.5g} or more" in told(mixed)
-    assert f"accepts {100 * working['held_out']['fmr']:.1f} %" in told(mixed)
+    assert f"accepts {wording.percentage(working['held_out']['fmr'])} %" in told(mixed)
     assert f"rests on only {working['held_out']['false_matches']} false matches" in told(mixed)
 
 
