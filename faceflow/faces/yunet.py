@@ -1,23 +1,35 @@
-"""Five points from a YuNet model file, through OpenCV's FaceDetectorYN."""
+"""Five points from a YuNet model file, through OpenCV's FaceDetectorYN.
+
+Its points depend on a face's size and on its place among the network's cells. So a reduced copy only finds the faces,
+and each is then looked at in a small window, at its best size and place.
+Every constant here was chosen on MUCT's training subjects and IMM.
+"""
 
 import threading
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import InputError
+from faceflow.faces.alignment import Crop, Face
 from faceflow.faces.locator import Location, Locator
 from faceflow.faces.reduction import Reduced
 from faceflow.faces.sightings import TURNS, Sighting, location, merged, turned_back
 
-CANVAS = 640  # every search has this one input size, so a model exported with it fixed works too
-LONGEST_SIDES = (320, 640)  # searched in turn: the first suits a portrait, the second a distant face
-# YuNet also fires on a turned face, with upright points and a lower score. Chosen on MUCT's training subjects and IMM:
-SURELY_UPRIGHT = 0.92  # a face with a lower score is also sought in the turned picture
+LONGEST_SIDES = (320, 640, 2048)  # of the copies that are searched in turn
+SURELY_SEEN = 16  # pixels: a search misses few faces of this size
+WORTH_A_LOOK = 0.5  # a score in the reduced copy
+WINDOW = 160  # its middle is a corner of four cells, where the points are best
+LOOKS = ((88, False), (88, True), (78, False), (78, True))  # the face's side in the window, and whether it is mirrored
+# YuNet also fires on a turned face, with upright points and a lower score.
+SURELY_UPRIGHT = 0.92  # a face with a lower score is also looked at turned
 TURN_PENALTY = 0.025  # a clear face scores over 0.03 more the right way up, but a masked one up to 0.02 less
+_MIDDLE = (WINDOW - 1) / 2
+_WINDOW_CROP = Crop(WINDOW, WINDOW, ((_MIDDLE, _MIDDLE), (_MIDDLE + 1, _MIDDLE)), colour=True)
+_OTHER_SIDE = [1, 0, 2, 4, 3]
 _ERRORS_ONLY = 2
 
 
@@ -39,9 +51,10 @@ class YuNet(Locator):
         self._lock = threading.Lock()
         level = cv2.utils.logging.setLogLevel(_ERRORS_ONLY)  # OpenCV 5 warns about its own default target
         try:
-            no_config, size = np.empty(0, np.uint8), (CANVAS, CANVAS)
-            self._detector = cv2.FaceDetectorYN.create("onnx", model["model"], no_config, size, self.confidence)
-            self._detect(np.zeros((CANVAS, CANVAS, 3), np.uint8))
+            settings = model["model"], np.empty(0, np.uint8), (WINDOW, WINDOW), min(self.confidence, WORTH_A_LOOK)
+            # One is for windows alone, because a change of size costs as much as a look.
+            self._finder, self._looker = (cv2.FaceDetectorYN.create("onnx", *settings) for _ in range(2))
+            self._detect(self._looker, np.zeros(_WINDOW_CROP.shape, np.uint8))
         except cv2.error as error:
             raise InputError(
                 f"OpenCV cannot run {self.model} as a YuNet model. Give the whole ONNX file (not a Git LFS pointer) "
@@ -51,48 +64,84 @@ class YuNet(Locator):
             cv2.utils.logging.setLogLevel(level)
 
     def locate(self, image: Pixels) -> Location | None:
+        faces: list[Sighting] = []
+        longest = max(image.shape[:2])
         for side in LONGEST_SIDES:
-            copy = Reduced(image, side / max(image.shape[:2]))
-            faces = self._search(copy, [0])[0]
-            if not faces or min(face.strength for face in faces) < SURELY_UPRIGHT:
-                for turn in self._likely_turns(copy, faces):
-                    faces = merged(faces, self._search(copy, [turn])[turn])
-            if faces:
-                return location(sorted(faces, key=lambda face: -face.prominence(image.shape)), len(faces))
-            if copy.image.shape == image.shape:
+            copy = Reduced(image, side / longest)
+            seen = list(self._search(image, copy, 0, known=faces))
+            faces = merged(faces, [face for face, counts in seen if counts])
+            if not faces and side == LONGEST_SIDES[0]:
+                faces = self._with_turned(image, copy, TURNS, faces)
+            else:
+                turns = {turn for face, _ in seen for turn in self._better_turns(image, face)}
+                faces = self._with_turned(image, copy, sorted(turns), faces)
+            # A face that this copy hides is small, and so loses to a prominent one.
+            if side >= longest or any(face.prominence(image.shape) >= SURELY_SEEN * longest / side for face in faces):
                 break
-        return None
+        if not faces and longest > LONGEST_SIDES[0]:
+            faces = self._with_turned(image, Reduced(image, LONGEST_SIDES[1] / longest), TURNS, faces)
+        return location(sorted(faces, key=lambda face: -face.prominence(image.shape)), len(faces))
 
-    def _likely_turns(self, copy: Reduced, upright: list[Sighting]) -> Sequence[int]:
-        """One pass scouts all turns of a small copy. Its points are not kept, since the tiles disturb each other's."""
-        if max(copy.image.shape) > CANVAS // 2:
-            return TURNS
-        scouted = self._search(copy, TURNS)
-        best = reduce(merged, scouted.values(), upright)
-        return [turn for turn in TURNS if any(face in best for face in scouted[turn])]
+    def _with_turned(self, image: Pixels, copy: Reduced, turns: Sequence[int], faces: list[Sighting]) -> list[Sighting]:
+        for turn in turns:
+            faces = merged(faces, [face for face, counts in self._search(image, copy, turn, known=[]) if counts])
+        return faces
 
-    def _search(self, copy: Reduced, turns: Sequence[int]) -> dict[int, list[Sighting]]:
-        """The faces at each turn, in one pass: several turns take a quarter of the canvas each."""
-        canvas = np.zeros((CANVAS, CANVAS, 3), np.uint8)
-        corners = np.array([(0, 0), (1, 0), (0, 1)][: len(turns)]) * CANVAS // 2
-        sizes = []
-        for turn, (left, top) in zip(turns, corners, strict=True):
-            tile = np.rot90(copy.image, turn)[..., ::-1]  # YuNet takes BGR
-            canvas[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
-            sizes.append(tile.shape[1::-1])
-        found: dict[int, list[Sighting]] = {turn: [] for turn in turns}
-        for face in self._detect(canvas).astype(float):
-            centre = face[:2] + face[2:4] / 2
-            nearest = np.linalg.norm(np.clip(centre, corners, corners + sizes) - centre, axis=1).argmin()
-            turn, points = turns[nearest], np.vstack([face[4:14].reshape(5, 2), centre]) - corners[nearest]
-            points = copy.to_original(turned_back(points, turn, copy.image.shape))
-            side = np.sqrt(face[2] * face[3] * copy.step.prod())
-            if not turn or face[14] - TURN_PENALTY >= self.confidence:
-                found[turn].append(Sighting(points[:5], points[5], side, face[14] - TURN_PENALTY * (turn > 0)))
-        return found
+    def _search(
+        self, image: Pixels, copy: Reduced, turn: int, known: list[Sighting]
+    ) -> Iterator[tuple[Sighting, bool]]:
+        """Each new face in the turned picture, and whether it counts."""
+        found = self._detect(self._finder, np.rot90(copy.image, turn))
+        turned, penalty = np.ascontiguousarray(np.rot90(image, turn)) if found else image, TURN_PENALTY * (turn > 0)
+        for face in found:
+            face = _moved(face, lambda at: copy.to_original(turned_back(at, turn, copy.image.shape)), copy.step.mean())
+            if not any(map(face.overlaps, known)):
+                close = self._refined(turned, _moved(face, lambda at: turned_back(at, -turn % 4, turned.shape)))
+                close = _moved(close, lambda at: turned_back(at, turn, image.shape))
+                counts = max(face.strength, close.strength) - penalty >= self.confidence
+                yield replace(close, strength=close.strength - penalty), counts
 
-    def _detect(self, canvas: Pixels) -> Array:
-        """(faces, 15): the box, five points in faceflow's order, and the score."""
+    def _better_turns(self, image: Pixels, face: Sighting) -> list[int]:
+        if face.strength >= SURELY_UPRIGHT:
+            return []
+        looks = {turn: self._look(image, face, *LOOKS[0], turn) for turn in TURNS}
+        return [turn for turn, look in looks.items() if look and look.strength > face.strength]
+
+    def _refined(self, image: Pixels, face: Sighting) -> Sighting:
+        """The mean of the looks, each centred by those before it. If the first shows nothing, the face as it is."""
+        looks: list[Sighting] = []
+        for side, mirrored in LOOKS:
+            if look := self._look(image, face, side, mirrored):
+                looks.append(look)
+                fields = ("points", "centre", "side", "strength")
+                face = Sighting(*(np.mean([getattr(one, name) for one in looks], axis=0) for name in fields))
+            elif not looks:
+                break
+        return face
+
+    def _look(self, image: Pixels, face: Sighting, side: int, mirrored: bool, turn: int = 0) -> Sighting | None:
+        """The face as a window around it shows it, at that side."""
+        step = face.side / side
+        window = Face(image, face.centre + np.array([(0, 0), (step, 0)]), _WINDOW_CROP).crops()[0]
+        across = -1 if mirrored else 1
+        for seen in self._detect(self._looker, np.rot90(window[:, ::across], turn)):
+            if np.linalg.norm(seen.centre - _MIDDLE) < side / 3 and 0.6 < seen.side / side < 1.6:
+                break
+        else:
+            return None
+        seen, scale = replace(seen, points=seen.points[_OTHER_SIDE]) if mirrored else seen, (across * step, step)
+        return _moved(seen, lambda at: face.centre + (turned_back(at, turn, window.shape) - _MIDDLE) * scale, step)
+
+    def _detect(self, detector: cv2.FaceDetectorYN, picture: Pixels) -> list[Sighting]:
+        """The strongest first."""
         with self._lock:
-            faces: Array | None = self._detector.detect(canvas)[1]
-        return np.empty((0, 15)) if faces is None else faces
+            detector.setInputSize(picture.shape[1::-1])
+            rows: Array | None = detector.detect(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1]
+        return [
+            Sighting(row[4:14].reshape(5, 2), row[:2] + row[2:4] / 2, np.sqrt(row[2] * row[3]), row[14])
+            for row in ([] if rows is None else rows.astype(float))
+        ]
+
+
+def _moved(face: Sighting, move: Callable[[Array], Array], zoom: float = 1.0) -> Sighting:
+    return replace(face, points=move(face.points), centre=move(face.centre), side=face.side * zoom)
