@@ -134,7 +134,8 @@ def _group_name(url: str) -> str:
 
 
 def _parse(url: str, manifest: Manifest, group: str) -> PairFile:
-    head = read_head(url)
+    if not (head := read_head(url)).strip() and manifest.templates:
+        raise InputError(f"{url} is empty. Write a row for each pair.")
     of_images, of_templates, of_bfw = (
         all(has_column(head, url, name) for name in names)
         for names in (IMAGE_COLUMNS[:1], TEMPLATE_COLUMNS[:1], tabular.BFW_COLUMNS)

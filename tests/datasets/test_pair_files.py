@@ -90,8 +90,10 @@ def test_every_row_of_a_listed_template_is_kept_from_training(read, pooled):
         (TRIPLES.replace(" 1\n", " 0\n"), "0 pairs of one person"),
         (TABLE.replace(",1\n", ",x\n").replace(",0\n", ",1\n").replace("x", "0"), "most labels .* contradict"),
         (TABLE.replace("template", "image"), "does not pair templates"),
+        (TABLE.replace("same", "fold").replace("1021,0", "1021,n/a", 1), r"row 4: not a fold \('n/a'\)"),
+        ("", "is empty"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_list_of_templates_is_refused(read, pooled, either_reader, content, message):
     with pytest.raises(InputError, match=message):

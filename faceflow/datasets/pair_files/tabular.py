@@ -68,11 +68,11 @@ def _labels(column: pd.Series, problems: Problems) -> Array:
 
 
 def _folds(column: pd.Series, problems: Problems) -> Array | None:
-    """In the order of their numbers, or else of their names. One fold is as good as none."""
-    names = np.array(values_of(column), object)
-    note_rows(problems, column, translated(column, names == ""), "the fold is empty", "Give every pair a fold.")
-    numbers = pd.to_numeric(names, errors="coerce")
-    folds, places = np.unique(names if np.isnan(numbers).any() else numbers, return_inverse=True)
+    """In the order of their numbers. One fold is as good as none."""
+    numbers = pd.to_numeric(np.array(values_of(column), object), errors="coerce")
+    remedy = "Give every pair the number of its fold."
+    note_rows(problems, column, translated(column, ~np.isfinite(numbers)), "not a fold", remedy)
+    folds, places = np.unique(numbers, return_inverse=True)
     if len(folds) > MAX_FOLDS:
         raise InputError(f"{problems.url} has {len(folds):,} folds, and the limit is {MAX_FOLDS}. Join some.")
     return translated(column, places.astype(np.int8)) if len(folds) > 1 else None
