@@ -132,7 +132,7 @@ def test_no_person_is_genuine_in_two_folds(read, manifest, named):
 
 
 def test_labels_override_subjects_and_a_contradiction_is_noted(read):
-    rows = ["p0_1.jpg,p0_1.jpg,1,b", "p0_1.jpg,p1_1.jpg,1,a", "p2_1.jpg,p2_2.jpg,1,a", "p0_1.jpg,p3_1.jpg,0,b"]
+    rows = ["p0_1.jpg,p0_1.jpg,1,10", "p0_1.jpg,p1_1.jpg,1,9", "p2_1.jpg,p2_2.jpg,1,9", "p0_1.jpg,p3_1.jpg,0,10"]
     pairs = read("\n".join(["gallery_image,probe_image,same,fold", *rows]))
     assert (pairs.same.tolist(), pairs.fold.tolist()) == ([True, True, True, False], [1, 0, 0, 1])
     (note,) = pairs.notes

@@ -180,7 +180,7 @@ def _of_numbers(file: IO[bytes], width: int, delimiter: str, headers: int) -> di
         if not chunk[:1].isdigit() or (rows := _scan(text, ord(delimiter), code_of, values, counts, codes)) < 0:
             return None
         for own, found, count in zip(parts, codes, counts, strict=True):
-            own.append(found[:rows].astype(_holding(count)))
+            own.append(found[:rows].astype(_holding(int(count))))
     return {at: _joined(parts.pop(0), [*map(str, values[at, :count])]) for at, count in enumerate(counts)}
 
 
@@ -209,7 +209,7 @@ def _scan(text: Array, delimiter: int, code_of: Array, values: Array, counts: Ar
 
 
 def _holding(count: int) -> np.dtype[np.generic]:
-    return np.min_scalar_type(-int(count) - 2)
+    return np.min_scalar_type(-count - 2)
 
 
 def _joined(parts: list[Array], values: list[str]) -> pd.Categorical:

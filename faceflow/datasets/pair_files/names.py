@@ -39,10 +39,11 @@ class _NameFinder:
         table = self._manifest.table
         if templates := self._manifest.templates:
             firsts = np.unique(templates.first)
-            places = dict(zip(map(str, templates.names[firsts]), firsts.tolist(), strict=True))
-            return [places.get(name, _NONE) for name in names]
+            first_of = dict(zip(map(str, templates.names[firsts]), firsts.tolist(), strict=True))
+            return [first_of.get(name, _NONE) for name in names]
         order = np.argsort((table["role"] == role).to_numpy(), kind="stable").tolist()
-        places = {known[place]: place for known in (table["image"].tolist(), self._urls) for place in order}
+        spellings = table["image"].tolist(), self._urls
+        places: dict[str, int] = {known[place]: place for known in spellings for place in order}
 
         def place_of(name: str) -> int:
             for spelling in (without_logins, without_secrets):
