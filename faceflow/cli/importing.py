@@ -1,5 +1,6 @@
 """`faceflow import`: write the manifest of a face set that is laid out for another tool."""
 
+import shlex
 from collections import Counter
 from typing import Annotated, Any
 
@@ -13,14 +14,23 @@ def _option(metavar: str, text: str) -> Any:
 def register(app: typer.Typer) -> None:
     @app.command("import")
     def import_command(
-        format_name: Annotated[str, typer.Argument(metavar="FORMAT", help="folders, muct, imm, csu, bob, bee or bin.")],
+        format_name: Annotated[
+            str, typer.Argument(metavar="FORMAT", help="folders, files, bin, ijb, muct, imm, csu, bob or bee.")
+        ],
         source: Annotated[
-            str, typer.Argument(metavar="SOURCE", help="The set's folder, CSU's coordinates file, or a BEE sigset.")
+            str, typer.Argument(metavar="SOURCE", help="The set's folder, a pack, CSU's coordinates or a BEE sigset.")
         ],
         out: Annotated[str, typer.Option("--out", "-o", metavar="MANIFEST.csv", help="The manifest to write.")],
-        force: Annotated[bool, typer.Option("--force", help="Replace a manifest that exists.")] = False,
+        force: Annotated[
+            bool, typer.Option("--force", help="Replace a manifest that exists, and accept a questioned reading.")
+        ] = False,
+        pattern: Annotated[
+            str | None, _option("TEXT", 'files: the paths, such as "{sitting}/{subject}_*.jpg".')
+        ] = None,
+        join: Annotated[str | None, _option("FILE", "files: a table of people, whose columns are added.")] = None,
+        key: Annotated[str | None, _option("COLUMN", "files: the column of subjects in that table.")] = None,
         images: Annotated[
-            str | None, _option("FOLDER", "csu, bob, bee: where the images are, if not at SOURCE.")
+            str | None, _option("FOLDER", "csu, bob, bee, ijb: where the images are, if not at SOURCE.")
         ] = None,
         train: Annotated[str | None, _option("FILE", "csu, bee: the list of training images.")] = None,
         gallery: Annotated[str | None, _option("FILE", "csu, bee: the list of gallery (target) images.")] = None,
@@ -38,7 +48,9 @@ def register(app: typer.Typer) -> None:
         """Write a manifest for a public face set or another tool's lists."""
         from faceflow.datasets.importers import Options, import_set
 
-        options = Options(images, train, gallery, probe, subjects, group, split, cameras, probe_camera, channels)
+        options = Options(
+            images, train, gallery, probe, subjects, group, split, cameras, probe_camera, channels, pattern, join, key
+        )
         imported = import_set(format_name, source, out, options, force=force)
         table = imported.table
         roles = Counter(filter(None, table.get("role", ())))
@@ -47,3 +59,6 @@ def register(app: typer.Typer) -> None:
         for note in imported.notes:
             print(note)
         print(f"Wrote {out}: {len(table):,} images of {table['subject'].nunique():,} subjects ({counts}).")
+        if imported.settings:
+            settings = [word for setting in imported.settings for word in ("--set", setting)]
+            print(f"Run it with:\n  {shlex.join(['faceflow', 'run', out, *settings, '--out', 'results'])}")

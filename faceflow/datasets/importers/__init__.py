@@ -1,5 +1,6 @@
 """Manifests from the layouts of public face sets and of other tools. Each module here reads one format."""
 
+import shlex
 from dataclasses import fields
 from importlib import import_module
 
@@ -14,18 +15,23 @@ __all__ = ["FORMATS", "Imported", "Options", "import_set"]
 
 FORMATS = {
     "folders": (),
+    "files": ("pattern", "join", "key"),
     "muct": ("split", "cameras", "probe_camera"),
     "imm": (),
     "csu": ("images", "train", "gallery", "probe", "subjects"),
     "bob": ("images", "group"),
     "bee": ("images", "train", "gallery", "probe"),
     "bin": ("channels",),
+    "ijb": ("images",),
 }
 """The options that each format takes."""
 
 
 def import_set(name: str, source: str, out: str, options: Options | None = None, *, force: bool = False) -> Imported:
-    """Read `source` in the format `name`, and write its manifest to `out`."""
+    """Read `source` in the format `name`, and write its manifest to `out`.
+
+    `force` replaces files with other content, and accepts a reading that is implausible.
+    """
     name, options = name.lower(), options or Options()
     if name not in FORMATS:
         raise InputError(f"Unknown format {name!r}. {suggestion(name, FORMATS)}")
@@ -37,5 +43,10 @@ def import_set(name: str, source: str, out: str, options: Options | None = None,
         imported.table = pd.DataFrame(imported.rows, dtype=object).fillna("")
     if imported.table.empty:
         raise InputError(f"{source} holds no images in the format {name}. Check the path and the format.")
+    if doubt := imported.doubt.replace(" -o OUT\n", f" -o {shlex.quote(out)}\n"):
+        if not force:
+            gap = "" if doubt.endswith("\n") else " "
+            raise InputError(f"{doubt}{gap}Nothing was written. If the subjects are right as they are, add --force.")
+        imported.notes.append(doubt.rstrip())
     write_manifest(imported, resolve(out), force)
     return imported

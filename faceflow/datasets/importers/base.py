@@ -29,6 +29,9 @@ class Options:
     cameras: str | None = None
     probe_camera: str | None = None
     channels: str | None = None
+    pattern: str | None = None
+    join: str | None = None
+    key: str | None = None
 
 
 @dataclass
@@ -46,6 +49,10 @@ class Imported:
     pair_suffix: str = ".csv"
     notes: list[str] = field(default_factory=list)
     """What the user should know: files that were skipped, lists that were chosen."""
+    settings: list[str] = field(default_factory=list)
+    """The `KEY=VALUE`s with which to run the manifest."""
+    doubt: str = ""
+    """Why this is hardly what the user means. OUT stands for the manifest."""
 
 
 def eye_cells(coordinates: Iterable[float]) -> ImportedImage:

@@ -9,7 +9,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.expatreader import create_parser
 
 from faceflow.datasets.importers.base import Imported, ImportedImage, Options, eye_cells, metadata
-from faceflow.datasets.importers.files import ImageFolder, below, image_folder, is_folder, list_files, role_lists
+from faceflow.datasets.importers.finding import ImageFolder, below, image_folder, is_folder, list_files, role_lists
 from faceflow.datasets.problems import Problems
 from faceflow.datasets.tables import column_name
 from faceflow.datasets.text import read_text

@@ -1,19 +1,20 @@
 """A protocol folder of bob.bio: CSV lists for training, enrolling, probing and matching."""
 
 import posixpath
-from collections import defaultdict
-from itertools import product
 
+import numpy as np
 import pandas as pd
 
 from faceflow.datasets.coordinates import check_eyes, read_coordinates
 from faceflow.datasets.importers.base import Imported, ImportedImage, Options, eye_cells, metadata
-from faceflow.datasets.importers.files import ImageFolder, below, image_folder, list_files
-from faceflow.datasets.pairs import IMAGE_COLUMNS, MAX_PAIRS
+from faceflow.datasets.importers.finding import ImageFolder, below, image_folder, list_files
+from faceflow.datasets.pair_files.columns import note_rows, read_columns, translated, values_of
+from faceflow.datasets.pairs import IMAGE_COLUMNS, TEMPLATE_COLUMNS
 from faceflow.datasets.problems import Problems, name_values
 from faceflow.datasets.tables import read_table
 from faceflow.errors import InputError
 
+MAX_IMAGE_PAIRS = 1_000_000
 _EYES = ["reye_x", "reye_y", "leye_x", "leye_y"]  # the subject's right eye is on the image's left
 _TEMPLATES = {"gallery": "enroll_template_id", "probe": "probe_template_id"}
 
@@ -39,33 +40,50 @@ def read(source: str, options: Options) -> Imported:
     for role, path in lists.items():
         if role != "train" or protocols[0] + path in files:
             imported.rows += _read_list(below(source, protocols[0] + path), role, images)
+    rows = pd.DataFrame(imported.rows, dtype=object).reindex(columns=["image", "role", "template_id"]).fillna("")
+    named = rows[rows["template_id"] != ""]
+    prefixed = bool((named.groupby("template_id")["role"].nunique() > 1).any())
+    if prefixed:
+        imported.notes.append("The lists share template ids, so each id now starts with its role, as in probe-1.")
+        for row in filter(lambda row: row.get("template_id"), imported.rows):
+            row["template_id"] = f"{row['role']}-{row['template_id']}"
     if (matching := f"{protocols[0]}{group}/for_matching.csv") in files:
-        pairs = _read_matching(below(source, matching), imported.rows)
-        imported.pairs = pd.DataFrame(pairs, columns=list(IMAGE_COLUMNS)) if pairs else None
-    if imported.pairs is not None:
+        imported.pairs = _read_matching(below(source, matching), named, prefixed)
+    pooled = named[named["role"] != "train"].duplicated(["role", "template_id"]).any()
+    if imported.pairs is not None and IMAGE_COLUMNS[0] not in imported.pairs:
+        imported.notes.append(f"{matching} is too long to compare image by image, so a run must pool its templates.")
+    elif imported.pairs is not None:
         imported.notes.append(f"A run will make only the {len(imported.pairs):,} comparisons of {matching}.")
+    if pooled or (imported.pairs is not None and IMAGE_COLUMNS[0] not in imported.pairs):
+        imported.notes.append('[templates] column = "template_id" pools the images of each template.')
+        imported.settings.append("templates.column=template_id")
     return imported
 
 
-def _read_matching(url: str, rows: list[ImportedImage]) -> list[tuple[str, str]]:
-    """Each image of an enrolled template with each of the probe's; or nothing, where that is all against all."""
-    table, problems = read_table(url, list(_TEMPLATES.values())), Problems(url)
+def _read_matching(url: str, rows: pd.DataFrame, prefixed: bool) -> pd.DataFrame | None:
+    """Each pair of templates, on a row for each pair of their images; or nothing, where that is all against all."""
+    table, problems = read_columns(url, list(_TEMPLATES.values())), Problems(url)
     if table.empty:
         raise InputError(f"{url} has a header but no rows. Restore the list, or delete it to compare all with all.")
-    images: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        images[row["role"]][row.get("template_id", "")].append(row["image"])
+    sides = {role: rows[rows["role"] == role] for role in _TEMPLATES}
+    sizes = {role: own["template_id"].value_counts() for role, own in sides.items()}
     for (role, column), name in zip(_TEMPLATES.items(), ("for_enrolling.csv", "for_probing.csv"), strict=True):
-        unknown = table[column][~table[column].isin(images[role].keys() - {""})]
-        problems.add(unknown.index, f"{name} has no such template_id", "Spell it as that list does.", unknown)
+        unknown = ~table[column].isin(sizes[role].index).to_numpy()
+        note_rows(problems, table[column], unknown, f"{name} has no such template_id", "Spell it as that list does.")
     problems.refuse()
-    listed = table[list(_TEMPLATES.values())].drop_duplicates().to_numpy(object)
-    if len(listed) == len(images["gallery"]) * len(images["probe"]):
-        return []
-    sides = [(images["gallery"][enrolled], images["probe"][probing]) for enrolled, probing in listed]
-    if (count := sum(len(gallery) * len(probes) for gallery, probes in sides)) > MAX_PAIRS:
-        raise InputError(f"{url} asks for {count:,} pairs of images, and the limit is {MAX_PAIRS:,}. Split it.")
-    return list(dict.fromkeys(pair for side in sides for pair in product(*side)))
+    listed = table.drop_duplicates().set_axis(list(TEMPLATE_COLUMNS), axis=1)
+    if len(listed) == len(sizes["gallery"]) * len(sizes["probe"]):
+        return None
+    columns = list(zip(_TEMPLATES, TEMPLATE_COLUMNS, IMAGE_COLUMNS, strict=True))
+    counts = (translated(listed[at], sizes[role][values_of(listed[at])].to_numpy()) for role, at, _ in columns)
+    if np.dot(*counts) <= MAX_IMAGE_PAIRS:
+        for role, template, image in columns:
+            own = sides[role][["template_id", "image"]].drop_duplicates().set_axis([template, image], axis=1)
+            listed = listed.astype(object).merge(own, how="left", on=template)
+        listed = listed[[*IMAGE_COLUMNS, *TEMPLATE_COLUMNS]]
+    for role, template, _ in columns if prefixed else ():
+        listed[template] = listed[template].map(f"{role}-{{}}".format)
+    return listed
 
 
 def _read_list(url: str, role: str, images: ImageFolder) -> list[ImportedImage]:

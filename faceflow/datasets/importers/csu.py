@@ -8,7 +8,7 @@ import pandas as pd
 
 from faceflow.datasets.coordinates import check_eyes, read_coordinates
 from faceflow.datasets.importers.base import Imported, ImportedImage, Options, eye_cells
-from faceflow.datasets.importers.files import below, image_folder, is_folder, list_files, role_lists, without_suffix
+from faceflow.datasets.importers.finding import below, image_folder, is_folder, list_files, role_lists, without_suffix
 from faceflow.datasets.problems import Problems
 from faceflow.datasets.text import read_lines
 from faceflow.errors import InputError

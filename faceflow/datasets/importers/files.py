@@ -1,136 +1,58 @@
-"""Finding the files of a face set, on disk or in a store."""
+"""Images whose paths say who they show, read by a pattern such as "{sitting}/{subject}_*.jpg"."""
 
-import os
-import posixpath
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from stat import S_ISDIR
-
-from faceflow.datasets.importers.base import Options
-from faceflow.datasets.problems import Problems
-from faceflow.datasets.text import readable
+from faceflow.datasets.importers.base import Imported, Options
+from faceflow.datasets.importers.doubts import doubt_pattern
+from faceflow.datasets.importers.finding import below, is_image, landmark_files, list_files, note_skipped
+from faceflow.datasets.importers.joining import join
+from faceflow.datasets.importers.patterns import NamePattern
+from faceflow.datasets.manifest import ROLE_SPELLINGS, is_reserved
+from faceflow.datasets.pairs import LIST_COLUMN
+from faceflow.datasets.problems import name_values
 from faceflow.errors import InputError
-from faceflow.locations import is_url, open_filesystem, parent, resolve
-from faceflow.outages import patiently
+from faceflow.locations import resolve
 
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm"),
-    *(".bmp", ".gif", ".tif", ".tiff", ".webp", ".jp2", ".avif"),
-)
-_DERIVED_SUFFIXES = (".sfi", ".nrm")  # CSU's lists name its normalised copies
-_CLUTTER = re.compile(
-    r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|_?thumb(nail)?s|thumbs\.db|desktop\.ini|folder\.jpg|~\$.*"
-    r"|(.*[._ -])?thumb(nail)?\.\w+|thumb(nail)?[_-].*\.\w+",
-    re.IGNORECASE,
-)
-_ROLE_WORDS = {"train": "train", "gallery": "gallery|target", "probe": "probe|query"}
+_EXAMPLE = '--pattern "{subject}_*.jpg"'
 
 
-def is_folder(url: str) -> bool:
-    with readable(url):
-        if not is_url(url):
-            return S_ISDIR(Path(url).stat().st_mode)
-        filesystem, path = open_filesystem(url)
-        return bool(patiently(lambda: filesystem.info(path))["type"] == "directory")
+def read(source: str, options: Options) -> Imported:
+    pattern, files = _pattern(options), list_files(source)
+    images, imported = list(filter(is_image, files)), Imported()
+    matched = pattern.match(images, imported.notes)
+    if images and not matched:
+        raise InputError(
+            f"No image in {source} fits the pattern {pattern.pattern!r}. It must cover the whole path below that "
+            f"folder, as in {name_values(images[:3])}. Start it with **/ to allow any folders."
+        )
+    if unmatched := [path for path in images if path not in matched]:
+        count = f"{len(unmatched):,} of {len(images):,}"
+        imported.notes.append(f"Skipped images that do not fit the pattern, {count}: {name_values(unmatched)}.")
+    marks = landmark_files(files, images)
+    note_skipped(set(files) - {*images, *marks.values()}, "readable images", imported.notes)
+    for path, cells in matched.items():
+        row = {"image": below(source, path), "landmarks": below(source, marks[path]) if path in marks else ""}
+        imported.rows.append(row | {name: cell.strip() for name, cell in cells.items()})
+    if options.join and matched:
+        join(imported, pattern.fields, resolve(options.join), options.key)
+    if nameless := [path for path, row in zip(matched, imported.rows, strict=True) if not row.get("subject")]:
+        remedy = "Put {subject} in the pattern, or fill the column subject of the joined table."
+        raise InputError(f"No subject is given for {name_values(nameless)}. {remedy}")
+    if roles := [row["role"] for row in imported.rows if "role" in row and row["role"].lower() not in ROLE_SPELLINGS]:
+        raise InputError(f"A role is train, gallery or probe, not {name_values(roles)}. Give that field another name.")
+    for row in imported.rows:
+        row["role"] = ROLE_SPELLINGS.get(row.get("role", "").lower(), "")
+    imported.doubt = doubt_pattern([row["subject"] for row in imported.rows])
+    return imported
 
 
-def list_files(folder: str, deep: bool = True) -> list[str]:
-    """The sorted paths below a folder, relative and with forward slashes, without hidden files and thumbnails."""
-    if not is_folder(folder):
-        raise InputError(f"{folder} is a file. Give the folder that holds the images.")
-    with readable(folder):
-        if not is_url(folder):
-            return sorted(_walk(folder, "", deep, frozenset()))
-        filesystem, root = open_filesystem(folder)
-        found = patiently(lambda: filesystem.find(root, maxdepth=None if deep else 1))
-    paths = (path.removeprefix(root).lstrip("/") for path in found)
-    return sorted(path for path in paths if not any(map(_CLUTTER.fullmatch, path.split("/"))))
-
-
-def _walk(folder: str, prefix: str, deep: bool, above: frozenset[str]) -> Iterator[str]:
-    real = os.path.realpath(folder)
-    if real in above:  # a link back up
-        return
-    for entry in list(os.scandir(folder)):
-        if _CLUTTER.fullmatch(entry.name):
-            continue
-        if not entry.is_dir():
-            yield prefix + entry.name
-        elif deep:
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", deep, above | {real})
-
-
-def below(folder: str, path: str) -> str:
-    return resolve(f"./{path}", folder)
-
-
-def is_image(path: str) -> bool:
-    return path.lower().endswith(IMAGE_SUFFIXES)
-
-
-def without_suffix(name: str) -> str:
-    """A name as lists write it, made comparable: forward slashes, composed accents, no image suffix."""
-    name = unicodedata.normalize("NFC", posixpath.normpath(name.replace("\\", "/")))
-    return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES + _DERIVED_SUFFIXES) else name
-
-
-class ImageFolder:
-    """Finds the images that a list names, with or without their suffix and folders."""
-
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        self._by_path: dict[str, list[str]] = defaultdict(list)
-        for path in filter(is_image, list_files(folder)):
-            bare = without_suffix(path)
-            self._by_path[bare].append(path)
-            self._by_stem[posixpath.basename(bare)].append((f"/{bare}", path))
-
-    def find(self, name: str, row: int, problems: Problems) -> str:
-        """The image's location, or "" with a problem noted."""
-        bare = without_suffix(name)
-        if is_url(name) or (os.path.isabs(name) and os.path.isfile(name)):  # noqa: PTH113, PTH117
-            return name
-        found = self._by_path.get(bare) or self._by_ending(bare)
-        suffix = posixpath.splitext(name)[1]
-        found = [path for path in found if suffix and path.endswith(suffix)] or found
-        if len(found) == 1:
-            return below(self.folder, found[0])
-        if bare.startswith("../") and not is_url(self.folder) and os.path.isfile(path := below(self.folder, name)):  # noqa: PTH113
-            return path
-        fault = f"{'several images have' if found else 'no image has'} this name in {self.folder}"
-        problems.add([row], fault, "Give the folder that holds just these images with --images.", [name])
-        return ""
-
-    def _by_ending(self, bare: str) -> list[str]:
-        """Images that lie deeper than the list says, or that the list names by another computer's full path."""
-        namesakes = self._by_stem.get(posixpath.basename(bare), [])
-        return [path for known, path in namesakes if known.endswith(f"/{bare}") or bare.endswith(known)]
-
-
-def image_folder(source: str, options: Options) -> ImageFolder:
-    return ImageFolder(resolve(options.images) if options.images else source if is_folder(source) else parent(source))
-
-
-def role_lists(options: Options, candidates: Sequence[str], notes: list[str]) -> dict[str, str]:
-    """The list of each role: as the options say, or else the `candidates` whose names say so."""
-    given = {"train": options.train, "gallery": options.gallery, "probe": options.probe}
-    if any(given.values()):
-        return {role: resolve(url) for role, url in given.items() if url}
-    chosen = {}
-    for role, words in _ROLE_WORDS.items():
-        named = [url for url in candidates if re.search(words, re.split(r"[/\\]", url)[-1], re.IGNORECASE)]
-        if len(named) > 1:
-            raise InputError(
-                f"{' and '.join(named)} could each be the {role} list. "
-                "Choose the lists with --train, --gallery and --probe."
-            )
-        if named:
-            chosen[role] = named[0]
-    if not chosen.keys() >= {"gallery", "probe"}:
-        return {}
-    notes += [f"The {role} list is {url}." for role, url in chosen.items()]
-    return chosen
+def _pattern(options: Options) -> NamePattern:
+    if not options.pattern:
+        raise InputError(f"The format files needs a pattern of the images' paths, such as {_EXAMPLE}.")
+    if options.key and not options.join:
+        raise InputError("--key names a column of the joined table. Give that table with --join.")
+    pattern = NamePattern(options.pattern)
+    if "subject" not in pattern.fields and not (options.join and pattern.fields):
+        raise InputError(f"The pattern {options.pattern!r} has no {{subject}}. Mark where it stands: {_EXAMPLE}.")
+    own = set(pattern.fields) - {"subject", "role", "date"}
+    if taken := sorted(name for name in own if is_reserved(name) or name == LIST_COLUMN):
+        raise InputError(f"The field {name_values(taken)} means something else in a manifest. Give it another name.")
+    return pattern

@@ -1,14 +1,10 @@
 """One folder a subject, as in ORL and LFW."""
 
-import posixpath
-from collections import Counter
-
 from faceflow.datasets.importers.base import Imported, Options
-from faceflow.datasets.importers.files import below, is_image, list_files
+from faceflow.datasets.importers.doubts import doubt_folders
+from faceflow.datasets.importers.finding import below, is_image, landmark_files, list_files, note_skipped
 from faceflow.datasets.manifest import ROLE_SPELLINGS
 from faceflow.errors import InputError
-
-_LANDMARK_SUFFIXES = (".pts", ".asf")
 
 
 def read(source: str, _options: Options) -> Imported:
@@ -21,24 +17,21 @@ def read(source: str, _options: Options) -> Imported:
             f"{source} holds {', '.join(sorted(tops))}, which are no subjects. "
             "Import one of them, or name them train, gallery and probe."
         )
-    landmarks = {posixpath.splitext(path)[0]: path for path in files if path.lower().endswith(_LANDMARK_SUFFIXES)}
-
-    imported, used = Imported(), set()
+    images = [path for path in images if path.count("/") > by_role]
+    imported, marks = Imported(), landmark_files(files, images)
     for path in images:
         folders = path.split("/")[:-1]
         role = ROLE_SPELLINGS[folders.pop(0).lower()] if by_role else ""
-        if folders:
-            marks = landmarks.get(posixpath.splitext(path)[0], "")
-            row = {"image": below(source, path), "subject": folders[0], "role": role, "folder": "/".join(folders[1:])}
-            imported.rows.append(row | {"landmarks": marks and below(source, marks)})
-            used |= {path, marks}
+        row = {"image": below(source, path), "subject": folders[0], "role": role, "folder": "/".join(folders[1:])}
+        imported.rows.append(row | {"landmarks": below(source, marks[path]) if path in marks else ""})
 
     subjects = {row["subject"] for row in imported.rows}
     if len(subjects) < 2:
         found = f"only the subject {subjects.pop()!r}" if subjects else "no folders of images"
-        raise InputError(f"{source} holds {found}. Give the folder that holds one folder for each subject.")
-    skipped = Counter(posixpath.splitext(path)[1].lower() or "no suffix" for path in files if path not in used)
-    if skipped:
-        counts = ", ".join(f"{count} ({suffix})" for suffix, count in skipped.most_common())
-        imported.notes.append(f"Skipped files that are not readable images in a subject's folder: {counts}.")
+        raise InputError(
+            f"{source} holds {found}. Give the folder that holds one folder for each subject or, if the file names "
+            'say who is shown, use `faceflow import files` with a pattern, such as --pattern "{subject}_*.jpg".'
+        )
+    note_skipped(set(files) - {*images, *marks.values()}, "readable images in a subject's folder", imported.notes)
+    imported.doubt = doubt_folders(source, images, by_role)
     return imported

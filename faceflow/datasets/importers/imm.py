@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from faceflow.datasets.importers.base import Imported, Options
-from faceflow.datasets.importers.files import below, is_image, list_files
+from faceflow.datasets.importers.finding import below, is_image, list_files
 from faceflow.errors import InputError
 
 _NAME = re.compile(r"(\d+)-([1-6])([mf])", re.IGNORECASE)

@@ -10,7 +10,7 @@ import numpy as np
 from faceflow.arrays import Array
 from faceflow.datasets.coordinates import read_coordinates
 from faceflow.datasets.importers.base import Imported, Options, eye_cells
-from faceflow.datasets.importers.files import below, is_folder, is_image, list_files
+from faceflow.datasets.importers.finding import below, is_folder, is_image, list_files
 from faceflow.datasets.landmarks import scheme_for, write_pts
 from faceflow.datasets.problems import Problems, name_values
 from faceflow.datasets.tables import read_table
