@@ -1,10 +1,14 @@
 """`faceflow check`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from faceflow.cli.run import ExperimentArgument, SetOption
+from faceflow.errors import InputError
+
+if TYPE_CHECKING:
+    from faceflow.pipeline.inputs import Inputs
 
 
 def check(
@@ -13,8 +17,11 @@ def check(
         int | None, typer.Option(help="How many local workers to plan for. [default: one a core]")
     ] = None,
     assignments: SetOption = None,
+    skip_models: Annotated[
+        bool, typer.Option("--skip-models", help="Load no model, as where only the workers have a GPU.")
+    ] = False,
 ) -> None:
-    """Validate an experiment, and print the faces, tasks, memory and storage that it needs."""
+    """Validate an experiment, print what it needs, and try its models on a few faces."""
     from faceflow.experiment.file import load_experiment
     from faceflow.experiment.overrides import parse_overrides
 
@@ -39,7 +46,24 @@ def check(
     }
     print("\n".join(f"{name:<9}{text}" for name, text in lines.items()))
     cost.refuse_if_too_large(local_workers(settings, workers))
+    if plan.inputs and not skip_models:
+        _try_models(plan.inputs)
     print("The experiment is valid.")
+
+
+def _try_models(inputs: "Inputs") -> None:
+    from faceflow.pipeline.rehearsal import rehearse
+    from faceflow.plugins.loading import put_away
+
+    faults = []
+    try:
+        for topic, text in rehearse(inputs):
+            print(f"{topic:<9}{text}", flush=True)
+            faults += [text] * (topic == "Fault")
+    finally:
+        put_away()
+    if faults:
+        raise InputError("\n".join(faults))
 
 
 def register(app: typer.Typer) -> None:

@@ -36,6 +36,11 @@ class _Bulk(NamedTuple):
         return cls(centre, spread, -spread * ndtri(_CHANCE / count))
 
 
+def _chord(distance: Array, cosine: bool) -> Array:
+    """Minus a cosine is a squared distance, whose long upper tail would hide what lies below."""
+    return np.sqrt(np.maximum(2 + 2 * distance.astype(float), 0)) if cosine else distance
+
+
 def _are_apart(same: _Bulk, other: _Bulk, separation: float) -> bool:
     return bool(other.spread > 0 and other.centre - same.centre > separation * np.hypot(same.spread, other.spread))
 
@@ -45,11 +50,12 @@ def _near(same: _Bulk, other: _Bulk) -> float:
     return min(other.centre - other.reach, same.centre + _NEAR * (other.centre - same.centre))
 
 
-def suspect_probes(mate: Array, rival: Array) -> tuple[Array, Array] | None:
+def suspect_probes(mate: Array, rival: Array, cosine: bool = False) -> tuple[Array, Array] | None:
     """The probes that show their rival and not their mate, and those that show both or have no mate.
 
     Each probe has a distance to its nearest mate and to its nearest impostor, or NaN. None where nothing can be said.
     """
+    mate, rival = _chord(mate, cosine), _chord(rival, cosine)
     same, other = _Bulk.of(mate, len(mate)), _Bulk.of(rival, len(rival))
     if not _are_apart(same, other, _SEARCH_SEPARATION):
         return None
@@ -58,14 +64,14 @@ def suspect_probes(mate: Array, rival: Array) -> tuple[Array, Array] | None:
     return np.flatnonzero(swapped), np.flatnonzero((rival < _near(same, other)) & ~swapped)
 
 
-def suspect_pairs(distance: Array, genuine: Array) -> tuple[Array, Array] | None:
+def suspect_pairs(distance: Array, genuine: Array, cosine: bool = False) -> tuple[Array, Array] | None:
     """The genuine pairs that show two people, and the impostor pairs that show one. None where nothing can be said."""
-    same, other = (_Bulk.of(_sample(distance, kind), np.count_nonzero(kind)) for kind in (genuine, ~genuine))
+    same, other = (_Bulk.of(_chord(_sample(distance, kind), cosine), np.count_nonzero(kind)) for kind in (genuine, ~genuine))
     if not _are_apart(same, other, _PAIR_SEPARATION):
         return None
-    far = max(same.centre + same.reach, other.centre - 2 * other.spread)
-    near = np.flatnonzero(distance < np.float32(_near(same, other)))
-    return np.flatnonzero((distance > np.float32(far)) & genuine), near[~genuine[near]]
+    limits = np.array([_near(same, other), max(same.centre + same.reach, other.centre - 2 * other.spread)])
+    near, far = (np.maximum(limits, 0) ** 2 / 2 - 1 if cosine else limits).astype(np.float32)
+    return np.flatnonzero((distance > far) & genuine), np.flatnonzero((distance < near) & ~genuine)
 
 
 def _sample(distance: Array, chosen: Array) -> Array:

@@ -52,13 +52,13 @@ def find_label_errors(bench: Bench, dataset: xr.Dataset, rows: Sequence[Mapping[
     best = min(scoring, key=lambda row: (-(row.get("accuracy" if listed else "rank1") or 0), row.get("eer") or 0))
     at = tuple(dataset[factor].values.tolist().index(best[factor]) for factor in FACTORS)
     lane = bench.lanes[at[0] * dataset.sizes["eyes"] + at[1]]
-    if (found := _among_pairs(dataset, at) if listed else _among_probes(dataset, at)) is None:
+    recognizer = bench.inputs.recognizers[lane.recognizer].create()
+    if (found := (_among_pairs if listed else _among_probes)(dataset, at, recognizer.scale == "cosine")) is None:
         return LabelErrors()
     counts, suspects = found
     summary = {"row": label(best), **counts}
     if not any(counts.values()):
         return LabelErrors(summary)
-    recognizer = bench.inputs.recognizers[lane.recognizer].create()
     scale, probes, gallery = ScoreScale(recognizer.scale), lane.probes, lane.gallery.faces
 
     def view(title: str, faces: Located, place: int, distance: float = np.nan) -> View:
@@ -85,7 +85,7 @@ def find_label_errors(bench: Bench, dataset: xr.Dataset, rows: Sequence[Mapping[
 _Found = tuple[dict[str, int], dict[str, list[Suspect]]]  # by kind: how many there are, and the clearest in order
 
 
-def _among_probes(dataset: xr.Dataset, at: tuple[int, ...]) -> _Found | None:
+def _among_probes(dataset: xr.Dataset, at: tuple[int, ...], cosine: bool) -> _Found | None:
     """From the candidates, which a run of any size keeps."""
     entries, distances, mates, genuine = (
         dataset[name].values[at] for name in ("candidate_entry", "candidate_distance", "mate_entry", "genuine")
@@ -96,7 +96,7 @@ def _among_probes(dataset: xr.Dataset, at: tuple[int, ...]) -> _Found | None:
     rivals, rival = entries[first], np.where(is_rival[first], distances[first], np.nan)
     mate = np.full(len(entries), np.nan, np.float32)
     np.fmin.at(mate, dataset["genuine_probe"].values, genuine)
-    if (found := suspect_probes(mate, rival)) is None:
+    if (found := suspect_probes(mate, rival, cosine)) is None:
         return None
     swapped, doubled = (own[np.argsort(rival[own], kind="stable")].tolist() for own in found)
     by_names: dict[frozenset[str], int] = {}
@@ -109,12 +109,10 @@ def _among_probes(dataset: xr.Dataset, at: tuple[int, ...]) -> _Found | None:
     }
 
 
-def _among_pairs(dataset: xr.Dataset, at: tuple[int, ...]) -> _Found | None:
-    distance, probe, entry = (
-        dataset["pair_distance"].values[at],
-        *(dataset[f"pair_{of}"].values for of in ("probe", "entry")),
-    )
-    if (found := suspect_pairs(distance, dataset["same"].values)) is None:
+def _among_pairs(dataset: xr.Dataset, at: tuple[int, ...], cosine: bool) -> _Found | None:
+    distance = dataset["pair_distance"].values[at]
+    probe, entry = dataset["pair_probe"].values, dataset["pair_entry"].values
+    if (found := suspect_pairs(distance, dataset["same"].values, cosine)) is None:
         return None
     far, near = found
     kinds = {"not_same": least(far, -distance[far]), "not_different": least(near, distance[near])}
