@@ -58,8 +58,10 @@ def _try_models(inputs: "Inputs") -> None:
     faults = []
     try:
         for topic, text in rehearse(inputs):
-            print(f"{topic:<9}{text}", flush=True)
-            faults += [text] * (topic == "Fault")
+            if topic == "Fault":
+                faults.append(text)
+            else:
+                print(f"{topic:<9}{text}", flush=True)
     finally:
         put_away()
     if faults:

@@ -60,7 +60,7 @@ def rehearse(inputs: Inputs) -> Iterator[Remark]:
             sides.append((gallery, probes))
         faces = _joined(*max(sides, key=lambda both: sum(len(own.usable) for own in both)))
         for label, model in inputs.recognizers.items():
-            yield from _try_recognizer(run, label, model, faces)
+            yield from _try_recognizer(label, model, faces)
 
 
 def _tried_rows(inputs: Inputs) -> tuple[Array, Array]:
@@ -109,12 +109,12 @@ def _joined(gallery: Located, probes: Located) -> Located:
     return faces.take(np.sort(np.unique(faces.images.digests[faces.rows], return_index=True)[1]))
 
 
-def _try_recognizer(run: Run, label: str, model: Model, faces: Located) -> Iterator[Remark]:
+def _try_recognizer(label: str, model: Model, faces: Located) -> Iterator[Remark]:
     if (recognizer := model.create()).trains or not recognizer.reads_images:
         cause = "it must be trained first" if recognizer.trains else "it reads no images"
         yield Remark("Model", f"{label}: not tried, as {cause}")
         return
-    arrays = model.with_files(run).arrays()
+    arrays = model.read_files()
     recognizer = model.loaded(arrays)
     embedded = list(embed(recognizer, faces.shots(), UNDISTURBED)) if len(faces) else []
     refuse_collapsed(model, [{"health": health(recognizer, embedded, faces.subjects)}])
