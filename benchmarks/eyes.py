@@ -1,13 +1,19 @@
-"""Eye location on 3-megapixel portraits against OpenCV's cascades at full size, and the face generator."""
+"""Eye location on 3-megapixel portraits against OpenCV's cascades at full size, the face generator, and YuNet.
 
+YuNet is measured where FACEFLOW_TEST_MODELS names a folder with its file, and the data has muct/ and orl/.
+"""
+
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
 
+from benchmarks import yunet
 from faceflow.datasets.synthetic import files, photographs
 from faceflow.faces.adaboost import Adaboost
+from faceflow.faces.yunet import YuNet
 
 
 def _plain_locator() -> Callable:
@@ -42,6 +48,7 @@ def measure(data: Path | None, scratch: Path) -> list[dict]:
     started = time.perf_counter()
     pictures = sum(name.endswith(".jpg") for name, _ in files(100, 3))
     drawing = pictures / (time.perf_counter() - started)
+    model = Path(os.environ.get("FACEFLOW_TEST_MODELS", "")) / YuNet().model
     return [
         {
             "work": "Find the eyes in a decoded 2.8-megapixel portrait, one core",
@@ -59,4 +66,5 @@ def measure(data: Path | None, scratch: Path) -> list[dict]:
             "peer_value": None,
             "target": "200",
         },
+        *(yunet.rows(data, model) if data and model.is_file() else ()),
     ]

@@ -1,11 +1,6 @@
-"""faceflow's YuNet beside OpenCV's FaceDetectorYN on the whole image: `python -m benchmarks.yunet DATA MODEL [train]`.
+"""faceflow's YuNet beside OpenCV's FaceDetectorYN on the whole image: a part of the topic `eyes`."""
 
-DATA holds muct/ and orl/. With `train`, the pictures are those on which the constants were chosen.
-"""
-
-import sys
 import time
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -34,9 +29,8 @@ def own_detector(model):
     return lambda image: found.points[:2] if (found := locator.locate(image)) else None
 
 
-def portraits(data, role, count):
-    table = pd.read_csv(data / "muct" / "marked.csv").query("role == @role")
-    table = table.iloc[np.linspace(0, len(table) - 1, count).astype(int)]
+def portraits(data, role, every=1):
+    table = pd.read_csv(data / "muct" / "marked.csv").query("role == @role")[::every]
     images = (cv2.imread(str(data / "muct" / name), cv2.IMREAD_COLOR_RGB) for name in table["image"])
     return list(zip(images, table[EYES].to_numpy().reshape(-1, 2, 2), strict=True))
 
@@ -65,44 +59,38 @@ def distant(image, eyes, apart):
 
 
 def score(locate, pictures):
-    """Each picture's eye error in eye distances (NaN for a miss, 0 without marks), and the CPU seconds of one."""
-    errors, seconds = [], 0.0
+    """By unit. Without marks, only misses count."""
+    errors, count, missed, seconds = [], 0, 0, 0.0
     for image, eyes in pictures:
         started = time.process_time()
         found = locate(image)
-        seconds += time.process_time() - started
-        if found is None or eyes is None:
-            errors.append(np.nan if found is None else 0)
-        else:
+        count, seconds = count + 1, seconds + time.process_time() - started
+        if found is None:
+            missed += 1
+        elif eyes is not None:
             errors.append(np.linalg.norm(found - eyes, axis=1).mean() / np.linalg.norm(eyes[1] - eyes[0]))
-    return np.where(np.array(errors) < SAME_FACE, errors, np.nan), seconds / len(errors)
+    right = [error for error in errors if error < SAME_FACE]
+    figures = {f"misses of {count}": missed + len(errors) - len(right), "CPU ms": 1000 * seconds / count}
+    return figures | ({"% eye error": 100 * np.mean(right)} if right else {})
 
 
-def conditions(data, training):
-    faces = portraits(data, *(("train", 60) if training else ("probe", 200)))
-    crops = [path for path in sorted(data.glob("orl/*/*")) if (int(path.parent.name[1:]) <= 10) == training]
-    return {
-        "Portraits, 480 x 640": lambda: faces,
-        "Portraits, 1440 x 1920": lambda: (_resized(*face, 3) for face in faces[::4]),
-        "Tight crops, 112 x 112": lambda: (tight(*face) for face in faces),
-        "Tight crops, 48 x 48": lambda: (tight(*face, 15) for face in faces),
-        "ORL, 92 x 112": lambda: ((cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), None) for path in crops),
-        **{
-            f"1080p, eyes {apart} pixels apart": lambda apart=apart: (distant(*face, apart) for face in faces[::2])
-            for apart in (32, 16, 8)
-        },
-    }
+def conditions(data):
+    """None has a subject on whom the constants were chosen."""
+    faces = portraits(data, "probe")
+    crops = [path for path in sorted(data.glob("orl/*/*")) if int(path.parent.name[1:]) > 10]
+    yield "portraits, 480 x 640", lambda: faces
+    yield "portraits, 1440 x 1920", lambda: (_resized(*face, 3) for face in faces[::4])
+    yield "crops, 112 x 112", lambda: (tight(*face) for face in faces)
+    yield "crops, 48 x 48", lambda: (tight(*face, 15) for face in faces)
+    yield "ORL, 92 x 112", lambda: ((cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), None) for path in crops)
+    for apart in (32, 16, 8):
+        yield f"1080p, eyes {apart} pixels apart", lambda apart=apart: (distant(*face, apart) for face in faces[::4])
 
 
-def main(data, model, subjects="test"):
-    cv2.setNumThreads(1)
-    detectors = {"faceflow": own_detector(model), "OpenCV": plain_detector(model)}
-    for name, pictures in conditions(Path(data), subjects == "train").items():
-        for who, locate in detectors.items():
-            errors, seconds = score(locate, pictures())
-            found = f"{np.isnan(errors).sum()} of {len(errors)} missed, error {100 * np.nanmean(errors):.1f} %"
-            print(f"{name:32}{who:10}{found}, {1000 * seconds:.0f} ms", flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def rows(data, model):
+    detectors = own_detector(model), plain_detector(model)
+    for name, pictures in conditions(data):
+        own, plain = (score(locate, pictures()) for locate in detectors)
+        for unit in own:
+            sides = {"faceflow": own[unit], "peer": "FaceDetectorYN at full size", "peer_value": plain[unit]}
+            yield {"work": f"YuNet on {name}", "unit": unit, **sides, "target": None}

@@ -1,8 +1,9 @@
-"""Landmark schemes, and the .pts and .asf files that hold a face's points."""
+"""Landmark schemes, and the .pts, .asf and .tem files that hold a face's points."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
@@ -107,6 +108,18 @@ SCHEMES = {
         jaw=_span(0, 14),
         chin=_span(5, 9),
     ),
+    189: _scheme(  # Psychomorph's and WebMorph's FRL. It has no point on the tip of the nose, but one on either side.
+        189,
+        ((54, 60), (87,), (93,)),
+        pupils=((0,), (1,)),
+        eye1=(0, *_span(2, 9), *_span(18, 22), *_span(28, 30)),
+        eye2=(1, *_span(10, 17), *_span(23, 27), *_span(31, 33)),
+        eyebrows=_span(71, 86),
+        nose=_span(50, 70) + _span(179, 182),
+        mouth=_span(87, 108),
+        jaw=_span(109, 114) + _span(125, 133) + _span(185, 188),
+        chin=_span(127, 131),
+    ),
 }
 
 
@@ -129,13 +142,15 @@ def scheme_for(points: int, groups: Mapping[str, Iterable[int]] | None = None) -
 
 
 def read_landmarks(url: str, size: tuple[int, int]) -> Array:
-    """(n, 2) pixels from a .pts or .asf file, NaN for a missing point. `size` is the image's (width, height)."""
+    """(n, 2) pixels from a .pts, .asf or .tem file, NaN where missing. `size` is the image's (width, height)."""
     lines = read_lines(url, MAX_FILE_BYTES)
     if without_query(url).lower().endswith(".asf"):
         return _read_asf(url, lines) * np.asarray(size, dtype=np.float64)
+    if without_query(url).lower().endswith(".tem"):
+        return _read_tem(url, lines)
     if without_query(url).lower().endswith(".pts") or any(text.lower().startswith("n_points") for _, text in lines[:3]):
         return _read_pts(url, lines)
-    raise InputError(f"{url} is neither a .pts nor an .asf file. Convert the landmarks to one of these.")
+    raise InputError(f"{url} is not a .pts, .asf or .tem file. Convert the landmarks to one of these.")
 
 
 def _read_pts(url: str, lines: list[tuple[int, str]]) -> Array:
@@ -155,6 +170,12 @@ def _read_asf(url: str, lines: list[tuple[int, str]]) -> Array:
     if np.nanmax(np.abs(points), initial=0) > 2:
         raise InputError(f"{url} holds pixels. In an .asf file, x and y are fractions of the width and height.")
     return points
+
+
+def _read_tem(url: str, lines: list[tuple[int, str]]) -> Array:
+    """The count, the points, and then the lines that join them, which start with a count of their own."""
+    body = list(takewhile(lambda line: not line[1].isdigit(), lines[1:]))
+    return _rows_of_points(url, body, lines[0][1] if lines else "", first=0)
 
 
 def _rows_of_points(url: str, body: list[tuple[int, str]], count: str, first: int) -> Array:

@@ -26,7 +26,7 @@ WINDOW = 160  # its middle is a corner of four cells, where the points are best
 LOOKS = ((88, False), (88, True), (78, False), (78, True))  # the face's side in the window, and whether it is mirrored
 # YuNet also fires on a turned face, with upright points and a lower score.
 SURELY_UPRIGHT = 0.92  # a face with a lower score is also looked at turned
-TURN_PENALTY = 0.025  # a clear face scores over 0.03 more the right way up, but a masked one up to 0.02 less
+TURN_PENALTY = 0.01  # a clear face scores about 0.03 more the right way up, but a covered one much the same
 _MIDDLE = (WINDOW - 1) / 2
 _WINDOW_CROP = Crop(WINDOW, WINDOW, ((_MIDDLE, _MIDDLE), (_MIDDLE + 1, _MIDDLE)), colour=True)
 _OTHER_SIDE = [1, 0, 2, 4, 3]

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import yunet
 from faceflow import evaluate
 from faceflow.datasets.landmarks import SCHEMES, write_pts
 from faceflow.datasets.manifest import POINT_COLUMNS, read_manifest
@@ -179,3 +180,13 @@ def test_a_source_of_one_face_gives_the_marked_one_or_fails(located):
     points, failures = located(probes, ["bright", "own"], [{"name": "Brightest", "label": "bright"}])
     np.testing.assert_array_equal(points[:, 0], [found, found])
     assert failures == ["", "the face found is not the marked one"] * 2
+
+
+@pytest.mark.parametrize("apart", [None, 35, 9], ids=["portrait", "tight crop", "1080p"])
+def test_yunet_is_as_accurate_as_opencvs_at_full_size(real_data, real_models, apart):
+    model, pictures = real_models / "face_detection_yunet_2023mar.onnx", yunet.portraits(real_data, "probe", every=10)
+    if apart:
+        pictures = [yunet.tight(*one) for one in pictures] if apart == 35 else [yunet.distant(*pictures[0], apart)]
+    own, plain = (yunet.score(make(model), pictures) for make in (yunet.own_detector, yunet.plain_detector))
+    assert own[f"misses of {len(pictures)}"] == 0
+    assert own["% eye error"] <= plain["% eye error"]
