@@ -16,6 +16,7 @@ from faceflow.arrays import Array
 from faceflow.metrics.verification import Scores, midway
 
 MOST_FOLDS = 50
+MOST_FALSE_MATCHES = 1_000_000  # a threshold that accepts more is not judged, which bounds the memory
 
 
 class Compared(NamedTuple):
@@ -47,6 +48,8 @@ class CrossFitting:
         by_subject: Array | None = None,
     ) -> None:
         """Where `closest` is complete only up to `known_to`, `by_subject` counts the impostors by first subject."""
+        if scores.impostors > MOST_FALSE_MATCHES:
+            known_to = min(known_to, scores.at_fmr(MOST_FALSE_MATCHES / scores.impostors).threshold)
         self._scores, self._fold, self._folds = scores, fold, int(fold.max()) + 1
         self.genuine, self._closest, self._known_to, self._by_subject = genuine, closest, known_to, by_subject
         self._near, self._limit = _Rest(np.empty(0), np.empty(0, np.int16), self._folds), math.nan

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from faceflow.report.parts import Section
-from faceflow.report.rows import THRESHOLD, Fields, ResultRows, basis, bracketed, grouped, noted, power
+from faceflow.report.rows import THRESHOLD, Fields, ResultRows, bracketed, grouped, noted
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import joined, percent, percent_interval, percentage
-from faceflow.results.support import few
+from faceflow.results.support import WORKING_TARGETS, few
 
 UNMEASURABLE = "not measurable"
 HELD_OUT = "each comparison is judged at the threshold that is chosen without its subjects"
@@ -18,11 +18,11 @@ def section(rows: ResultRows, *more: Table) -> Section:
 
 
 def advice(rows: ResultRows) -> str:
-    """Each recognizer's working threshold, for the eyes and the committee that the finding is about."""
+    """Each recognizer's working threshold, at the single alignment of the eyes that the finding is about."""
     usable = grouped((row["recognizer"], row) for row in rows.all if row.get("working"))
     return joined(
         *(
-            _advice(rows, max(own, key=lambda row: (row["eyes"] == rows.main_eyes, row["committee"] == rows.committee)))
+            _advice(rows, max(own, key=lambda row: (row["eyes"] == rows.main_eyes, row["committee"] == "single")))
             for own in usable.values()
         )
     )
@@ -39,7 +39,8 @@ def _advice(rows: ResultRows, row: Fields) -> str:
     if row["deployed"]:
         told = f"The deployed threshold of {name}, {rule}, {rates}."
     else:
-        aim = "To balance the two errors of" if working["basis"] == "EER" else f"For an {basis(working['basis'])} with"
+        target = WORKING_TARGETS.get(working["basis"])
+        aim = f"For a false match rate of {percent(target)} with" if target else "To balance the two errors of"
         told = f"{aim} {name}, accept {rule}. On subjects that it was not chosen on, such a threshold {rates}."
     scant = few(point["false_matches"])
     return joined(told, scant and f"That false match rate rests on {scant}, so it is a rough figure.")
@@ -62,12 +63,12 @@ def notices(rows: ResultRows) -> list[str]:
     ]
 
 
-def _aims(row: Fields) -> Iterator[tuple[str, Fields]]:
+def _aims(row: Fields) -> Iterator[tuple[Cell, Fields]]:
     if (working := row.get("working")) and working["basis"] == "EER":
-        yield "EER", working
+        yield "that of the EER", working
     for point in row["fnmr_at_fmr"]:
         if point["fnmr"] is not None and "held_out" in point:
-            yield f"FMR {power(point['target'])}", point
+            yield point["target"], point
 
 
 def held_out(rows: ResultRows) -> Table:
@@ -83,7 +84,7 @@ def held_out(rows: ResultRows) -> Table:
         f"Rates are {UNMEASURABLE} where too few subjects remain, or a large run kept too few candidates."
         * any(not point["held_out"] for *_, point in aims),
     )
-    columns = [Column("Chosen for"), *THRESHOLD, *rates]
+    columns = [Column("Target FMR", "rate"), *THRESHOLD, *rates]
     return rows.table("held-out", "Thresholds to deploy", columns, lines, caption, more_keys=1)
 
 

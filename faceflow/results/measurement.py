@@ -12,6 +12,7 @@ from faceflow.arrays import Array
 from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.comparisons import Comparisons
+from faceflow.metrics.counting import parts
 from faceflow.metrics.failures import IMPOSTOR, Attempts
 from faceflow.metrics.held_out import Closest, Compared, CrossFitting, deal
 from faceflow.metrics.verification import Bins, OperatingPoint
@@ -19,12 +20,11 @@ from faceflow.results.cross_check import CrossCheck
 from faceflow.results.rates import FMR_TARGETS, number, rate_name, rates_of
 from faceflow.results.result_set import Outcome, ResultSet, Row
 from faceflow.results.schema import FnmrAtFmr, Point, Verification, Working
+from faceflow.results.support import WORKING_TARGETS
 
 NO_PAIRS = Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
 UNMEASURED = OperatingPoint(math.nan, math.nan, math.nan)
 _ENOUGH_FALSE_MATCHES = 10
-_WORKING_TARGETS = {f"FMR {target:g}": target for target in (1e-3, 1e-2)}
-_PART = 1 << 17
 
 
 class Measurement(ABC):
@@ -132,7 +132,7 @@ class Measurement(ABC):
         """The one threshold at which groups and committees are compared, and how it was set."""
         if self.threshold is not None:
             return self.threshold, "chosen in training" if self.results.chooses_threshold else "deployed"
-        for basis, target in _WORKING_TARGETS.items():
+        for basis, target in WORKING_TARGETS.items():
             if self.scores.can_measure(target / _ENOUGH_FALSE_MATCHES):
                 threshold = self.scores.at_fmr(target).threshold
                 if math.isfinite(threshold):
@@ -146,7 +146,7 @@ class Measurement(ABC):
             return np.full((int(self.fold.max()) + 1,) * 2, self.threshold)
         if basis == "EER":
             return self.cross_check.at_equal_error
-        return self.cross_check.at_fmr(_WORKING_TARGETS[basis])
+        return self.cross_check.at_fmr(WORKING_TARGETS[basis])
 
     def _working(self) -> Working | None:
         if not (working := self.working_threshold()):
@@ -191,8 +191,8 @@ class Measurement(ABC):
 
 
 def _within(results: ResultSet, pairs: Pairs, limit: float) -> Iterator[Compared]:
-    for start in range(0, max(len(pairs.distance), 1), _PART):
-        part = Pairs(*(column[start : start + _PART] for column in pairs))
+    for places in parts(max(len(pairs.distance), 1)):
+        part = Pairs(*(column[places] for column in pairs))
         near = part.distance <= np.float64(limit)
         yield _with_subjects(results, part if near.all() else Pairs(*(column[near] for column in part)))
 

@@ -135,12 +135,12 @@ def _open_set_thresholds(rows: ResultRows) -> Table:
         for point in row["fnir_at_fpir"]:
             if point["fnir"] is not None and "held_out" in point:
                 held = noted(point["held_out"], "fpir", "false_alarms"), bracketed(point["held_out"], "fnir")
-                lines.append((row, [f"FPIR {power(point['target'])}", *rows.threshold(row, point["threshold"]), *held]))
+                lines.append((row, [point["target"], *rows.threshold(row, point["threshold"]), *held]))
     caption = (
         "For this gallery. Each search is judged at the threshold that is chosen without its subject's searches. "
         f"{rows.acceptance} {rows.brackets}"
     )
-    columns = [Column("Chosen for"), *THRESHOLD, *rates]
+    columns = [Column("Target FPIR", "rate"), *THRESHOLD, *rates]
     return rows.table("open-set-held-out", "Open-set thresholds to deploy", columns, lines, caption, more_keys=1)
 
 
