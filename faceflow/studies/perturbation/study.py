@@ -69,7 +69,8 @@ def _read(run: Run, inputs: Inputs, variations: Variations) -> EyeSources:
 def _windows(bench: Bench, grids: Grids) -> dict[str, dict[str, Any]]:
     """The summary's `grids`. A window in pixels is judged and shown by the probes' median eye distance."""
     probes, windows = bench.lanes[0].probes, {}
-    apart = float(np.median(eye_distance(probes.points[probes.usable]))) if len(probes.usable) else None
+    distances = eye_distance(probes.points[probes.usable])
+    apart = float(np.nanmedian(distances)) if np.isfinite(distances).any() else None
     for label, own in grids.items():
         if apart and (pixels := own.disturbance.window_pixels) and pixels - 1 > WIDEST_WINDOW * apart:
             raise InputError(
