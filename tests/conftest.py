@@ -6,6 +6,7 @@ import pytest
 import faceflow  # noqa: F401 (turns telemetry off before any other import)
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.pop("PREFECT_API_URL", None)
 
 

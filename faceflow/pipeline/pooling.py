@@ -91,7 +91,7 @@ def _is_vector(vectors: Array) -> Array:
 @fast_kernel
 def _add(sums: Array, owners: Array, shares: Array, vectors: Array) -> None:
     for row in range(len(vectors)):
-        if share := shares[row]:
-            total, vector = sums[owners[row]], vectors[row]
+        if shares[row] > 0:  # a failed row may hold NaN
+            total, vector, share = sums[owners[row]], vectors[row], shares[row]
             for at in range(len(vector)):
                 total[at] += share * vector[at]

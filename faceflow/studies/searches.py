@@ -20,6 +20,7 @@ from faceflow.pipeline.searching import Found, Request, search
 from faceflow.pipeline.timing import whole_seconds
 from faceflow.results.embeddings import INDEX, embeddings_index
 from faceflow.results.exhibits import draw, failed_images
+from faceflow.results.label_errors import find_label_errors
 from faceflow.results.rates import Key
 from faceflow.results.views import Sheet
 from faceflow.studies.plan import Findings
@@ -118,12 +119,15 @@ def conclude(
     run: Run, bench: Bench, findings: Findings, sheets: Sequence[Sheet], found: Sequence[Found], times: float = 1
 ) -> Findings:
     """The last stages: draw the examples, and time a trial. Its whole run does the searches `found` so many `times`."""
-    pictures = run.stage("cases", draw, run, bench.images, sheets)
+    rows = findings.summary.get("results", ())
+    errors = run.stage("aggregate", find_label_errors, bench, findings.datasets["results"], rows)
+    pictures = run.stage("cases", draw, run, bench.images, [*errors.sheets, *sheets])
     pictures.append(failed_images(findings.datasets["results"], bench.training, bench.left_out))
     counts = findings.summary.get("counts", {}) | {"train_failed": len(bench.training) - len(bench.training.usable)}
     seconds = bench.inputs.trial and times * run.stage("estimate", whole_seconds, run, bench, found)
     if bench.inputs.manifest.templates:
         counts["pooled_failed"] = len(set().union(*(faces.rows.tolist() for faces in bench.left_out)))
-    files = findings.files | {INDEX: embeddings_index(bench, found[: len(bench.lanes)])}
-    whole = replace(findings, summary=findings.summary | {"counts": counts}, files=files, pictures=pictures)
+    files = findings.files | errors.files | {INDEX: embeddings_index(bench, found[: len(bench.lanes)])}
+    summary = findings.summary | {"counts": counts, "label_errors": errors.summary}
+    whole = replace(findings, summary=summary, files=files, pictures=pictures)
     return whole.about(bench.inputs, bench.images, seconds)
