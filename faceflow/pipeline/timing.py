@@ -23,10 +23,15 @@ _ENOUGH = 0.1  # seconds of work for one measurement
 _NOT_GROWING = ("read", "train", "aggregate", "cases")
 
 
-def whole_seconds(run: Run, bench: Bench, searches: Sequence[Found]) -> float:
+def whole_seconds(run: Run, bench: Bench, searches: Sequence[Found]) -> float | None:
     """`searches` has one for each lane, or several rounds of that."""
     assert bench.inputs.trial
     whole, calls, faces = bench.inputs.trial.whole, [], []
+    if any(map(bench.inputs.has_ready_templates, bench.inputs.recognizers)):
+        all_images, tried = (
+            np.count_nonzero(np.isin(one.names, ("gallery", "probe"))) for one in (whole, bench.inputs.roles)
+        )
+        return scaled_seconds(run, all_images / tried)
     probes, gallery = len(whole.probes), len(whole.gallery)
     partners = len(whole.pairs.same) / probes if whole.pairs else gallery
     for at, found in enumerate(searches):

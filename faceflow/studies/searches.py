@@ -124,10 +124,10 @@ def conclude(
     pictures = run.stage("cases", draw, run, bench.images, [*errors.sheets, *sheets])
     pictures.append(failed_images(findings.datasets["results"], bench.training, bench.left_out))
     counts = findings.summary.get("counts", {}) | {"train_failed": len(bench.training) - len(bench.training.usable)}
-    seconds = bench.inputs.trial and times * run.stage("estimate", whole_seconds, run, bench, found)
+    seconds = bench.inputs.trial and run.stage("estimate", whole_seconds, run, bench, found)
     if bench.inputs.manifest.templates:
         counts["pooled_failed"] = len(set().union(*(faces.rows.tolist() for faces in bench.left_out)))
     files = findings.files | errors.files | {INDEX: embeddings_index(bench, found[: len(bench.lanes)])}
     summary = findings.summary | {"counts": counts, "label_errors": errors.summary}
     whole = replace(findings, summary=summary, files=files, pictures=pictures)
-    return whole.about(bench.inputs, bench.images, seconds)
+    return whole.about(bench.inputs, bench.images, seconds and times * seconds)
