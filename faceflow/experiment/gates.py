@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from faceflow.experiment.table import Settings
 
@@ -11,19 +11,48 @@ class Rule(Settings):
     """One `[[gates.rules]]` table. It covers every result row that has the rate, unless it names some."""
 
     rate: str
-    at_least: float | None = Field(default=None, ge=0, le=1)
-    at_most: float | None = Field(default=None, ge=0, le=1)
-    max_drop: float | None = Field(default=None, ge=0, le=1)
+    at_least: float | None = Field(default=None, ge=0)
+    at_most: float | None = Field(default=None, ge=0)
+    max_drop: float | None = Field(default=None, ge=0)
     """How much worse than in the baseline run the rate may be, on the probes that both runs have."""
     recognizer: str | None = None
     eyes: str | None = None
     committee: str | None = None
     case: int | str | None = None
+    by: str | tuple[str, ...] | None = None
+    """A manifest column, or several to cross. The limits then hold for each of its groups."""
+    group: str | tuple[str, ...] | None = None
+    """The one group that they hold for, with a value for each column."""
+    max_gap: float | None = Field(default=None, ge=0, le=1)
+    """How far apart the rates of the best and the worst group may be."""
+
+    @field_validator("group", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> object:
+        """A manifest's values are text, and users write `group = 1`."""
+        if isinstance(value, list | tuple):
+            return [cls._as_text(one) for one in value]
+        return str(value) if isinstance(value, int | float) else value
 
     @model_validator(mode="after")
     def _needs_a_limit(self) -> Self:
-        if self.at_least is None and self.at_most is None and self.max_drop is None:
+        limits = {
+            key: limit for key in ("at_least", "at_most", "max_drop") if (limit := getattr(self, key)) is not None
+        }
+        if not limits and self.max_gap is None:
             raise ValueError(f"the rule for {self.rate!r} sets no limit. Give at_least, at_most or max_drop.")
+        is_ratio = self.rate.strip().lower().endswith("_ratio")
+        for key, limit in limits.items():
+            if limit > 1 and not is_ratio:
+                raise ValueError(f"{key} is a fraction, from 0 to 1. For {limit:g} %, write {limit / 100:g}.")
+            if limit < 1 and is_ratio and key == "at_most":
+                raise ValueError(
+                    f"{self.rate} is 1 for equal groups and never less, so it cannot be at most {limit:g}."
+                )
+        if self.by is None and (self.group is not None or self.max_gap is not None):
+            raise ValueError('group and max_gap need the column that holds the groups, as in by = "ethnicity".')
+        if self.group is not None and self.max_gap is not None:
+            raise ValueError("max_gap compares all groups, so it takes no group. Give it a rule of its own.")
         return self
 
 

@@ -1,20 +1,38 @@
 """Rates by group of tests: by a column of the manifest, by time lapse, or by any other breakdown."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from faceflow.report import group_gaps
 from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.group_gaps import RATES, finding
 from faceflow.report.parts import Section
-from faceflow.report.rows import Fields, ResultRows, basis, bracketed, in_order
+from faceflow.report.rows import Fields, ResultRows, basis, bracketed, grouped, in_order
 from faceflow.report.tables import Column, Table
-from faceflow.report.wording import counted, number
+from faceflow.report.wording import counted, joined, listed, number
+from faceflow.results.groupings import CROSS
+from faceflow.results.rates import FALSE_MATCHES
+from faceflow.results.support import ENOUGH_ERRORS
 
-MOST_PLOTTED_GROUPS, MOST_GROUP_PANELS = 12, 12
+__all__ = ["breakdown", "finding", "histogram", "sections"]
+
+MOST_GROUP_PANELS = 16  # of a figure, unless one column needs more
+_LONGEST_NAME = 22  # that a plot shows whole
+_ACCURACIES = {
+    "own": "at each group's own thresholds, as papers on RFW have it",
+    "shared": "at the whole list's thresholds",
+}
 RANGES = {"time_lapse": (" days", "Days"), "localisation": (" % of eye distance", "Error / eye distance (%)")}
-RATES = {"rank1": "Rank 1", "fnmr": "FNMR", "fmr": "FMR", "fmr_within": "FMR within"}
 
 
 def sections(rows: ResultRows) -> list[Section]:
-    return [_time_lapse(rows), Section("Groups", breakdown(rows, "column", "group", []))]
+    main, table = breakdown(rows, "column", "group", [])
+    found = [one for one in rows.part("breakdowns") if one["kind"] == "column"]
+    rates = [rate for rate in ("accuracy", "fnmr", "fmr") if rate != _main_rate(found)]
+    figures = [_figure(rows, found, rate, f"{rate}-by-group", "group") for rate in rates]
+    figures.insert(0 if _main_rate(found) == "rank1" else 1, main)
+    gaps = group_gaps.summaries(rows, found), group_gaps.tests(rows)
+    return [_time_lapse(rows), Section("Groups", [*group_gaps.sentences(rows), *figures, table, *gaps])]
 
 
 def histogram(spread: Fields, label: str = "", colour: int | None = None) -> Series:
@@ -36,52 +54,115 @@ def _time_lapse(rows: ResultRows) -> Section:
 
 def breakdown(rows: ResultRows, kind: str, name: str, first_panels: list[Panel]) -> tuple[Figure, Table]:
     """The plot is of rank 1 or, where nothing is ranked, of FNMR."""
-    found, file = [one for one in rows.part("breakdowns") if one["kind"] == kind], name.replace(" ", "-")
-    rate = "rank1" if any(group["rank1"] is not None for one in found for group in one["groups"]) else "fnmr"
-    panels = _panels(rows, found, rate)
-    caption = f"Lines are {rows.confidence} intervals, and each group's mated {rows.tests} are in brackets." * bool(
-        panels
+    found, file = [one for one in rows.part("breakdowns") if one["kind"] == kind], "by-" + name.replace(" ", "-")
+    figure = _figure(rows, found, _main_rate(found), file, name)
+    return replace(figure, panels=[*first_panels, *figure.panels]), _group_table(rows, found, file, name)
+
+
+def _main_rate(breakdowns: Sequence[Fields]) -> str:
+    return "rank1" if _measured(breakdowns, "rank1") else "fnmr"
+
+
+def _is_plotted(rows: ResultRows, one: Fields) -> bool:
+    return rows.is_main(one) and (not rows.eyes or one["eyes"] == rows.main_eyes)
+
+
+def _measured(breakdowns: Sequence[Fields], rate: str) -> bool:
+    return any(group.get(rate) is not None for one in breakdowns for group in one["groups"])
+
+
+def _differs(breakdowns: Sequence[Fields], rate: str, other: str) -> bool:
+    """Whether `rate` says anything that `other` does not."""
+    return any(group.get(rate) not in (None, group.get(other)) for one in breakdowns for group in one["groups"])
+
+
+def _figure(rows: ResultRows, breakdowns: Sequence[Fields], rate: str, file: str, name: str) -> Figure:
+    """For the eyes and committees of the finding. Every recognizer is shown, and the caption names what is not."""
+    main = [one for one in breakdowns if _is_plotted(rows, one)]
+    drawn = [one for one in main if len(one["groups"]) > 1 and _measured([one], rate)]
+    panels: list[Panel] = []
+    left_out = []
+    for by, found in sorted(grouped((one["by"], one) for one in drawn).items(), key=lambda own: CROSS not in own[0]):
+        own = _panels(rows, found, rate)
+        if panels and len(panels) + len(own) > MOST_GROUP_PANELS:
+            left_out.append(by)
+        else:
+            panels += own
+    if not panels:
+        return Figure(file, name.capitalize(), [])
+    without = [one for one in in_order(map(rows.title, main)) if one not in map(rows.title, drawn)]
+    sizes = f"mated {rows.tests}" if rate in ("rank1", "fnmr") else rows.tests
+    caption = joined(
+        f"Lines are {rows.confidence} intervals.",
+        f"Each group's {sizes} are in brackets." * any(panel.y.names[0].endswith(")") for panel in panels),
+        _thresholds(rows, drawn) if rate.startswith("f") else "",
+        _scant(drawn) if rate == "fmr" else "",
+        f"There is none for {listed(without)}." if without else "",
+        f"{listed(left_out)}: only in the table, for want of room." if left_out else "",
+        "The table also has the other eyes and committees." * (len(main) < len(breakdowns)),
     )
-    title = f"{RATES[rate]} by {name}" if panels else name.capitalize()
-    return Figure(f"by-{file}", title, first_panels + panels, caption), _group_table(rows, found, file, name)
+    return Figure(file, f"{RATES[rate]} by {name}", panels, caption)
 
 
 def _panels(rows: ResultRows, breakdowns: Sequence[Fields], rate: str) -> list[Panel]:
-    """For the eyes and committees of the finding. The table has the others."""
-    shown: dict[tuple[str, str], list[Fields]] = {}
-    for one in breakdowns:
-        groups = [group for group in one["groups"] if group["mated"]]
-        main = rows.is_main(one) and (not rows.eyes or one["eyes"] == rows.main_eyes)
-        if main and 1 < len(groups) <= MOST_PLOTTED_GROUPS and any(group[rate] is not None for group in groups):
-            shown.setdefault((one["by"], rows.title(one)), []).append({**one, "groups": groups})
-    plotted = [group for found in shown.values() for one in found for group in one["groups"]]
-    ends = [end for group in plotted for end in group[f"{rate}_interval"] or ()]
-    x = Axis(RATES[rate], True, limits=(min([0.9, *ends]), 1) if rate == "rank1" else (0, max([0.1, *ends])))
+    """Of one column, on one scale. The FMR within the groups stands beside the FMR."""
+    rates = [rate, *["fmr_within"] * (rate == "fmr" and _differs(breakdowns, "fmr_within", "fmr"))]
+    groups = [group for one in breakdowns for group in one["groups"]]
+    ends = [end for group in groups for own in rates for end in group[f"{own}_interval"] or ()]
+    limits = (min([0.9, *ends]), 1) if rate in ("rank1", "accuracy") else (0, max([0.1 * (rate != "fmr"), *ends]))
     panels = []
-    for (by, title), found in list(shown.items())[:MOST_GROUP_PANELS]:
+    for title, found in grouped((rows.title(one), one) for one in breakdowns).items():
         dots = []
-        for index, one in enumerate(found):
-            values, intervals = ([group[key] for group in one["groups"]] for key in (rate, f"{rate}_interval"))
-            places = [at + 0.6 * (index + 0.5) / len(found) - 0.3 for at in range(len(values))]
-            dots.append(rows.styled(Series(values, places, kind="dots", intervals=intervals), one))
-        y = _group_axis(found[0])
-        panels.append(Panel(x, y, dots, title + ("" if y.label else f", by {by}")))
+        for index, (one, own) in enumerate((one, own) for one in found for own in rates):
+            values, intervals = ([group[key] for group in one["groups"]] for key in (own, f"{own}_interval"))
+            places = [at + 0.6 * (index + 0.5) / (len(found) * len(rates)) - 0.3 for at in range(len(values))]
+            series = rows.styled(Series(values, places, kind="dots", intervals=intervals), one)
+            if rate == "fmr":
+                impostors = "all impostors" if own == "fmr" else "within the group"
+                series = replace(series, label=", ".join(filter(None, (series.label, impostors))))
+            dots.append(series if own == rate else replace(series, dash=series.dash + 2))
+        y = _group_axis(found[0], "mated" if rate in ("rank1", "fnmr") else "probes")
+        title += "" if y.label else f", by {found[0]['by']}"
+        panels.append(Panel(Axis(RATES[rate], True, limits=limits), y, dots, title))
     return panels
 
 
-def _group_axis(one: Fields) -> Axis:
-    """The unit of ranges moves from their names to the axis."""
+def _group_axis(one: Fields, size: str) -> Axis:
+    """The unit of ranges moves from their names to the axis. Sizes give way where they would cut a name short."""
     unit, label = RANGES.get(one["kind"], ("", ""))
-    names = [f"{group['label'].removesuffix(unit)} ({group['mated']:,})" for group in one["groups"]]
+    names = [group["label"].removesuffix(unit) for group in one["groups"]]
     if unit:
         names = [name.removeprefix("over ") if " to " in name else name for name in names]
-    return Axis(label, names=names, reverse=True)
+    sized = [f"{name} ({group[size]:,})" for name, group in zip(names, one["groups"], strict=True)]
+    return Axis(label, names=sized if max(map(len, sized)) <= _LONGEST_NAME else names, reverse=True)
+
+
+def _thresholds(rows: ResultRows, breakdowns: Sequence[Fields]) -> str:
+    known = [one for one in breakdowns if one["threshold"] is not None]
+    bases = " or ".join(in_order(basis(one["basis"]) for one in known))
+    main = {
+        group_gaps.system(rows, one): rows.scale(one).accepted(one["threshold"])
+        for one in known
+        if _is_plotted(rows, one)
+    }
+    each = [accepted + f" for {system}" * (len(rows.all) > 1) for system, accepted in main.items()]
+    which = f"It accepts {'; '.join(each)}." if each else ""
+    return joined(f"FNMR and FMR are at one threshold for all groups of a result ({bases}).", which) if known else ""
+
+
+def _scant(breakdowns: Sequence[Fields]) -> str:
+    counts = [group.get(name) for one in breakdowns for group in one["groups"] for name in FALSE_MATCHES.values()]
+    known = [count for count in counts if count is not None]
+    if not (scant := [count for count in known if count < ENOUGH_ERRORS]):
+        return ""
+    return f"Of these {len(known):,} rates, {len(scant):,} rest on under {ENOUGH_ERRORS} false matches; see the table."
 
 
 def _group_table(rows: ResultRows, breakdowns: Sequence[Fields], file: str, name: str) -> Table:
     by_column = name == "group"
     groups = [group for one in breakdowns for group in one["groups"]]
-    rates = [rate for rate in RATES if any(group[rate] is not None for group in groups)]
+    repeats = {"shared_accuracy": "accuracy"}
+    rates = [rate for rate in RATES if _differs(breakdowns, rate, repeats.get(rate, ""))]
     sizes = {"probes": rows.tests, "mated": "mated", "subjects": "subjects", "failed": "failed"}
     if all(group["mated"] == group["probes"] for group in groups):
         del sizes["mated"]
@@ -94,10 +175,18 @@ def _group_table(rows: ResultRows, breakdowns: Sequence[Fields], file: str, name
     for one in breakdowns:
         for group in one["groups"]:
             names = [one["by"], group["label"]][not by_column :]
-            lines.append((one, [*names, *(group[size] for size in sizes), *(bracketed(group, r) for r in rates)]))
-    bases = " or ".join(in_order(basis(one["basis"]) for one in breakdowns if one["basis"]))
-    caption = f"FNMR and FMR are at one threshold for all groups of a result ({bases}). " if bases else ""
-    caption += "\u201cFMR within\u201d counts impostors of the same group only. " * ("fmr_within" in rates)
-    caption += "There is no FMR by group without the stored matrix of distances. " * bool(bases and "fmr" not in rates)
-    caption += rows.brackets
-    return rows.table(f"by-{file}", f"Rates by {name}", columns, lines, caption, more_keys=1 + by_column)
+            cells = [bracketed(group, rate, group_gaps.stands_out(group, rate)) for rate in rates]
+            cells = [replace(cell, note=group_gaps.support(group, r)) for cell, r in zip(cells, rates, strict=True)]
+            lines.append((one, [*names, *(group[size] for size in sizes), *cells]))
+    accuracy = [_ACCURACIES[own] for own in in_order(one.get("accuracy_basis") or "" for one in breakdowns) if own]
+    caption = joined(
+        _thresholds(rows, breakdowns),
+        "\u201cFMR within\u201d counts impostors of the same group only." * ("fmr_within" in rates),
+        "There is no FMR by group without the stored matrix of distances." * ("fnmr" in rates and "fmr" not in rates),
+        f"Accuracy is cross-validated over the folds, {' or else '.join(sorted(accuracy))}." if accuracy else "",
+        "\u201cShared accuracy\u201d is at the whole list's thresholds." * ("shared_accuracy" in rates),
+        rows.brackets,
+        "Bold differs from the other groups by more than chance."
+        * any(group_gaps.stands_out(group, rate) for group in groups for rate in rates),
+    )
+    return rows.table(file, f"Rates by {name}", columns, lines, caption, more_keys=1 + by_column)

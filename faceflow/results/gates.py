@@ -1,6 +1,7 @@
 """Judge a run against the experiment's `[gates]`. What cannot be measured never passes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, TypedDict
 
 from faceflow.engine.publishing import SUMMARY
@@ -8,12 +9,19 @@ from faceflow.errors import InputError, suggestion
 from faceflow.experiment.gates import Gates, Rule
 from faceflow.experiment.settings import Experiment
 from faceflow.locations import read_bytes
+from faceflow.pipeline.inputs import Inputs
+from faceflow.results import group_gates
 from faceflow.results.comparison import outcomes
+from faceflow.results.groupings import CROSS, Columns, as_columns
 from faceflow.results.kinds import layout_of
 from faceflow.results.rates import (
     DEPLOYED,
+    DISPARITIES,
     FAILURES,
+    FALSE_MATCHES,
     RANKING_COMMITTEES,
+    RATES,
+    RATIOS,
     ROW_FACTORS,
     WITHOUT_DISTANCES,
     Key,
@@ -24,9 +32,19 @@ from faceflow.results.rates import (
     rows_of,
     worsening,
 )
-from faceflow.results.result_set import Outcome, ResultSet
+from faceflow.results.result_set import ResultSet
+from faceflow.results.score_scale import ScoreScale
+from faceflow.results.support import few, rests_on
 
 _ROUNDING = 1e-12  # 0.87 - 0.85 is a little over 0.02
+_DEMANDS = {
+    "at_least": "it must be at least {}",
+    "at_most": "it must be at most {}",
+    "max_drop": "it may worsen by {}",
+    "max_gap": "the groups may be {} apart",
+}
+_AT_THE_THRESHOLD = (*DEPLOYED, "fmr_within", "garbe", "fdr", "fmr_ratio", "fnmr_ratio")
+Fields = Mapping[str, Any]
 
 
 class GateVerdict(TypedDict):
@@ -34,32 +52,37 @@ class GateVerdict(TypedDict):
     message: str
     row: str | None
     rate: str
-    kind: str  # "at_least", "at_most" or "max_drop"
+    by: str | None
+    group: str | None  # None also where the limit is on all groups together
+    kind: str  # "at_least", "at_most", "max_drop" or "max_gap"
     limit: float
-    value: float | None  # the rate or, for "max_drop", how much worse it has become
+    value: float | None  # the rate; for "max_drop", how much worse it has become; for "max_gap", the gap
 
 
-def check_rules(experiment: Experiment, rows: Sequence[Key]) -> None:
-    """Refuse a rule that no run with these result rows could pass."""
+def check_rules(experiment: Experiment, rows: Sequence[Key], inputs: Inputs | None = None) -> None:
+    """Refuse a rule that no run with these result rows could pass. Groups come from the manifest of `inputs`."""
     study, layout = experiment.kind, layout_of(experiment.kind)
     for place, rule in enumerate(experiment.gates.rules, 1):
         where = f"[gates] rule {place}"
-        rate, covered = known_rate(rule.rate, where), rows
+        rate, covered = _rate(rule, where), rows
         for factor, name in _selection(rule).items():
             if factor not in layout.factors:
                 raise InputError(f"{where}: the {study} study's results have no {factor}. Remove that key.")
             known = {row[factor] for row in covered}
             if not (covered := [row for row in covered if row[factor] == name]):
                 raise InputError(f"{where}: the results have no {factor} {name!r}. {suggestion(name, known)}")
-        if rate not in layout.rates:
+        if rule.by is not None:
+            group_gates.check_group_rule(experiment, rule, rate, where, inputs)
+        elif rate not in layout.rates:
             raise InputError(f"{where}: the {study} study has no {rate}. It has {', '.join(layout.rates)}.")
         if rate not in WITHOUT_DISTANCES and all(row.get("committee") in RANKING_COMMITTEES for row in covered):
             raise InputError(
                 f"{where}: {covered[0]['committee']} only ranks, so it has no {rate}. Name another committee."
             )
-        for name in (row["recognizer"] for row in covered if rate in DEPLOYED and not layout.chooses_threshold):
+        is_deployed = rate in DEPLOYED and not layout.chooses_threshold and rule.by is None
+        for name in (row["recognizer"] for row in covered if is_deployed):
             if experiment.statistics.threshold_of(name) is None:
-                key = "[score_file]" if study == "scores" else "[statistics]"
+                key = "[score_file]" if study == "scores" else "[statistics] cosine, similarity or"
                 raise InputError(f"{where}: {rate} needs {name}'s deployed threshold. Set {key} threshold.")
 
 
@@ -74,82 +97,118 @@ def check_baseline(gates: Gates, store_url: str) -> None:
 
 
 def judge(
-    gates: Gates, summary: Mapping[str, Any], results: ResultSet, open_baseline: Callable[[], ResultSet]
+    gates: Gates, summary: Fields, results: ResultSet, open_baseline: Callable[[], ResultSet]
 ) -> list[GateVerdict]:
-    """A verdict for each limit of each rule, on each of the summary's result rows that the rule covers."""
-    covered = [(rule, [row for row in rows_of(summary) if _covers(rule, row)]) for rule in gates.rules]
-    paired = {label(row) for rule, chosen in covered if rule.max_drop is not None for row in chosen}
-    baseline = _Baseline(gates.baseline, open_baseline, results, paired) if paired else None
-    return [verdict for rule, chosen in covered for row in chosen or [{}] for verdict in _judge(rule, row, baseline)]
+    """A verdict for each limit of each rule, on each of the summary's result rows and groups that the rule covers."""
+    baseline = _Baseline(gates.baseline, open_baseline, results)
+    return [
+        verdict
+        for rule in gates.rules
+        for row in [row for row in rows_of(summary) if _covers(rule, row)] or [{}]
+        for verdict in _judge(rule, row, summary, baseline)
+    ]
+
+
+def _rate(rule: Rule, where: str = "[gates]") -> str:
+    rate = known_rate(rule.rate, where, [*dict.fromkeys((*RATES, *group_gates.BY_GROUP))])
+    if rule.by is None and rate not in RATES:
+        raise InputError(f'{where}: {rate} is measured by group. Name a column, as in by = "ethnicity".')
+    if rule.by is not None and rate not in group_gates.BY_GROUP:
+        raise InputError(f"{where}: {rate} is not measured by group. These are: {', '.join(group_gates.BY_GROUP)}.")
+    return rate
 
 
 def _selection(rule: Rule) -> dict[str, str]:
     return {factor: str(name) for factor in ROW_FACTORS if (name := getattr(rule, factor)) is not None}
 
 
-def _covers(rule: Rule, row: Mapping[str, Any]) -> bool:
+def _covers(rule: Rule, row: Fields) -> bool:
     only_ranks = rule.committee is None and row.get("committee") in RANKING_COMMITTEES
-    if only_ranks and known_rate(rule.rate, "[gates]") not in WITHOUT_DISTANCES:
+    if only_ranks and _rate(rule) not in WITHOUT_DISTANCES:
         return False
     return all(str(row.get(factor)) == name for factor, name in _selection(rule).items())
 
 
 class _Baseline:
-    """The pinned run and this one, measured on their common tests."""
+    """The pinned run and this one, measured on their common tests as far as the rules ask."""
 
-    def __init__(self, run: str | None, opening: Callable[[], ResultSet], results: ResultSet, rows: set[str]) -> None:
-        self.run = run
-        self._before: dict[str, Outcome] = {}
-        self._after: dict[str, Outcome] = {}
-        self._problem = "the baseline has no such row or rate"
-        try:  # whatever has happened to the baseline, this run is still published
-            before, after = opening().common(results)
-            self._common = f"{len(after):,} common {after.noun}"
-            self._before, self._after = outcomes(before, rows), outcomes(after, rows)
-        except (InputError, OSError, ValueError) as error:
-            self._problem = str(error).rstrip(".")
+    def __init__(self, run: str | None, opening: Callable[[], ResultSet], results: ResultSet) -> None:
+        self._run, self._results = run, results
+        self._common, self._measured = cache(lambda: opening().common(results)), cache(self._measure)
 
-    def drop(self, row: str, rate: str) -> tuple[float | None, str]:
+    def _measure(self, row: str, by: Columns | None) -> list[Fields]:
+        """The rates, or else the breakdown, before and after."""
+        if by is not None:
+            return [group_gates.broken_down(run, row, by, self._results) for run in self._common()]
+        return [own[row].rates if (own := outcomes(run, [row])) else {} for run in self._common()]
+
+    def drop(self, row: str, rate: str, by: Columns | None, group: str | None) -> tuple[float | None, str]:
         """How much worse the rate has become, and the same in words."""
-        before, after = (run[row].rates.get(rate) if row in run else None for run in (self._before, self._after))
+        try:  # whatever has happened to the baseline, this run is still published
+            runs, common = self._measured(row, by), self._common()[1]
+        except (InputError, OSError, ValueError) as error:
+            return None, f"cannot be compared with baseline {self._run}: {str(error).rstrip('.')}"
+        before, after = (run.get(rate) if by is None else group_gates.rate_in(run, group, rate) for run in runs)
         if before is None or after is None:
-            return None, f"cannot be compared with baseline {self.run}: {self._problem}"
-        change = f"went from {_percent(before)} in baseline {self.run} to {_percent(after)}"
-        return worsening(rate, after - before), f"{change} on {self._common}"
+            lacking = "row or rate" if by is None else f"row, column or rate on the common {common.noun}"
+            return None, f"cannot be compared with baseline {self._run}: the baseline has no such {lacking}"
+        count = next((one["probes"] for one in runs[1].get("groups", ()) if one["label"] == group), len(common))
+        change = f"went from {_spelt(rate, before)} in baseline {self._run} to {_spelt(rate, after)}"
+        return worsening(rate, after - before), f"{change} on {count:,} common {common.noun}"
 
 
-def _judge(rule: Rule, row: Mapping[str, Any], baseline: _Baseline | None) -> Iterator[GateVerdict]:
-    rate = known_rate(rule.rate, "[gates]")
-    limits = (
-        ("at_least", rule.at_least, "it must be at least {}"),
-        ("at_most", rule.at_most, "it must be at most {}"),
-        ("max_drop", rule.max_drop, "it may worsen by {}"),
-    )
-    for kind, limit, demand in limits:
-        if limit is None:
+def _judge(rule: Rule, row: Fields, summary: Fields, baseline: _Baseline) -> Iterator[GateVerdict]:
+    rate, name = _rate(rule), label(row or _selection(rule))
+    by = None if rule.by is None else CROSS.join(as_columns(rule.by))
+    breakdown = group_gates.breakdown_of(summary, row, rule.by) if rule.by and row else {}
+    verdict = partial(GateVerdict, row=name if row else None, rate=rate, by=by)
+    for kind, demand in _DEMANDS.items():
+        if (limit := getattr(rule, kind)) is None:
             continue
-        if not row:
-            value, found = None, "has no result row that the rule covers"
-        elif kind == "max_drop" and baseline:
-            value, found = baseline.drop(label(row), rate)
-        else:
-            value = rates_of(row).get(rate)
-            found = "was not measurable" if value is None else f"is {_percent(value)}"
-        if row and rate in FAILURES and (lost := lost_comparisons(row)):
-            found += f", as {lost}"
-        excess = None if value is None else limit - value if kind == "at_least" else value - limit
-        name = label(row or _selection(rule))
-        allowed = f"{100 * limit:.4g} points" if kind == "max_drop" else _percent(limit)
-        yield GateVerdict(
-            passed=excess is not None and excess <= _ROUNDING,
-            message=f"{name}{': ' if name else ''}{rate} {found}; {demand.format(allowed)}.",
-            row=name if row else None,
-            rate=rate,
-            kind=kind,
-            limit=limit,
-            value=value,
-        )
+        is_each = by and row and kind != "max_gap" and rate not in DISPARITIES
+        for group in group_gates.covered_groups(rule, breakdown) if is_each else [{}]:
+            if not row:
+                value, found = None, "has no result row that the rule covers"
+            elif kind == "max_drop":
+                value, found = baseline.drop(name, rate, rule.by, group.get("label"))
+            elif kind == "max_gap":
+                value, found = _gap(breakdown, rate)
+            else:
+                value = group_gates.rate_in(breakdown, group.get("label"), rate) if by else rates_of(row).get(rate)
+                found = "was not measurable" if value is None else f"is {_spelt(rate, value)}"
+            if row and rate in FAILURES and (lost := lost_comparisons(row)):
+                found += f", as {lost}"
+            excess = None if value is None else limit - value if kind == "at_least" else value - limit
+            of = f" of {by} = {group['label']}" if group else f" by {by}" if by else ""
+            is_points = kind.startswith("max") and rate not in (*RATIOS, "garbe", "fdr")
+            allowed = f"{100 * limit:.4g} points" if is_points else _spelt(rate, limit)
+            message = f"{name}{': ' if name else ''}{rate}{of} {found}; {demand.format(allowed)}."
+            if value is not None and kind != "max_drop":
+                message += _grounds(rate, summary, row, breakdown, group)
+            passed = excess is not None and excess <= _ROUNDING
+            yield verdict(passed=passed, message=message, group=group.get("label"), kind=kind, limit=limit, value=value)
 
 
-def _percent(rate: float) -> str:
-    return f"{100 * rate:.4g} %"
+def _gap(breakdown: Fields, rate: str) -> tuple[float | None, str]:
+    if not (ends := group_gates.extremes(breakdown, rate)):
+        return None, "was not measurable for every group"
+    low, high = (f"{_spelt(rate, value)} ({name})" for value, name in ends)
+    return ends[1][0] - ends[0][0], f"runs from {low} to {high}"
+
+
+def _grounds(rate: str, summary: Fields, row: Fields, breakdown: Fields, group: Fields) -> str:
+    """Sentences on the threshold of groups, on too few false matches, and on what chance gives."""
+    told, basis = "", breakdown.get("basis")
+    if rate in _AT_THE_THRESHOLD and breakdown.get("threshold") is not None:
+        score = ScoreScale.of(summary, row["recognizer"]).score(breakdown["threshold"])
+        told += f" The threshold is {score} ({basis})."
+    of_group = group.get(FALSE_MATCHES.get(rate, ""))
+    if scant := few(of_group) if breakdown and rate in _AT_THE_THRESHOLD else rests_on(row, rate):
+        told += f" It rests on {scant}."
+    if (by_chance := breakdown.get("summaries", {}).get(rate, {}).get("shuffled")) is not None:
+        told += f" Shuffled groups give {_spelt(rate, by_chance)}."
+    return told
+
+
+def _spelt(rate: str, value: float) -> str:
+    return f"{value:.4g}" if rate in (*RATIOS, "garbe", "fdr") else f"{100 * value:.4g} %"

@@ -1,7 +1,7 @@
 """The names of result rows and their rates, and how to read both from a summary."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, SupportsFloat
 
@@ -16,12 +16,13 @@ FMR_TARGETS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 FPIR_TARGETS = (1e-1, 1e-2, 1e-3)
 
 _RANKS, UNDER_ERROR = ("rank1", "rank5", "rank10"), "rank1_under_error"
-HIGHER_IS_BETTER = (*_RANKS, UNDER_ERROR, "accuracy")
+_SUCCESSES = (*_RANKS, UNDER_ERROR, "accuracy")
+HIGHER_IS_BETTER = (*_SUCCESSES, "shared_accuracy", "fdr")
 DEPLOYED = ("fmr", "fnmr", "frr")
 FAILURES = ("failure_rate", "genuine_failure_rate", "impostor_failure_rate")
 _OF_IMAGES = ("failure_to_acquire", "failure_to_enrol")
 WITHOUT_DISTANCES = (*_RANKS, UNDER_ERROR, *FAILURES, *_OF_IMAGES)
-_PLAIN = (*HIGHER_IS_BETTER, "eer", *FAILURES, *_OF_IMAGES)
+_PLAIN = (*_SUCCESSES, "eer", *FAILURES, *_OF_IMAGES)
 
 
 def rate_name(rate: str, target: float) -> str:
@@ -32,6 +33,11 @@ def rate_name(rate: str, target: float) -> str:
 OF_SEARCHES = (*_RANKS, *_OF_IMAGES, *(rate_name("fnir", target) for target in FPIR_TARGETS))
 OF_COMPARISONS = ("eer", *FAILURES, *DEPLOYED, *(rate_name("fnmr", target) for target in FMR_TARGETS))
 RATES = (*OF_SEARCHES, UNDER_ERROR, "accuracy", *OF_COMPARISONS)
+
+GROUP_RATES = ("rank1", "accuracy", "shared_accuracy", *DEPLOYED, "fmr_within")
+FALSE_MATCHES = {"fmr": "false_matches", "fmr_within": "false_matches_within"}  # the keys of a group's counts
+RATIOS = ("fmr_ratio", "fnmr_ratio", "error_ratio")
+DISPARITIES = ("garbe", "fdr", "accuracy_sd", *RATIOS)  # each sums up the groups of a breakdown
 
 
 def number(value: SupportsFloat | None) -> float | None:
@@ -57,14 +63,14 @@ def rates_of(row: Mapping[str, Any]) -> dict[str, float]:
     return {name: value for name, value in rates.items() if value is not None}
 
 
-def known_rate(name: str, where: str) -> str:
+def known_rate(name: str, where: str, among: Sequence[str] = RATES) -> str:
     """The rate's own name; "FNMR@0.001" is "fnmr@1e-3"."""
     rate, _, target = name.lower().replace(" ", "").partition("@")
     with suppress(ValueError):
         if float(target) in (*FMR_TARGETS, *FPIR_TARGETS):
             rate, target = rate_name(rate, float(target)), ""
-    if target or rate not in RATES:
-        raise InputError(f"{where}: there is no rate {name!r}. {suggestion(name, RATES)}")
+    if target or rate not in among:
+        raise InputError(f"{where}: there is no rate {name!r}. {suggestion(name, among)}")
     return rate
 
 

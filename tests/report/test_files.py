@@ -35,6 +35,7 @@ def test_every_analysis_has_its_files(full_report):
         "thresholds open-set extremity localisation by-localisation-error by-time-lapse by-group failures splits "
         "runs gates stages"
     )
+    figures, tables = f"{figures} fnmr-by-group fmr-by-group", f"{tables} group-summaries group-tests"
     expected = {f"{name}.{kind}" for name in figures.split() for kind in ("svg", "pdf")} | {"cmc.png"}
     assert {path.name for path in (full_report / "figures").iterdir()} == expected
     expected = {f"{name}.{kind}" for name in tables.split() for kind in ("csv", "tex")}

@@ -1,0 +1,144 @@
+"""Whether groups differ: a sentence on the worst one, the tests between them, and the summaries of their gaps."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from faceflow.report.rows import Fields, ResultRows, key_of
+from faceflow.report.tables import Bracketed, Cell, Column, Table
+from faceflow.report.wording import SIGNIFICANCE, counted, joined, p_value, percent
+from faceflow.results.rates import FALSE_MATCHES, worsening
+from faceflow.results.support import few
+
+RATES = {
+    "rank1": "Rank 1",
+    "accuracy": "Accuracy",
+    "shared_accuracy": "Shared accuracy",
+    "fnmr": "FNMR",
+    "fmr": "FMR",
+    "fmr_within": "FMR within",
+}
+_IN_WORDS = {
+    "rank1": "rank 1",
+    "shared_accuracy": "accuracy at shared thresholds",
+    "fmr_within": "FMR within the group",
+}
+_SUMMARIES = {
+    "garbe": ("GARBE", "GARBE is 0 for equal groups, and at most 1."),
+    "fdr": ("FDR", "FDR, the fairness discrepancy rate, is 1 for equal groups."),
+    "fnmr_ratio": ("Worst FNMR / geometric mean", ""),
+    "fmr_ratio": ("Worst FMR / geometric mean", ""),
+    "accuracy_sd": ("SD of accuracy (points)", ""),
+    "error_ratio": ("Greatest error / least", ""),
+}
+
+
+class _Gap(NamedTuple):
+    """A group's rate, with its test against the others."""
+
+    breakdown: Fields
+    group: Fields
+    rate: str
+
+    @property
+    def test(self) -> Fields:
+        found: Fields = self.group["tests"][self.rate]
+        return found
+
+    @property
+    def error(self) -> float:
+        """Higher is worse."""
+        return worsening(self.rate, self.group[self.rate])
+
+
+def stands_out(group: Fields, rate: str) -> bool:
+    return bool(group.get("tests", {}).get(rate, {}).get("corrected_p_value", 1) < SIGNIFICANCE)
+
+
+def support(group: Fields, rate: str) -> str:
+    """Such as "only 3 false matches", where an FMR rests on few."""
+    return few(group.get(FALSE_MATCHES.get(rate, "")))
+
+
+def system(rows: ResultRows, row: Fields) -> str:
+    """A result row in words, with only what tells it from the others."""
+    if "case" in row:
+        return f"{row['recognizer']} on {rows.regions[row['case']]['label']}"
+    words = [rows.eyes_in_words(row["eyes"])] * (len(rows.eyes) > 1) + [row["committee"]] * (len(rows.committees) > 1)
+    return str(row["recognizer"]) + f" ({', '.join(words)})" * bool(words)
+
+
+def finding(rows: ResultRows) -> str:
+    """The sentence of the recognizer with the least EER, or nothing where no groups were compared."""
+    return next(iter(sentences(rows)), "")
+
+
+def sentences(rows: ResultRows) -> list[str]:
+    """One for each recognizer, by rising EER. It is about the finding's eyes and committee, or the best region."""
+    main = [row for row in rows.all if "case" in row or key_of(row)[1] == rows.main_eyes]
+    main.sort(key=lambda row: (row.get("committee", rows.committee) != rows.committee, _eer(row)))
+    first = {row["recognizer"]: row for row in reversed(main)}
+    return [sentence for row in sorted(first.values(), key=_eer) if (sentence := _sentence(rows, row))]
+
+
+def _eer(row: Fields) -> float:
+    return 1 if row.get("eer") is None else float(row["eer"])
+
+
+def _gaps(breakdowns: Sequence[Fields]) -> list[_Gap]:
+    return [_Gap(one, group, rate) for one in breakdowns for group in one["groups"] for rate in group.get("tests", ())]
+
+
+def _sentence(rows: ResultRows, row: Fields) -> str:
+    """The worst group in the first rate that has a real gap, or else in the first that has any."""
+    own = [one for one in rows.part("breakdowns") if one["kind"] == "column" and key_of(one) == key_of(row)]
+    worse = [gap for gap in _gaps(own) if gap.error > worsening(gap.rate, gap.test["others"])]
+    if not worse:
+        return ""
+    real = [gap for gap in worse if stands_out(gap.group, gap.rate)]
+    worst = min(real or worse, key=lambda gap: (list(RATES).index(gap.rate), -gap.error))
+    (breakdown, group, rate), test = worst, worst.test
+    is_worst = all(gap.error <= worst.error for gap in worse if gap.rate == rate)
+    scant = f" ({counts})" if (counts := support(group, rate)) else ""
+    words = _IN_WORDS.get(rate, RATES[rate])
+    chance = "more than chance explains" if real else "a gap that could be chance"
+    corrected = f", corrected for {counted(breakdown['tests'], 'test')}" * (breakdown["tests"] > 1)
+    return (
+        f"For {system(rows, row)}, the worst group{'' if is_worst else ' that is large enough to tell'} is "
+        f"{breakdown['by']} = {group['label']}: its {words} is {percent(group[rate])}{scant} "
+        f"against {percent(test['others'])} for the others, {chance} ({p_value(test['corrected_p_value'])}{corrected})."
+    )
+
+
+def tests(rows: ResultRows) -> Table:
+    columns = [Column("Column"), Column("Group"), Column("Rate"), Column("Its own", "rate"), Column("Others", "rate")]
+    columns += [Column("p", "p"), Column("Corrected p", "p")]
+    lines: list[tuple[Fields, list[Cell]]] = []
+    for gap in _gaps([one for one in rows.part("breakdowns") if rows.is_main(one)]):
+        one, group, rate = gap
+        own = Bracketed(group[rate], strong=stands_out(group, rate), note=support(group, rate))
+        test = [gap.test[key] for key in ("others", "p_value", "corrected_p_value")]
+        lines.append((one, [one["by"], group["label"], RATES[rate], own, *test]))
+    caption = (
+        "Each group against the other groups of its column together, by resampling subjects. "
+        "The correction is Holm's, for all the tests of a result."
+    ) + " summary.json has those of the other committees." * (rows.committees != rows.main_committees)
+    return rows.table("group-tests", "Tests between groups", columns, lines, caption, more_keys=3, folded=True)
+
+
+def summaries(rows: ResultRows, breakdowns: Sequence[Fields]) -> Table:
+    columns = [Column("Column"), Column("Summary"), Column("Measured", "number", 3), Column("Shuffled", "number", 3)]
+    lines: list[tuple[Fields, list[Cell]]] = []
+    notes = {}
+    for one in breakdowns:
+        for name, own in one.get("summaries", {}).items():
+            unit, (title, notes[name]) = 100 if name == "accuracy_sd" else 1, _SUMMARIES[name]
+            ends = [unit * end for end in own["shuffled_interval"] or ()]
+            by_chance = Bracketed(unit * own["shuffled"], ends) if ends else None
+            lines.append((one, [one["by"], title, unit * own["value"], by_chance]))
+    caption = joined(
+        "Even equal groups show a gap in a small sample. \u201cShuffled\u201d is the median when subjects are shuffled",
+        f"between the groups, and {rows.confidence} of shuffles fall within the brackets.",
+        *notes.values(),
+        "In a ratio, a group without an error counts as having half of one.",
+    )
+    return rows.table("group-summaries", "Gaps between groups", columns, lines, caption, more_keys=2)
