@@ -175,7 +175,7 @@ def test_bfw_gives_labels_folds_and_groups(read, manifest, either_reader):
         for fold in (10, 2, 1)
         for other, att, sex in ((0, "asian_males", "M"), (1, "black_females", "F"))
     ]
-    pairs = read("\n".join(["fold,p1,p2,label,id1,id2,att1,att2,g1,g2", *rows]))
+    pairs = read("\n".join(["Folds,p1,p2,label,id1,id2,att1,att2,g1,g2", *rows]))
     assert (pairs.fold.tolist(), pairs.same.tolist()) == ([2, 2, 1, 1, 0, 0], [True, False] * 3)
     groups = pairs.grouped(manifest).groups
     assert groups["subgroup"][:5].tolist() == ["asian_males", "asian_males", "", "", "black_females"]

@@ -47,7 +47,7 @@ def read_columns(url: str, required: Sequence[str], optional: Sequence[str] = ()
         lines = _count_lines(url, headers=1)
         for delimiter in DELIMITERS:
             first = next(csv.reader([head.splitlines()[0].decode(errors="replace")[:99_999]], delimiter=delimiter), [])
-            names = [column_name(name) for name in first]
+            names = [_known_as(heading, (*required, *optional)) for heading in first]
             if set(required) <= set(names) and len(set(names)) == len(names):
                 try:
                     return _read_long(url, names, {*required, *optional}, delimiter, headers=1)
@@ -85,6 +85,12 @@ def note_rows(problems: Problems, column: pd.Series, wrong: Array, fault: str, r
     if count := int(np.count_nonzero(wrong)):
         shown = column.iloc[np.flatnonzero(wrong)[:SHOWN_ROWS]]
         problems.add(shown.index, fault + f", in {count:,} rows in all" * (count > SHOWN_ROWS), remedy, shown)
+
+
+def _known_as(heading: str, known: Sequence[str]) -> str:
+    """As `read_table` finds a column: whatever its punctuation, and in the plural too."""
+    letters = "".join(filter(str.isalnum, heading.lower())).removesuffix("s")
+    return next((name for name in known if name.replace("_", "") == letters), column_name(heading))
 
 
 def _is_plain(head: bytes) -> bool:
