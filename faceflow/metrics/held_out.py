@@ -113,9 +113,10 @@ class CrossFitting:
     @cached_property
     def _impostors(self) -> Array:
         """(folds, folds) how many remain without each two folds."""
+        counts: Array = np.zeros(self._folds**2)
         if self._by_subject is None:
-            parts = self._closest(math.inf)
-            counts = sum(np.bincount(self._cells(part), minlength=self._folds**2) for part in parts)
+            for part in self._closest(math.inf):
+                counts += np.bincount(self._cells(part), minlength=len(counts))
         else:  # their second subjects are taken to be spread as the folds are
             counts = np.bincount(self._fold[: len(self._by_subject)], self._by_subject, self._folds)
             counts = np.outer(counts, np.bincount(self._fold) / len(self._fold))

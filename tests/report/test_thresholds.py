@@ -63,8 +63,8 @@ def test_every_table_shows_each_recognizer_on_its_own_scale(mixed):
 
 
 def test_the_finding_gives_the_threshold_with_its_held_out_rates(mixed):
-    working = mixed["results"][1]["working"]
-    assert f"with sface (nearest), accept a cosine of {-working['threshold']:.5g} or more" in told(mixed)
+    working = mixed["results"][0]["working"]
+    assert f"with sface (single), accept a cosine of {-working['threshold']:.5g} or more" in told(mixed)
     assert f"accepts {wording.percentage(working['held_out']['fmr'])} %" in told(mixed)
     assert f"rests on only {working['held_out']['false_matches']} false matches" in told(mixed)
 

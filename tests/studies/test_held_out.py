@@ -116,13 +116,12 @@ def test_binned_regions_are_held_out_from_their_matrix(monkeypatch):
 
 
 def test_a_threshold_with_too_many_false_matches_to_hold_is_not_judged(monkeypatch):
-    distance, owner = faces(15, 8)
-    whole = rows_of([distance], owner)[0]["fnmr_at_fmr"]
-    monkeypatch.setattr("faceflow.metrics.held_out.MOST_FALSE_MATCHES", 15)
-    assert [point["held_out"] for point in rows_of([distance], owner)[0]["fnmr_at_fmr"][:2]] == [
-        None,
-        whole[1]["held_out"],
-    ]
+    dataset = random_results(40)
+    whole = describe(dataset, QUICK)["results"][0]["fnmr_at_fmr"]
+    monkeypatch.setattr("faceflow.metrics.held_out.MOST_FALSE_MATCHES", 10)
+    lenient, strict = describe(dataset, QUICK)["results"][0]["fnmr_at_fmr"][:2]
+    assert lenient["held_out"] is None
+    assert found(strict) == found(whole[1])
 
 
 def test_two_subjects_leave_none_to_choose_on():
