@@ -13,6 +13,7 @@ from faceflow.datasets.importers import Options, import_set
 from faceflow.datasets.importers.doubts import doubt_folders
 from faceflow.datasets.importers.finding import list_files
 from faceflow.datasets.importers.patterns import NamePattern
+from faceflow.datasets.landmarks import read_landmarks, scheme_for
 
 
 @pytest.fixture
@@ -41,6 +42,17 @@ def test_fields_become_columns_and_the_rest_is_reported(imported):
         "date": ["2024-01-15", "2024-03-02", "2024-03-02"],
     }
     assert "2 of 5: 'probes/7_2024-03-03.png', 'probes/group.jpg'" in notes and "1 (.txt)" in notes
+
+
+def test_psychomorph_marks_give_the_pupils_and_the_mouth(tmp_path):
+    points = [f"{point}.5\t{2 * point}" for point in range(189)]
+    joining_lines = ["2", "0", "2", "0 0", "0", "3", "44 45 46"]
+    (tmp_path / "a.tem").write_text("\r\n".join(["189", *points, *joining_lines]))
+    five = scheme_for(189).five_points(read_landmarks(str(tmp_path / "a.tem"), (500, 500)))
+    assert five[[0, 1, 3, 4]].tolist() == [[0.5, 0], [1.5, 2], [87.5, 174], [93.5, 186]]
+    (tmp_path / "a.tem").write_text("\n".join(["189", *points[1:], *joining_lines]))
+    with pytest.raises(InputError, match="states 189 points but holds 188"):
+        read_landmarks(str(tmp_path / "a.tem"), (500, 500))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from PIL import Image
 
 from faceflow import InputError
 from faceflow.datasets.importers import Options, import_set, pickles
+from faceflow.datasets.manifest import read_manifest
+from faceflow.datasets.pairs import own_pair_list, read_pairs
 
 PAIRS = [(0, 1, True), (1, 2, True), (3, 4, False), (0, 2, False), (4, 4, True), (3, 5, True), (0, 5, False)] * 2
 FLAGS = [same for *_, same in PAIRS]
@@ -43,6 +45,12 @@ def test_a_pack_gives_each_image_once_with_its_subject_and_folds(unpack):
     assert folds == [[0, 1], [2, 3], [4, 5], [6, 7], [8], [9], [10], [11], [12], [13]]  # KFold puts the longer first
     other, *_ = unpack(([png(SKIN[image]) for image in ORDER], FLAGS[::-1]), "other")
     assert not set(other["subject"]) & set(manifest["subject"])
+
+
+def test_a_run_takes_the_flags_of_odd_pairs(unpack, tmp_path):
+    unpack(([png(SKIN[image]) for image in ORDER], FLAGS))
+    pairs = read_pairs(own_pair_list(str(tmp_path / "set.csv")), read_manifest(tmp_path / "set.csv"))
+    assert (pairs.images.ravel().tolist(), pairs.same.tolist()) == (ORDER, FLAGS)
 
 
 FORMS = {

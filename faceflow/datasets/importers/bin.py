@@ -30,7 +30,7 @@ def read(source: str, options: Options) -> Imported:
     packed, same = _parts(read_plain_pickle(content, source), source)
     del content
     pictures, places = _distinct(packed, source)
-    imported = Imported(pair_suffix=".txt", settings=["recognizers=sface"])
+    imported = Imported(pair_suffix=".txt", settings=["committees=single", "recognizers=sface"])
     bgr = _is_bgr(list(pictures.values()), options.channels, imported.notes)
     for position, picture in pictures.items():
         file = picture.tobytes() if picture.ndim == 1 else _as_png(picture, bgr)

@@ -44,7 +44,7 @@ def read(source: str, options: Options) -> Imported:
         crops = below(source, "loose_crop")
     table["image"] = f"{crops.rstrip('/')}/" + table["image"]
     if _exists(crops):
-        imported.settings.append("recognizers=sface")
+        imported.settings += ["eyes=marked"] * (_POINTS in lists) + ["committees=single", "recognizers=sface"]
     else:
         imported.notes.append(f"There is no {crops}, so a run needs embeddings: one row for each row of the manifest.")
         imported.settings.append("recognizers=[{name=embeddings,file=EMBEDDINGS.npy}]")
@@ -129,7 +129,8 @@ def _subjects(templates: pd.Series, lists: dict[str, str]) -> Array:
     """The lists name nobody, so a subject is a group of templates that the pairs of one person join."""
     codes, known = pd.factorize(templates)
     pairs, problems = read_fields(lists[_PAIRS], ("first", "second", "label")), Problems(lists[_PAIRS])
-    labels = translated(pairs["label"], np.int8([LABELS.get(label.lower(), -1) for label in values_of(pairs["label"])]))
+    meanings = np.array([LABELS.get(label.lower(), -1) for label in values_of(pairs["label"])], np.int8)
+    labels = translated(pairs["label"], meanings)
     note_rows(problems, pairs["label"], labels < 0, "not a label", "Write 1 for one person, and 0 for two.")
     same, sides = labels == 1, []
     for column in (pairs["first"], pairs["second"]):

@@ -26,6 +26,8 @@ def join(imported: Imported, fields: list[str], url: str, key_column: str | None
     table, keys = _read(url, sorted(fields, key=lambda name: name != "subject"), key_column)
     problems, people = Problems(url), {}
     table = table[table[keys[0]] != ""].drop_duplicates()
+    if table.empty:
+        raise InputError(f"{url} has a header but no rows with a {keys[0]}. Add one row for each person.")
     keys = keys if table.duplicated(keys[:1]).any() else keys[:1]
     twice = table[table.duplicated(keys, keep=False)]
     fault = f"one {' and '.join(keys)} has several rows, which differ"
