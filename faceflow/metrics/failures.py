@@ -4,15 +4,12 @@ Genuine comparisons are often a tiny share of all, and yet losing the hardest of
 failure rate follows the kind that lost more, unless the two are about as many, as in most pair lists.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
 from faceflow.arrays import Array
 from faceflow.metrics.bootstrap import Bootstrap, Estimate
-from faceflow.metrics.counting import count
 
 GENUINE, IMPOSTOR = range(2)
 _BALANCED = 3  # neither kind is more than this many times the other
@@ -29,31 +26,18 @@ class Failures(TypedDict):
     unscored_comparisons: int  # those that failed although both images were usable
 
 
-class Losses(NamedTuple):
-    """`Attempts` summed by subject, which is all that rates need of them."""
+class Attempts(NamedTuple):
+    """The comparisons of n trials: probes, listed pairs or test images. Counts are (genuine or impostor, n).
 
-    trials: Array  # (subjects,), as are the next two
-    mated: Array  # the trials with a genuine comparison
-    unusable: Array
-    failed: Array  # (genuine or impostor, subjects), as is the next
-    unscored: Array
-    attempted: Array  # (genuine or impostor,), as is the next
-    possible: Array
-
-    def lost_by_subject(self) -> Array:
-        """(genuine or impostor, subjects) each one's part of the share of comparisons that failed."""
-        return _parts(self.failed, self.attempted)
-
-
-@dataclass(frozen=True)
-class Attempts:
-    """The comparisons of n trials: probes, listed pairs or test images. Counts are (genuine or impostor, n)."""
+    Trials that are alike may stand as one, with their number in `trials` and the sums of their counts.
+    """
 
     subject: Array  # (n,)
     unusable: Array  # (n,) bool: the trial failed before any comparison
     attempted: Array
     possible: Array  # those between two usable images
     scored: Array
+    trials: Array | int = 1
 
     @classmethod
     def of_all_pairs(cls, distance: Array, subject: Array) -> Self:
@@ -73,41 +57,34 @@ class Attempts:
 
     @property
     def unscored(self) -> Array:
-        return np.asarray((self.possible - self.scored) * (self.possible > self.scored))
-
-    @cached_property
-    def losses(self) -> Losses:
-        trials = count(self.subject)
-
-        def by_subject(*kinds: Array) -> Array:
-            few = (np.flatnonzero(kind != 0) for kind in kinds)
-            return np.array(
-                [count(self.subject[own], kind[own], len(trials)) for kind, own in zip(kinds, few, strict=True)]
-            )
-
-        mated, unusable = by_subject(self.attempted[GENUINE] > 0, self.unusable)
-        lost = by_subject(*self.failed), by_subject(*self.unscored)
-        return Losses(trials, mated, unusable, *lost, self.attempted.sum(1), self.possible.sum(1))
+        return np.asarray(np.maximum(self.possible - self.scored, 0))
 
     def lost_by_subject(self) -> Array:
-        return self.losses.lost_by_subject()
+        """(genuine or impostor, subjects) each one's part of the share of comparisons that failed."""
+        return np.array([np.bincount(self.subject, part) for part in _parts(self.failed, self.attempted)])
 
     def estimates(self, bootstrap: Bootstrap) -> dict[str, Estimate]:
         """Those of `failure_rate` and `genuine_failure_rate` that can be measured."""
-        own = self.losses
-        unscored = max(_parts(own.unscored, own.possible), key=np.sum)
-        if own.attempted.max() <= _BALANCED * own.attempted.min():
-            unscored = own.unscored.sum(0) / max(own.possible.sum(), 1)
-        failed = own.unusable + (own.trials.sum() - own.unusable.sum()) * unscored
+        shares, sizes = self.unscored.sum(1) / np.maximum(self.possible.sum(1), 1), self.attempted.sum(1)
+        # Of equal shares the impostors' is taken, which as a rule rests on more comparisons.
+        unscored = _parts(self.unscored, self.possible)[GENUINE if shares[GENUINE] > shares[IMPOSTOR] else IMPOSTOR]
+        if sizes.max() <= _BALANCED * sizes.min():
+            unscored = self.unscored.sum(0) / max(self.possible.sum(), 1)
+        trials = self.trials * np.ones(len(self.subject))
+        mated = trials * (self.attempted[GENUINE] > 0)
+        shares_of = {
+            "failure_rate": (trials * self.unusable + trials[~self.unusable].sum() * unscored, trials),
+            "genuine_failure_rate": (mated.sum() * _parts(self.failed, self.attempted)[GENUINE], mated),
+        }
         found = {
-            "failure_rate": bootstrap.share(failed, own.trials),
-            "genuine_failure_rate": bootstrap.share(own.mated.sum() * own.lost_by_subject()[GENUINE], own.mated),
+            name: bootstrap.share(*(np.bincount(self.subject, counts) for counts in own))
+            for name, own in shares_of.items()
         }
         return {name: one._replace(draws=np.minimum(one.draws, 1)) for name, one in found.items() if one}
 
     def summary(self, bootstrap: Bootstrap) -> Failures:
-        own, estimate = self.losses, self.estimates(bootstrap).get("failure_rate")
-        failed, attempted = ([*map(round, kinds.tolist())] for kinds in (own.failed.sum(1), own.attempted))
+        estimate = self.estimates(bootstrap).get("failure_rate")
+        failed, attempted = ([round(count) for count in one.sum(1).tolist()] for one in (self.failed, self.attempted))
         shares = [part / whole if whole else None for part, whole in zip(failed, attempted, strict=True)]
         return Failures(
             failure_rate=estimate.value if estimate else None,
@@ -117,10 +94,10 @@ class Attempts:
             failed_impostors=failed[IMPOSTOR],
             genuine_failure_rate=shares[GENUINE],
             impostor_failure_rate=shares[IMPOSTOR],
-            unscored_comparisons=round(float(own.unscored.sum())),
+            unscored_comparisons=round(float(self.unscored.sum())),
         )
 
 
 def _parts(counts: Array, of: Array) -> Array:
-    """Each subject's part of each kind's share."""
-    return np.asarray(counts / np.maximum(of[:, None], 1))
+    """Each trial's part of each kind's share."""
+    return np.asarray(counts / np.maximum(of.sum(1, keepdims=True), 1))

@@ -8,7 +8,7 @@ from faceflow.arrays import Array
 from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.errors import InputError
 from faceflow.metrics.bootstrap import Estimate
-from faceflow.metrics.counting import count, parts, places_of, take
+from faceflow.metrics.counting import add, count, parts, places_of, take
 from faceflow.metrics.failures import Attempts
 from faceflow.metrics.folds import fold_accuracy
 from faceflow.results.common_tests import Coded
@@ -50,9 +50,7 @@ class ListedPairs(ResultSet):
 
     def _subject_names(self, role: Role) -> list[str]:
         """Of the images that are in a pair."""
-        images, listed = self[_IMAGE_OF[role]], np.zeros(len(self[role]), bool)
-        for part in parts(len(images)):
-            listed[images[part].astype(np.intp)] = True
+        listed = count(self[_IMAGE_OF[role]], size=len(self[role])) > 0
         return list(self[f"{role}_subject"][listed].tolist())
 
     def _subject_numbers(self, role: Role) -> Array:
@@ -73,7 +71,10 @@ class PairMeasurement(Measurement):
 
     def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
         """Folds of unequal size make the mean over folds differ a little from the share of all pairs."""
-        pairs, wrong = self.attempts.losses.trials, self.results.probe_subject[~self.right]
+        pairs, wrong = (
+            count(self.attempts.subject, self.attempts.attempted.sum(0)),
+            self.results.probe_subject[~self.right],
+        )
         share = self.results.bootstrap.share(pairs - count(wrong, size=len(pairs)), pairs)
         assert share is not None
         draws = np.clip(share.draws + self._folds.mean - share.value, 0, 1)
@@ -100,12 +101,16 @@ class PairMeasurement(Measurement):
 
 
 def _attempts(results: ListedPairs, row: Row) -> Attempts:
-    same, unusable = results["same"], np.zeros(len(results), bool)
-    for role in _IMAGE_OF:
-        if (failed := results[f"{role}_failure"][row.index[:2]] > 0).any():
-            unusable |= results.spread(role, failed)
-    kinds = np.stack([same, ~same])
-    possible = kinds & ~unusable if unusable.any() else kinds
-    unscored = np.isnan(results["pair_distance"][row.index])
-    scored = possible if np.array_equal(unscored, unusable) else kinds & ~unscored
-    return Attempts(results.probe_subject, unusable, *(counts.view(np.int8) for counts in (kinds, possible, scored)))
+    """A subject's pairs stand as one where they are of one kind and had one fate."""
+    distance, subject, same = results["pair_distance"][row.index], results.probe_subject, results["same"]
+    failed = {image: results[f"{role}_failure"][row.index[:2]] > 0 for role, image in _IMAGE_OF.items()}
+    counts = np.zeros((int(subject.max()) + 1, 2, 2, 2), np.int64)  # by unusable, unscored and same
+    for part in parts(len(same)):
+        cells = subject[part].astype(np.int32) * 8 + (np.isnan(distance[part]) * np.int8(2) + same[part])
+        for image, own in failed.items():
+            if own.any():
+                cells |= own.take(results[image][part]) * np.int8(4)
+        add(counts.reshape(-1), cells)
+    owner, unusable, unscored, genuine = cell = np.nonzero(counts)
+    kinds = np.stack([genuine, 1 - genuine]) * counts[cell]
+    return Attempts(owner, unusable > 0, kinds, kinds * (1 - unusable), kinds * (1 - unscored), counts[cell])

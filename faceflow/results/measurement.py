@@ -12,7 +12,7 @@ from faceflow.arrays import Array
 from faceflow.datasets.score_files.matrix import Pairs
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.comparisons import Comparisons
-from faceflow.metrics.counting import parts
+from faceflow.metrics.counting import parts, take
 from faceflow.metrics.failures import IMPOSTOR, Attempts
 from faceflow.metrics.held_out import Closest, Compared, CrossFitting, deal
 from faceflow.metrics.verification import Bins, OperatingPoint
@@ -47,7 +47,7 @@ class Measurement(ABC):
         if isinstance(impostors, Bins):
             self.comparisons = Comparisons(*own, impostors)
         else:
-            sides = results.probe_subject[impostors.probe], results.gallery_subject[impostors.entry]
+            sides = take(results.probe_subject, impostors.probe), take(results.gallery_subject, impostors.entry)
             self.comparisons = Comparisons(*own, impostors.distance, sides)
         self.scores = self.comparisons.scores
 

@@ -11,6 +11,8 @@ import xarray as xr
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics import counting, folds
+from faceflow.metrics.bootstrap import Bootstrap
+from faceflow.metrics.failures import Attempts
 from faceflow.metrics.verification import Bins, Scores, midway
 from faceflow.results.listed_pairs import ListedPairs
 
@@ -216,3 +218,10 @@ def test_a_long_list_is_measured_and_matched_in_a_few_bytes_a_pair():
     finally:
         tracemalloc.stop()
     assert peak < 40 * pairs
+
+
+def test_where_both_kinds_lose_alike_the_failure_rate_follows_the_impostors():
+    subject, attempted = np.arange(24) // 2, np.repeat([[1], [11]], 24, axis=1)
+    lost = np.stack([np.arange(24) < 7, 3 + (np.arange(24) < 5)])
+    estimate = Attempts(subject, subject < 0, attempted, attempted, attempted - lost).estimates(Bootstrap(12))
+    assert estimate["failure_rate"].by_subject == pytest.approx(np.bincount(subject, lost[1]) / attempted[1].sum())
