@@ -51,7 +51,8 @@ class Publication:
     def _draw(self, run: Run, findings: Findings) -> tuple[dict[str, Any], list[dict[str, Any]], Drawn]:
         """The summary, the store's earlier ones, and the figures."""
         experiment, url = self.experiment, run.store.url
-        summary = {"format": FORMAT, "run": self.run_id, "study": experiment.kind, "started": _stamp(self.started)}
+        summary: dict[str, Any] = {"format": FORMAT, "run": self.run_id, "study": experiment.kind}
+        summary |= {"started": _stamp(self.started)}
         summary |= {"results": [], "synthetic": False, "settings": experiment.public(), "versions": reported_versions()}
         summary = with_own_scale(summary | findings.summary | _progress(run))
         summary["models"] = [*summary.get("models", ()), *_model_files(run, experiment)]
