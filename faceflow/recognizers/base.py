@@ -11,7 +11,7 @@ from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import ImageError, InputError
 from faceflow.faces.alignment import CSU_CROP, UNPERTURBED, Crop, Face
 
-Scale = Literal["cosine", "similarity", "distance"]
+ScaleName = Literal["cosine", "similarity", "distance"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Recognizer(ABC):
     reads_images: ClassVar[bool] = True  # or else its templates come from a file, and it embeds nothing
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> ScaleName:
         """What its users call a score. A cosine or a similarity is minus the distance."""
         return "cosine" if self._by_dot else "distance"
 
@@ -163,7 +163,7 @@ class Matcher(Recognizer):
     points = 5
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> ScaleName:
         return "similarity"
 
     @property

@@ -5,7 +5,7 @@ import numpy as np
 from faceflow.arrays import Array, Arrays
 from faceflow.errors import InputError
 from faceflow.metrics.verification import Scores
-from faceflow.recognizers.base import Recognizer, Scale
+from faceflow.recognizers.base import Recognizer, ScaleName
 from faceflow.recognizers.eigenvectors import MOST_COMPONENTS, leading
 from faceflow.recognizers.pca import PCA
 
@@ -19,7 +19,7 @@ class Eigenregions(Recognizer):
         self._pca, self._mirror_width = PCA(distance, components), mirror_width
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> ScaleName:
         return self._pca.scale
 
     @staticmethod

@@ -4,7 +4,7 @@ import numpy as np
 
 from faceflow.arrays import Array, Arrays
 from faceflow.jit import fast_kernel
-from faceflow.recognizers.base import Scale, TrainingSet
+from faceflow.recognizers.base import ScaleName, TrainingSet
 from faceflow.recognizers.distances import euclidean
 from faceflow.recognizers.eigenvectors import MOST_COMPONENTS, principal_components
 from faceflow.recognizers.options import one_of, whole_number
@@ -23,7 +23,7 @@ class PCA(Subspace):
         )
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> ScaleName:
         return "similarity" if self.distance == "yambor-angle" else super().scale
 
     @property

@@ -5,7 +5,7 @@ import numpy as np
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import InputError
 from faceflow.faces.alignment import Crop
-from faceflow.recognizers.base import Recognizer, Scale, TrainingSet
+from faceflow.recognizers.base import Recognizer, ScaleName, TrainingSet
 from faceflow.recognizers.ebgm.gabor import pyramid, wavelets
 from faceflow.recognizers.ebgm.graph import choose_landmarks, neighbours, place_landmarks, read_jets
 from faceflow.recognizers.ebgm.similarity import JET_SIZE, TILE, graph_distances, unpack
@@ -24,7 +24,7 @@ class EBGM(Recognizer):
         self.bunch = whole_number("bunch", bunch, 1, TILE)
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> ScaleName:
         return "similarity"
 
     @property
