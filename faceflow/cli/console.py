@@ -68,7 +68,9 @@ def _duration(seconds: float) -> str:
 
 
 def show_results(results: "Results") -> None:
+    from faceflow.report.deploying import advice
     from faceflow.report.label_errors import label_notice
+    from faceflow.report.rows import ResultRows
     from faceflow.results.rates import label, lost_comparisons, rows_of
     from faceflow.studies.results import HEADLINE_COLUMNS
 
@@ -85,8 +87,9 @@ def show_results(results: "Results") -> None:
     for row in rows_of(summary):
         if lost := lost_comparisons(row):
             print(f"{label(row)}: {lost}. The EER covers only the others.")
-    for note in filter(None, [*summary.get("notes", ()), label_notice(summary)]):
-        print(note)
+    thresholds = advice(ResultRows(summary)) if any(row.get("working") for row in rows_of(summary)) else ""
+    for note in filter(None, [thresholds, *summary.get("notes", ()), label_notice(summary)]):
+        print(note.replace("\N{NO-BREAK SPACE}", " "))
     if sample := summary.get("sample"):
         whole = f" The whole would take about {_duration(s)}." if (s := sample.get("estimated_seconds")) else ""
         print(f"This was a trial on {sample['subjects']} of {sample['of_subjects']} subjects.{whole}")

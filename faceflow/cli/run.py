@@ -1,8 +1,13 @@
 """`faceflow run`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from faceflow.errors import InputError
+
+if TYPE_CHECKING:
+    from faceflow.studies.results import Results
 
 BROKEN_GATE = 3
 
@@ -46,8 +51,20 @@ def run(
 
             results = evaluate(settings, out, **options)
     show_results(results)
+    _refuse_one_score(results)
     if not all(gate["passed"] for gate in results.summary.get("gates", ())):
         raise typer.Exit(BROKEN_GATE)
+
+
+def _refuse_one_score(results: "Results") -> None:
+    """A collapsed model stops at enrolment. A matcher that is as broken shows only in its scores."""
+    from faceflow.pipeline.collapse import score_fault
+
+    arrays = results.arrays
+    kept = [arrays[name].values for name in ("pair_distance", "candidate_distance", "genuine") if name in arrays]
+    for at, label in enumerate(arrays["recognizer"].values.tolist()):
+        if fault := score_fault(label, *(own[at, :, 0] for own in kept)):  # of its first committee
+            raise InputError(fault)
 
 
 def register(app: typer.Typer) -> None:

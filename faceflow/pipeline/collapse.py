@@ -38,6 +38,15 @@ def health(recognizer: Recognizer, embedded: Sequence[Embedded], subjects: Array
     )
 
 
+def score_fault(label: str, *scores: Array) -> str:
+    """What to say of a recognizer whose scores are all the same, as a matcher's can be with any templates."""
+    known = [own for own in scores if own.size]
+    if sum(own.size for own in known) < LEAST_FACES**2:
+        return ""
+    least, most = (pick.reduce([pick.reduce(own, axis=None) for own in known]) for pick in (np.fmin, np.fmax))
+    return f"The recognizer {label!r} is broken: it gives every pair the same score." if least == most else ""
+
+
 def refuse_collapsed(model: Model, notes: Sequence[Arrays]) -> None:
     """`notes` hold the `health` of each of a gallery's blocks. One sound block clears the model."""
     found = {int(note["health"]) for note in notes} - {_UNKNOWN}

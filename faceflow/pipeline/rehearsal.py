@@ -15,7 +15,7 @@ from faceflow.engine.pool import Call, Pool
 from faceflow.engine.run import Run
 from faceflow.engine.store import Store
 from faceflow.faces.disturbances import UNDISTURBED
-from faceflow.pipeline.collapse import LEAST_FACES, health, refuse_collapsed
+from faceflow.pipeline.collapse import health, refuse_collapsed, score_fault
 from faceflow.pipeline.embedding import compare, embed
 from faceflow.pipeline.eyes import MARKED, EyeSources
 from faceflow.pipeline.images import read_images
@@ -126,9 +126,8 @@ def _try_recognizer(label: str, model: Model, faces: Located) -> Iterator[Remark
         return
     faces, templates = faces.take(np.array(done)), np.concatenate([embedded[at].templates for at in done])
     some = np.unique(faces.subjects, return_index=True)[1][:6]  # a vendor's matcher may be slow
-    scores = compare(recognizer, templates[some], templates[some])
-    if len(some) >= LEAST_FACES and len(np.unique(scores[~np.isnan(scores)])) < 2:
-        yield Remark("Fault", f"The recognizer {label!r} is broken: it gives every pair the same score, or none.")
+    if fault := score_fault(label, compare(recognizer, templates[some], templates[some])):
+        yield Remark("Fault", fault)
         return
     verdict = judge_preprocessing(model, arrays, faces)
     yield Remark("Model", "; ".join(filter(None, [text, verdict.summary])))
