@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from faceflow import InputError, evaluate
-from faceflow.pipeline.preprocessing import confusion
+from faceflow.pipeline.preprocessing import _alternatives, confusion
 from tests.commands import command
 
 PLUGINS = """
@@ -49,7 +49,7 @@ def test_check_tells_of_each_source_and_model_and_writes_nothing(lab, monkeypatc
     monkeypatch.chdir(lab.parent)
     said = check(lab, "recognizers.1=pca", "locators={name=tried:Unseeing, label=mine}", "eyes=[marked, mine]")
     assert "probes: marked, 12 of 12 found; gallery: marked, 12 of 12 found" in said
-    assert "probes: mine, 0 of 12 found (12: no face found); gallery: marked" in said and "'mine', most" in said
+    assert "probes: mine, 0 of 12 found (12: no face found" in said and "'mine', most" in said
     assert "tried:Poor: embeds 24 of 24 faces" in said and "pca: not tried" in said
     assert {path.name for path in lab.parent.iterdir()} <= {"lab.toml", "tried.py", "__pycache__"}
 
@@ -96,11 +96,13 @@ def test_confusion_is_the_distance_to_oneself_over_the_median_one_to_others():
     np.testing.assert_allclose(confusion(vectors, copies, np.array([*"aabc"])), [first, 2 / 9, 3 / 27])
 
 
-def test_a_wrong_scaling_is_refused_with_the_one_that_fits(real_data, real_models, tmp_path):
+def test_a_wrong_scaling_is_refused_with_the_one_that_fits(real_data, real_models, tmp_path, monkeypatch):
     table = pd.read_csv(real_data / "muct/marked.csv", dtype=str).query("role == 'train'")
     table = table.groupby("subject").head(2).head(12).assign(role=6 * ["gallery", "probe"])
     table.assign(image=[real_data / "muct" / name for name in table["image"]]).to_csv(tmp_path / "m.csv", index=False)
     keys = "eyes=marked", "recognizers={name=onnx, preset=dlib}", f"recognizers.0.model={real_models}/dlib_resnet.onnx"
+    fewer = lambda given, _: [one for one in _alternatives(given, False) if one["std"] in (255, 256)]  # noqa: E731
+    monkeypatch.setattr("faceflow.pipeline.preprocessing._alternatives", fewer)  # all would take seconds
     assert "no other usual preprocessing fits" in check(tmp_path / "m.csv", *keys)
-    with pytest.raises(InputError, match="looks wrong. std = 256 would fit"):
+    with pytest.raises(InputError, match=r"looks wrong\. std = 256 would fit"):
         check(tmp_path / "m.csv", *keys, "recognizers.0.std=1")

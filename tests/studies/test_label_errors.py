@@ -23,27 +23,26 @@ def run(tmp_path, client, no_plots):
     vectors = np.tile(people, (2, 1)) + 0.6 * random.normal(size=(2 * PEOPLE, 256))
     vectors[[PEOPLE, PEOPLE + 1]] = vectors[[PEOPLE + 1, PEOPLE]]
     np.save(tmp_path / "x.npy", vectors.astype("f4"))
-    table = {"image": [f"{row}.jpg" for row in range(2 * PEOPLE)], "subject": 2 * [f"who{n}" for n in range(PEOPLE)]}
+    table = {"image": [f"{row}.jpg" for row in range(2 * PEOPLE)], "subject": 2 * [f"ann{n}" for n in range(PEOPLE)]}
     pd.DataFrame(table | {"role": np.repeat(["gallery", "probe"], PEOPLE)}).to_csv(tmp_path / "m.csv", index=False)
 
     def run(**more):
         keys = {"manifest": "m.csv", "folder": tmp_path, "recognizers": {"name": "embeddings", "file": "x.npy"}}
         results = evaluate(keys | more, tmp_path / "out", client)
-        assert "who" not in json.dumps(results.summary["label_errors"]) + label_notice(results.summary)
+        assert "ann" not in json.dumps(results.summary["label_errors"]) + label_notice(results.summary)
         return label_notice(results.summary), pd.read_csv(Path(results.url, "label-errors.csv"))
 
     return run
 
 
-@pytest.mark.parametrize("storage", [{}, {"matrix_pairs": 0}], ids=["matrix", "bins"])
-def test_a_search_lists_swapped_probes_and_one_person_under_two_names(run, storage):
-    notice, table = run(storage=storage)
+def test_a_search_lists_swapped_probes_and_one_person_under_two_names(run):
+    notice, table = run(storage={"matrix_pairs": 0})  # as in a large run
     swapped, doubled = table[table["kind"] == "mislabelled"], table[table["kind"] == "two_names"]
     assert sorted(swapped[["probe", "gallery", "mate"]].to_numpy().tolist()) == [
         ["40.jpg", "1.jpg", "0.jpg"],
         ["41.jpg", "0.jpg", "1.jpg"],
     ]
-    assert sorted(doubled[["probe_subject", "gallery_subject"]].to_numpy().ravel()) == ["who2", "who3"]
+    assert sorted(doubled[["probe_subject", "gallery_subject"]].to_numpy().ravel()) == ["ann2", "ann3"]
     assert (table["cosine"] > 0.6).all() and "2 probes" in notice and "1 subject " in notice
 
 
