@@ -119,6 +119,7 @@ SCHEMES = {
         mouth=_span(87, 108),
         jaw=_span(109, 114) + _span(125, 133) + _span(185, 188),
         chin=_span(127, 131),
+        rest=(*_span(34, 49), *_span(115, 124), *_span(134, 178), 183, 184),
     ),
 }
 

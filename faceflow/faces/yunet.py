@@ -1,13 +1,14 @@
 """Five points from a YuNet model file, through OpenCV's FaceDetectorYN.
 
 Its points depend on a face's size and on its place among the network's cells. So a reduced copy only finds the faces,
-and each is then looked at in a small window, at its best size and place.
+and each is then looked at in small windows, at its best sizes and places, as it is and mirrored.
 Every constant here was chosen on MUCT's training subjects and IMM.
 """
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -22,8 +23,8 @@ from faceflow.faces.sightings import TURNS, Sighting, location, merged, turned_b
 LONGEST_SIDES = (320, 640, 2048)  # of the copies that are searched in turn
 SURELY_SEEN = 16  # pixels: a search misses few faces of this size
 WORTH_A_LOOK = 0.5  # a score in the reduced copy
-WINDOW = 160  # its middle is a corner of four cells, where the points are best
-LOOKS = ((88, False), (88, True), (78, False), (78, True))  # the face's side in the window, and whether it is mirrored
+WINDOW = 160  # its middle is a corner of four cells, near which the points are best
+LOOKS = ((78, 0), (88, 4), (52, 0))  # the face's side in the window, and how far below the middle it lies
 # YuNet also fires on a turned face, with upright points and a lower score.
 SURELY_UPRIGHT = 0.92  # a face with a lower score is also looked at turned
 TURN_PENALTY = 0.01  # a clear face scores about 0.03 more the right way up, but a covered one much the same
@@ -104,14 +105,14 @@ class YuNet(Locator):
     def _better_turns(self, image: Pixels, face: Sighting) -> list[int]:
         if face.strength >= SURELY_UPRIGHT:
             return []
-        looks = {turn: self._look(image, face, *LOOKS[0], turn) for turn in TURNS}
+        looks = {turn: self._look(image, face, *LOOKS[0], turn=turn) for turn in TURNS}
         return [turn for turn, look in looks.items() if look and look.strength > face.strength]
 
     def _refined(self, image: Pixels, face: Sighting) -> Sighting:
         """The mean of the looks, each centred by those before it. If the first shows nothing, the face as it is."""
         looks: list[Sighting] = []
-        for side, mirrored in LOOKS:
-            if look := self._look(image, face, side, mirrored):
+        for (side, drop), mirrored in product(LOOKS, (False, True)):
+            if look := self._look(image, face, side, drop, mirrored):
                 looks.append(look)
                 fields = ("points", "centre", "side", "strength")
                 face = Sighting(*(np.mean([getattr(one, name) for one in looks], axis=0) for name in fields))
@@ -119,10 +120,13 @@ class YuNet(Locator):
                 break
         return face
 
-    def _look(self, image: Pixels, face: Sighting, side: int, mirrored: bool, turn: int = 0) -> Sighting | None:
+    def _look(
+        self, image: Pixels, face: Sighting, side: int, drop: int, mirrored: bool = False, turn: int = 0
+    ) -> Sighting | None:
         """The face as a window around it shows it, at that side."""
         step = face.side / side
-        window = Face(image, face.centre + np.array([(0, 0), (step, 0)]), _WINDOW_CROP).crops()[0]
+        middle = face.centre - (0, drop * step)
+        window = Face(image, middle + np.array([(0, 0), (step, 0)]), _WINDOW_CROP).crops()[0]
         across = -1 if mirrored else 1
         for seen in self._detect(self._looker, np.rot90(window[:, ::across], turn)):
             if np.linalg.norm(seen.centre - _MIDDLE) < side / 3 and 0.6 < seen.side / side < 1.6:
@@ -130,7 +134,7 @@ class YuNet(Locator):
         else:
             return None
         seen, scale = replace(seen, points=seen.points[_OTHER_SIDE]) if mirrored else seen, (across * step, step)
-        return _moved(seen, lambda at: face.centre + (turned_back(at, turn, window.shape) - _MIDDLE) * scale, step)
+        return _moved(seen, lambda at: middle + (turned_back(at, turn, window.shape) - _MIDDLE) * scale, step)
 
     def _detect(self, detector: cv2.FaceDetectorYN, picture: Pixels) -> list[Sighting]:
         """The strongest first."""

@@ -46,7 +46,7 @@ def test_asf_holds_fractions_of_the_size(read):
         ("a.pts", PTS.replace("41.25", "high"), "row 5: '31 high' is not a point"),
         ("a.asf", ASF[: ASF.index("0.125") + 3], "row 6"),
         ("a.asf", ASF.replace("0.75", "150"), "fractions"),
-        ("a.json", "[]", "neither"),
+        ("a.json", "[]", r"is not a \.pts, \.asf or \.tem file"),
     ],
 )
 def test_a_damaged_file_is_refused(read, name, content, message):

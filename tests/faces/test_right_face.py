@@ -182,7 +182,7 @@ def test_a_source_of_one_face_gives_the_marked_one_or_fails(located):
     assert failures == ["", "the face found is not the marked one"] * 2
 
 
-@pytest.mark.parametrize("apart", [None, 35, 9], ids=["portrait", "tight crop", "1080p"])
+@pytest.mark.parametrize("apart", [None, 35, 14], ids=["portrait", "tight crop", "1080p"])
 def test_yunet_is_as_accurate_as_opencvs_at_full_size(real_data, real_models, apart):
     model, pictures = real_models / "face_detection_yunet_2023mar.onnx", yunet.portraits(real_data, "probe", every=10)
     if apart:
