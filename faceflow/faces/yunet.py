@@ -27,6 +27,7 @@ WINDOW = 160  # its middle is a corner of four cells, near which the points are 
 LOOKS = ((78, 0), (88, 4), (52, 0))  # the face's side in the window, and how far below the middle it lies
 # YuNet also fires on a turned face, with upright points and a lower score.
 SURELY_UPRIGHT = 0.92  # a face with a lower score is also looked at turned
+DOUBTFUL = 0.87  # below this even its box may be wrong, so the whole of the smallest copy is turned
 TURN_PENALTY = 0.01  # a clear face scores about 0.03 more the right way up, but a covered one much the same
 _MIDDLE = (WINDOW - 1) / 2
 _WINDOW_CROP = Crop(WINDOW, WINDOW, ((_MIDDLE, _MIDDLE), (_MIDDLE + 1, _MIDDLE)), colour=True)
@@ -71,7 +72,7 @@ class YuNet(Locator):
             copy = Reduced(image, side / longest)
             seen = list(self._search(image, copy, 0, known=faces))
             faces = merged(faces, [face for face, counts in seen if counts])
-            if not faces and side == LONGEST_SIDES[0]:
+            if side == LONGEST_SIDES[0] and min((face.strength for face in faces), default=0) < DOUBTFUL:
                 faces = self._with_turned(image, copy, TURNS, faces)
             else:
                 turns = {turn for face, _ in seen for turn in self._better_turns(image, face)}
