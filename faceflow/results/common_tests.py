@@ -25,17 +25,37 @@ def common_places(first: Sequence[Array | Coded], second: Sequence[Array | Coded
     keys = _keys(first, second)
     if np.array_equal(*keys):
         return None
-    my_order, their_order = (np.argsort(own, kind="stable").astype(np.int32) for own in keys)
-    for own in keys:
-        own.sort()
+    my_order, their_order = map(_sort, keys)
     mine, theirs = keys
     partner = np.full(len(theirs), -1, np.int32)
     for part in parts(len(theirs)):
         own = theirs[part]
-        at = mine.searchsorted(own) + part.start + np.arange(len(own)) - theirs.searchsorted(own)
-        found = at < mine.searchsorted(own, "right")
+        at = _firsts(mine, own) + part.start + np.arange(len(own)) - _firsts(theirs, own)
+        found = at < len(mine)
+        found[found] = mine[at[found]] == own[found]
         partner[their_order[part][found]] = my_order[at[found]]
     return partner[partner >= 0], np.flatnonzero(partner >= 0)
+
+
+def _sort(keys: Array) -> Array:
+    """Sort in place, and give the stable order. Where a key has room for its place, that is several times as fast."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        order = np.argsort(keys, kind="stable")
+        keys.sort()
+        return order
+    keys <<= bits
+    keys |= np.arange(len(keys), dtype=np.int32)
+    keys.sort()
+    order = keys.astype(np.int32) & (2**bits - 1)
+    keys >>= bits
+    return order
+
+
+def _firsts(keys: Array, wanted: Array) -> Array:
+    """As `searchsorted` for sorted `wanted`, among the few keys that they span."""
+    start, stop = keys.searchsorted(wanted[[0, -1]])
+    return np.asarray(start + keys[start:stop].searchsorted(wanted))
 
 
 def _keys(first: Sequence[Array | Coded], second: Sequence[Array | Coded]) -> list[Array]:

@@ -14,6 +14,7 @@ from faceflow.metrics import counting, folds
 from faceflow.metrics.bootstrap import Bootstrap
 from faceflow.metrics.failures import Attempts
 from faceflow.metrics.verification import Bins, Scores, midway
+from faceflow.results.common_tests import common_places
 from faceflow.results.listed_pairs import ListedPairs
 
 SEEDS = range(10)
@@ -225,3 +226,10 @@ def test_where_both_kinds_lose_alike_the_failure_rate_follows_the_impostors():
     lost = np.stack([np.arange(24) < 7, 3 + (np.arange(24) < 5)])
     estimate = Attempts(subject, subject < 0, attempted, attempted, attempted - lost).estimates(Bootstrap(12))
     assert estimate["failure_rate"].by_subject == pytest.approx(np.bincount(subject, lost[1]) / attempted[1].sum())
+
+
+def test_tests_are_matched_where_their_keys_fill_64_bits():
+    random = np.random.default_rng(0)
+    columns, order = [random.permutation(4000) for _ in range(5)], random.permutation(4000)[:3000]
+    mine, theirs = common_places(columns, [column[order] for column in columns])
+    assert np.array_equal(mine, order) and np.array_equal(theirs, np.arange(3000))
