@@ -67,7 +67,7 @@ def suspect_probes(mate: Array, rival: Array, cosine: bool = False) -> tuple[Arr
 def suspect_pairs(distance: Array, genuine: Array, cosine: bool = False) -> tuple[Array, Array] | None:
     """The genuine pairs that show two people, and the impostor pairs that show one. None where nothing can be said."""
     same, other = (
-        _Bulk.of(_chord(_sample(distance, kind), cosine), np.count_nonzero(kind)) for kind in (genuine, ~genuine)
+        _Bulk.of(_chord(_sample(distance, kind), cosine), int(np.count_nonzero(kind))) for kind in (genuine, ~genuine)
     )
     if not _are_apart(same, other, _PAIR_SEPARATION):
         return None

@@ -29,22 +29,23 @@ _IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _DARKER = (255 * np.linspace(0, 1, 256) ** 1.6).astype(np.uint8)
 
 
-class Fit(NamedTuple):
+class Suitability(NamedTuple):
     summary: str = ""
     advice: str = ""  # where another would fit better
     gross: bool = False
 
 
-def judge_preprocessing(model: Model, arrays: Arrays, faces: Located) -> Fit:
+def judge_preprocessing(model: Model, arrays: Arrays, faces: Located) -> Suitability:
     """`arrays` are what the model loads."""
     if model.plugin is not OnnxModel:
-        return Fit()
+        return Suitability()
     if len(set(faces.subjects)) < LEAST_SUBJECTS:
-        return Fit(f"its preprocessing is not judged on fewer than {LEAST_SUBJECTS} subjects")
+        return Suitability(f"its preprocessing is not judged on fewer than {LEAST_SUBJECTS} subjects")
     options, crop = json.loads(model.options), model.create().crop
     given = {key: (PRESETS.get(options.get("preset"), {}) | options)[key] for key in ("channels", "mean", "std")}
     shots = zip(faces.shots().images(crop.colour), faces.points, strict=True)
     crops = np.concatenate([Face(image, points, crop).crops() for image, points in shots])
+    copies = _DARKER[crops[:, :, ::-1]]
     coloured = crop.colour and bool(np.ptp(crops, axis=3).any())
     deadline, skipped = time.process_time() + _SECONDS, []
 
@@ -58,16 +59,18 @@ def judge_preprocessing(model: Model, arrays: Arrays, faces: Located) -> Fit:
             recognizer = variant.loaded(arrays)
         except InputError:  # such as a model that takes bytes, or one that overflows
             return None
-        return confusion(*(_vectors(recognizer, own) for own in (crops, _DARKER[crops[:, :, ::-1]])), faces.subjects)
+        return confusion(_vectors(recognizer, crops), _vectors(recognizer, copies), faces.subjects)
 
     better, share = best_fit(given, measure, coloured)
     if not better:
         untried = " (grey images cannot show a wrong channel order)" * (crop.colour and not coloured)
         untried += f" ({len(skipped)} were not tried, to save time)" * bool(skipped)
-        return Fit(f"no other usual preprocessing fits clearly better{untried}")
+        return Suitability(f"no other usual preprocessing fits clearly better{untried}")
     changes = ", ".join(f"{key} = {json.dumps(value)}" for key, value in better.items() if value != given[key])
     effect = f"it brings pictures of one person {1 - share:.0%} closer, against those of others"
-    return Fit("", f"{'looks' if share < _GROSS else 'may be'} wrong. {changes} would fit: {effect}.", share < _GROSS)
+    return Suitability(
+        "", f"{'looks' if share < _GROSS else 'may be'} wrong. {changes} would fit: {effect}.", share < _GROSS
+    )
 
 
 def _vectors(recognizer: Recognizer, crops: Pixels) -> Array:
