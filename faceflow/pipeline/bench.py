@@ -118,7 +118,7 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
             {"label": one.label, "probe_source": one.probe_source, "gallery_source": one.gallery_source}
             for one in inputs.conditions
         ],
-        "scales": {label: model.create().scale for label, model in inputs.recognizers.items()},
+        "scales": inputs.scales,
         "models": [
             {
                 "kind": "recognizer",

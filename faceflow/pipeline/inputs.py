@@ -19,6 +19,7 @@ from faceflow.locations import resolve
 from faceflow.pipeline.conditions import Condition, locators_of, usual_conditions, with_manifests_eyes
 from faceflow.pipeline.images import list_files
 from faceflow.pipeline.models import Model
+from faceflow.recognizers.base import Scale
 
 GIVEN = "given"  # the eyes of a run that reads no images
 FACE_SETTINGS = (
@@ -50,6 +51,10 @@ class Inputs:
     conditions: tuple[Condition, ...]
     files: dict[str, EmbeddingFile]  # of the recognizers that read no images
     trial: Sample | None = None
+
+    @property
+    def scales(self) -> dict[str, Scale]:
+        return {label: model.create().scale for label, model in self.recognizers.items()}
 
     @property
     def reads_images(self) -> bool:
@@ -106,6 +111,7 @@ def read_inputs(
     conditions = choose(experiment, manifest.marked, roles) if reads_images else (Condition(GIVEN, GIVEN, GIVEN),)
     manifest = roles.pairs.grouped(manifest) if roles.pairs else manifest
     inputs = Inputs(experiment, manifest, file_keys, recognizers, locators, roles, conditions, files)
+    experiment.statistics.check_scales(inputs.scales)
     return inputs if sample is None else _sampled(inputs, sample)
 
 
@@ -116,7 +122,6 @@ def _recognizers(experiment: Experiment) -> dict[str, Model]:
         models[choice.label] = replace(model, flip=choice.flip)
         if experiment.templates.column and not model.create().has_vectors:
             raise InputError(f"[templates] pools vectors, which {choice.label} does not make. Remove either.")
-    experiment.statistics.check_scales({label: model.create().scale for label, model in models.items()})
     return models
 
 

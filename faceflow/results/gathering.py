@@ -206,4 +206,5 @@ def gather_listed(bench: Bench, found: Sequence[Found], committees: Mapping[str,
             out["probe_failure"][places] = gathering.codes(block["failures"])
             out["faces"] += block["faces"].sum()
     about = {"pair_entry": entry, "pair_probe": probe, "same": pairs.same, "fold": pairs.fold + 1}
-    return gathering.dataset().assign_coords({name: ("pair", values) for name, values in about.items()})
+    dataset = gathering.dataset().assign_coords({name: ("pair", values) for name, values in about.items()})
+    return dataset.assign_attrs(scales=bench.inputs.scales)
