@@ -19,7 +19,7 @@ from faceflow.locations import resolve
 from faceflow.pipeline.conditions import Condition, locators_of, usual_conditions, with_manifests_eyes
 from faceflow.pipeline.images import list_files
 from faceflow.pipeline.models import Model
-from faceflow.recognizers.base import Scale
+from faceflow.recognizers.base import ScaleName
 
 GIVEN = "given"  # the eyes of a run that reads no images
 FACE_SETTINGS = (
@@ -53,7 +53,7 @@ class Inputs:
     trial: Sample | None = None
 
     @property
-    def scales(self) -> dict[str, Scale]:
+    def scales(self) -> dict[str, ScaleName]:
         return {label: model.create().scale for label, model in self.recognizers.items()}
 
     @property
