@@ -50,13 +50,15 @@ class _Gap(NamedTuple):
         return worsening(self.rate, self.group[self.rate])
 
 
-def stands_out(group: Fields, rate: str) -> bool:
+def _stands_out(group: Fields, rate: str) -> bool:
     return bool(group.get("tests", {}).get(rate, {}).get("corrected_p_value", 1) < SIGNIFICANCE)
 
 
-def support(group: Fields, rate: str) -> str:
-    """Such as "only 3 false matches", where an FMR rests on few."""
-    return few(group.get(FALSE_MATCHES.get(rate, "")))
+def cell(group: Fields, rate: str) -> Bracketed:
+    """An FMR that rests on few false matches has their number below it, in a note as narrow as its interval."""
+    count = group.get(FALSE_MATCHES.get(rate, ""))
+    note = (f"only {count}" if count else "none") if few(count) else ""
+    return Bracketed(group.get(rate), group.get(f"{rate}_interval"), _stands_out(group, rate), note)
 
 
 def system(rows: ResultRows, row: Fields) -> str:
@@ -94,17 +96,17 @@ def _sentence(rows: ResultRows, row: Fields) -> str:
     worse = [gap for gap in _gaps(own) if gap.error > worsening(gap.rate, gap.test["others"])]
     if not worse:
         return ""
-    real = [gap for gap in worse if stands_out(gap.group, gap.rate)]
+    real = [gap for gap in worse if _stands_out(gap.group, gap.rate)]
     worst = min(real or worse, key=lambda gap: (list(RATES).index(gap.rate), -gap.error))
     (breakdown, group, rate), test = worst, worst.test
     is_worst = all(gap.error <= worst.error for gap in worse if gap.rate == rate)
-    scant = f" ({counts})" if (counts := support(group, rate)) else ""
+    scant = f" ({counts})" if (counts := few(group.get(FALSE_MATCHES.get(rate, "")))) else ""
     words = _IN_WORDS.get(rate, RATES[rate])
     chance = "more than chance explains" if real else "a gap that could be chance"
     corrected = f", corrected for {counted(breakdown['tests'], 'test')}" * (breakdown["tests"] > 1)
     return (
         f"For {system(rows, row)}, the worst group{'' if is_worst else ' that is large enough to tell'} is "
-        f"{breakdown['by']} = {group['label']}: its {words} is {percent(group[rate])}{scant} "
+        f"\u201c{group['label']}\u201d, by {breakdown['by']}: its {words} is {percent(group[rate])}{scant} "
         f"against {percent(test['others'])} for the others, {chance} ({p_value(test['corrected_p_value'])}{corrected})."
     )
 
@@ -115,7 +117,7 @@ def tests(rows: ResultRows) -> Table:
     lines: list[tuple[Fields, list[Cell]]] = []
     for gap in _gaps([one for one in rows.part("breakdowns") if rows.is_main(one)]):
         one, group, rate = gap
-        own = Bracketed(group[rate], strong=stands_out(group, rate), note=support(group, rate))
+        own = Bracketed(group[rate], strong=_stands_out(group, rate))
         test = [gap.test[key] for key in ("others", "p_value", "corrected_p_value")]
         lines.append((one, [one["by"], group["label"], RATES[rate], own, *test]))
     caption = (

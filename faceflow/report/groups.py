@@ -7,7 +7,7 @@ from faceflow.report import group_gaps
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.group_gaps import RATES, finding
 from faceflow.report.parts import Section
-from faceflow.report.rows import Fields, ResultRows, basis, bracketed, grouped, in_order
+from faceflow.report.rows import Fields, ResultRows, basis, grouped, in_order
 from faceflow.report.tables import Column, Table
 from faceflow.report.wording import counted, joined, listed, number
 from faceflow.results.groupings import CROSS
@@ -18,10 +18,6 @@ __all__ = ["breakdown", "finding", "histogram", "sections"]
 
 MOST_GROUP_PANELS = 16  # of a figure, unless one column needs more
 _LONGEST_NAME = 22  # that a plot shows whole
-_ACCURACIES = {
-    "own": "at each group's own thresholds, as papers on RFW have it",
-    "shared": "at the whole list's thresholds",
-}
 RANGES = {"time_lapse": (" days", "Days"), "localisation": (" % of eye distance", "Error / eye distance (%)")}
 
 
@@ -31,8 +27,8 @@ def sections(rows: ResultRows) -> list[Section]:
     rates = [rate for rate in ("accuracy", "fnmr", "fmr") if rate != _main_rate(found)]
     figures = [_figure(rows, found, rate, f"{rate}-by-group", "group") for rate in rates]
     figures.insert(0 if _main_rate(found) == "rank1" else 1, main)
-    gaps = group_gaps.summaries(rows, found), group_gaps.tests(rows)
-    return [_time_lapse(rows), Section("Groups", [*group_gaps.sentences(rows), *figures, table, *gaps])]
+    tables = _accuracy_table(rows, found), table, group_gaps.summaries(rows, found), group_gaps.tests(rows)
+    return [_time_lapse(rows), Section("Groups", [*group_gaps.sentences(rows), *figures, *tables])]
 
 
 def histogram(spread: Fields, label: str = "", colour: int | None = None) -> Series:
@@ -159,34 +155,52 @@ def _scant(breakdowns: Sequence[Fields]) -> str:
 
 
 def _group_table(rows: ResultRows, breakdowns: Sequence[Fields], file: str, name: str) -> Table:
-    by_column = name == "group"
-    groups = [group for one in breakdowns for group in one["groups"]]
-    repeats = {"shared_accuracy": "accuracy"}
-    rates = [rate for rate in RATES if _differs(breakdowns, rate, repeats.get(rate, ""))]
+    rates = [rate for rate in ("rank1", "fnmr", *FALSE_MATCHES) if _measured(breakdowns, rate)]
     sizes = {"probes": rows.tests, "mated": "mated", "subjects": "subjects", "failed": "failed"}
-    if all(group["mated"] == group["probes"] for group in groups):
+    if not _differs(breakdowns, "mated", "probes"):
         del sizes["mated"]
-    columns = [
-        *([Column("Column"), Column("Group")] if by_column else [Column(name.capitalize())]),
-        *(Column(header.capitalize(), "count") for header in sizes.values()),
-        *(Column(RATES[rate], "rate") for rate in rates),
-    ]
-    lines = []
-    for one in breakdowns:
-        for group in one["groups"]:
-            names = [one["by"], group["label"]][not by_column :]
-            cells = [bracketed(group, rate, group_gaps.stands_out(group, rate)) for rate in rates]
-            cells = [replace(cell, note=group_gaps.support(group, r)) for cell, r in zip(cells, rates, strict=True)]
-            lines.append((one, [*names, *(group[size] for size in sizes), *cells]))
-    accuracy = [_ACCURACIES[own] for own in in_order(one.get("accuracy_basis") or "" for one in breakdowns) if own]
     caption = joined(
         _thresholds(rows, breakdowns),
         "\u201cFMR within\u201d counts impostors of the same group only." * ("fmr_within" in rates),
         "There is no FMR by group without the stored matrix of distances." * ("fnmr" in rates and "fmr" not in rates),
-        f"Accuracy is cross-validated over the folds, {' or else '.join(sorted(accuracy))}." if accuracy else "",
-        "\u201cShared accuracy\u201d is at the whole list's thresholds." * ("shared_accuracy" in rates),
-        rows.brackets,
-        "Bold differs from the other groups by more than chance."
-        * any(group_gaps.stands_out(group, rate) for group in groups for rate in rates),
+        "Below an FMR stands its number of false matches, where they are few." * bool(_scant(breakdowns)),
     )
-    return rows.table(file, f"Rates by {name}", columns, lines, caption, more_keys=1 + by_column)
+    return _table(rows, breakdowns, name, sizes, rates, file=file, title="Rates", caption=caption)
+
+
+def _accuracy_table(rows: ResultRows, breakdowns: Sequence[Fields]) -> Table:
+    found = [one for one in breakdowns if one.get("accuracy_basis")]
+    shared = in_order(one["by"] for one in found if one["accuracy_basis"] == "shared")
+    caption = joined(
+        "For \u201cAccuracy\u201d, each group is cross-validated over the folds with its own thresholds, as papers on",
+        "RFW do. \u201cShared accuracy\u201d is at the whole list's thresholds.",
+        f"So are both for {listed(shared)}, where a group lacks a kind of pair in two folds." if shared else "",
+    )
+    sizes, rates = {"probes": rows.tests}, ["accuracy", "shared_accuracy"]
+    return _table(rows, found, "group", sizes, rates, file="accuracy-by-group", title="Accuracy", caption=caption)
+
+
+def _table(
+    rows: ResultRows,
+    breakdowns: Sequence[Fields],
+    name: str,
+    sizes: dict[str, str],
+    rates: Sequence[str],
+    *,
+    file: str,
+    title: str,
+    caption: str,
+) -> Table:
+    by_column = name == "group"
+    names = ["Column", "Group"] if by_column else [name.capitalize()]
+    columns = [*map(Column, names), *(Column(header.capitalize(), "count") for header in sizes.values())]
+    columns += [Column(RATES[rate], "rate") for rate in rates]
+    lines, any_bold = [], False
+    for one in breakdowns:
+        for group in one["groups"]:
+            cells = [group_gaps.cell(group, rate) for rate in rates]
+            any_bold |= any(cell.strong for cell in cells)
+            lines.append((one, [*[one["by"]] * by_column, group["label"], *(group[size] for size in sizes), *cells]))
+    bold = "Bold differs from the other groups by more than chance." * any_bold
+    caption = joined(caption, rows.brackets, bold)
+    return rows.table(file, f"{title} by {name}", columns, lines, caption, more_keys=len(names))

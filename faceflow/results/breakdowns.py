@@ -140,7 +140,7 @@ class _GroupErrors:
         cells, results, count = self._cells, self._measured.results, int(self._named.sum())
         own = self._named[cells.group]
         group = (np.cumsum(self._named) - 1)[cells.group[own]]
-        rates = [rate for rate in ("fmr", "fnmr", "accuracy") if rate in self._by_cell]
+        rates: list[str] = [rate for rate in ("fmr", "fnmr", "accuracy") if rate in self._by_cell]
         rates = [rate for rate in rates if self._by_unit[rate].trials[self._named].any(1).all()]
         if count < 2 or not rates:
             return {}
@@ -156,6 +156,7 @@ class _GroupErrors:
         found, tail = {}, (1 - results.settings.confidence) / 2
         for name, values in disparities(errors).items():
             by_chance = values[1:][np.isfinite(values[1:])]  # a shuffle may leave a group without trials
-            middle, *ends = np.quantile(by_chance, [0.5, tail, 1 - tail]).tolist() if len(by_chance) else [None]
-            found[name] = Disparity(value=float(values[0]), shuffled=middle, shuffled_interval=ends or None)
+            ends = np.quantile(by_chance, [tail, 1 - tail]).tolist() if len(by_chance) else None
+            middle = float(np.median(by_chance)) if ends else None
+            found[name] = Disparity(value=float(values[0]), shuffled=middle, shuffled_interval=ends)
         return found

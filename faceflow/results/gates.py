@@ -1,8 +1,8 @@
 """Judge a run against the experiment's `[gates]`. What cannot be measured never passes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from faceflow.engine.publishing import SUMMARY
 from faceflow.errors import InputError, suggestion
@@ -12,6 +12,7 @@ from faceflow.locations import read_bytes
 from faceflow.pipeline.inputs import Inputs
 from faceflow.results import group_gates
 from faceflow.results.comparison import outcomes
+from faceflow.results.group_gates import SummaryPart
 from faceflow.results.groupings import CROSS, Columns, as_columns
 from faceflow.results.kinds import layout_of
 from faceflow.results.rates import (
@@ -44,7 +45,6 @@ _DEMANDS = {
     "max_gap": "the groups may be {} apart",
 }
 _AT_THE_THRESHOLD = (*DEPLOYED, "fmr_within", "garbe", "fdr", "fmr_ratio", "fnmr_ratio")
-Fields = Mapping[str, Any]
 
 
 class GateVerdict(TypedDict):
@@ -97,7 +97,7 @@ def check_baseline(gates: Gates, store_url: str) -> None:
 
 
 def judge(
-    gates: Gates, summary: Fields, results: ResultSet, open_baseline: Callable[[], ResultSet]
+    gates: Gates, summary: SummaryPart, results: ResultSet, open_baseline: Callable[[], ResultSet]
 ) -> list[GateVerdict]:
     """A verdict for each limit of each rule, on each of the summary's result rows and groups that the rule covers."""
     baseline = _Baseline(gates.baseline, open_baseline, results)
@@ -122,7 +122,7 @@ def _selection(rule: Rule) -> dict[str, str]:
     return {factor: str(name) for factor in ROW_FACTORS if (name := getattr(rule, factor)) is not None}
 
 
-def _covers(rule: Rule, row: Fields) -> bool:
+def _covers(rule: Rule, row: SummaryPart) -> bool:
     only_ranks = rule.committee is None and row.get("committee") in RANKING_COMMITTEES
     if only_ranks and _rate(rule) not in WITHOUT_DISTANCES:
         return False
@@ -136,7 +136,7 @@ class _Baseline:
         self._run, self._results = run, results
         self._common, self._measured = cache(lambda: opening().common(results)), cache(self._measure)
 
-    def _measure(self, row: str, by: Columns | None) -> list[Fields]:
+    def _measure(self, row: str, by: Columns | None) -> list[SummaryPart]:
         """The rates, or else the breakdown, before and after."""
         if by is not None:
             return [group_gates.broken_down(run, row, by, self._results) for run in self._common()]
@@ -157,10 +157,10 @@ class _Baseline:
         return worsening(rate, after - before), f"{change} on {count:,} common {common.noun}"
 
 
-def _judge(rule: Rule, row: Fields, summary: Fields, baseline: _Baseline) -> Iterator[GateVerdict]:
+def _judge(rule: Rule, row: SummaryPart, summary: SummaryPart, baseline: _Baseline) -> Iterator[GateVerdict]:
     rate, name = _rate(rule), label(row or _selection(rule))
-    by = None if rule.by is None else CROSS.join(as_columns(rule.by))
     breakdown = group_gates.breakdown_of(summary, row, rule.by) if rule.by and row else {}
+    by = None if rule.by is None else breakdown.get("by", CROSS.join(as_columns(rule.by)))
     verdict = partial(GateVerdict, row=name if row else None, rate=rate, by=by)
     for kind, demand in _DEMANDS.items():
         if (limit := getattr(rule, kind)) is None:
@@ -189,14 +189,14 @@ def _judge(rule: Rule, row: Fields, summary: Fields, baseline: _Baseline) -> Ite
             yield verdict(passed=passed, message=message, group=group.get("label"), kind=kind, limit=limit, value=value)
 
 
-def _gap(breakdown: Fields, rate: str) -> tuple[float | None, str]:
+def _gap(breakdown: SummaryPart, rate: str) -> tuple[float | None, str]:
     if not (ends := group_gates.extremes(breakdown, rate)):
         return None, "was not measurable for every group"
     low, high = (f"{_spelt(rate, value)} ({name})" for value, name in ends)
     return ends[1][0] - ends[0][0], f"runs from {low} to {high}"
 
 
-def _grounds(rate: str, summary: Fields, row: Fields, breakdown: Fields, group: Fields) -> str:
+def _grounds(rate: str, summary: SummaryPart, row: SummaryPart, breakdown: SummaryPart, group: SummaryPart) -> str:
     """Sentences on the threshold of groups, on too few false matches, and on what chance gives."""
     told, basis = "", breakdown.get("basis")
     if rate in _AT_THE_THRESHOLD and breakdown.get("threshold") is not None:

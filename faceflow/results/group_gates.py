@@ -27,7 +27,7 @@ from faceflow.results.measurement import Measurement
 from faceflow.results.rates import DISPARITIES, FMR_TARGETS, GROUP_RATES, label, rate_name, rates_of
 from faceflow.results.result_set import ResultSet
 
-Fields = Mapping[str, Any]
+SummaryPart = Mapping[str, Any]  # a summary, or one of its rows, breakdowns or groups
 _OF_LISTS = ("accuracy", "shared_accuracy", "accuracy_sd", "error_ratio")
 _OF_SEARCHES = ("rank1", "failure_to_acquire")
 _OF_IMPOSTORS = ("fmr", "fmr_within", "fmr_ratio", "garbe", "fdr")
@@ -72,13 +72,13 @@ def check_group_rule(experiment: Experiment, rule: Rule, rate: str, where: str, 
         raise InputError(f"{where}: {column_key(rule.by)} has {problem}. {pooling}")
 
 
-def breakdown_of(summary: Fields, row: Fields, by: Columns) -> Fields:
+def breakdown_of(summary: SummaryPart, row: SummaryPart, by: Columns) -> SummaryPart:
     """Empty where the summary has none."""
     of_row = (one for one in summary.get("breakdowns", ()) if one["kind"] == "column" and label(one) == label(row))
     return next((one for one in of_row if column_key(one["by"]) == column_key(by)), {})
 
 
-def covered_groups(rule: Rule, breakdown: Fields) -> list[Fields]:
+def covered_groups(rule: Rule, breakdown: SummaryPart) -> list[SummaryPart]:
     """One that is missing is there by its label alone, so that its limit fails."""
     groups = list(breakdown.get("groups", ()))
     if rule.group is None:
@@ -88,25 +88,25 @@ def covered_groups(rule: Rule, breakdown: Fields) -> list[Fields]:
     ]
 
 
-def rate_in(breakdown: Fields, group: str | None, rate: str) -> float | None:
+def rate_in(breakdown: SummaryPart, group: str | None, rate: str) -> float | None:
     """Of the group with this label, or else a summary of all."""
     if group is None:
         rates = {name: one["value"] for name, one in breakdown.get("summaries", {}).items()}
     else:
-        own: Fields = next((one for one in breakdown.get("groups", ()) if one["label"] == group), {})
+        own: SummaryPart = next((one for one in breakdown.get("groups", ()) if one["label"] == group), {})
         rates = {name: own.get(name) for name in GROUP_RATES} | rates_of(own)
         rates["failure_to_acquire"] = own["failed"] / own["probes"] if own.get("probes") else None
     return rates.get(rate)
 
 
-def extremes(breakdown: Fields, rate: str) -> list[tuple[float, str]]:
+def extremes(breakdown: SummaryPart, rate: str) -> list[tuple[float, str]]:
     """The least and the greatest rate of the named groups, with their labels. Nothing unless each has one."""
     labels = [group["label"] for group in breakdown.get("groups", ()) if is_named(group["label"])]
     rates = sorted((value, name) for name in labels if (value := rate_in(breakdown, name, rate)) is not None)
     return [rates[0], rates[-1]] if len(rates) == len(labels) > 1 else []
 
 
-def broken_down(results: ResultSet, row: str, by: Columns, like: ResultSet) -> Fields:
+def broken_down(results: ResultSet, row: str, by: Columns, like: ResultSet) -> SummaryPart:
     """With the groups that the run `like` forms. Empty for results without that row or those columns."""
     sorting = Sorting.of(by, values_of(like, "probe"), subjects_of(like, "probe"))
     for own in results.rows:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ _NO_NUMBER = frozenset(
 _PLACEHOLDERS = "?-._*\N{EN DASH}\N{EM DASH} "
 
 Columns = str | Sequence[str]  # one, or several that are crossed
-Values = Mapping[str, Array]  # for each column of the manifest, the faces' text
+ColumnValues = Mapping[str, Array]  # for each column of the manifest, the faces' text
 
 
 class Grouping(NamedTuple):
@@ -58,7 +58,7 @@ class Sorting(NamedTuple):
     place: Callable[..., Array]  # from each column's values to the places among the labels, or -1
 
     @classmethod
-    def of(cls, columns: Columns, values: Values, subjects: Array) -> Self:
+    def of(cls, columns: Columns, values: ColumnValues, subjects: Array) -> Self:
         """`subjects` numbers those of the faces."""
         names = tuple(_spelt(name, values) for name in as_columns(columns))
         own = [values[name] for name in names]
@@ -121,7 +121,7 @@ def subjects_of(results: ResultSet, role: Role) -> Array:
     return results.probe_subject if role == "probe" else results.gallery_subject
 
 
-def values_of(results: ResultSet, role: Role) -> Values:
+def values_of(results: ResultSet, role: Role) -> ColumnValues:
     name = "image_group" if results.symmetric else f"{role}_group"
     return dict(zip(results["group"].tolist(), results[name], strict=True)) if name in results.dataset else {}
 
@@ -189,7 +189,7 @@ def _crossed(parts: list[_Split], values: list[Array], subjects: Array) -> _Spli
 
     cell, seen = cells(*values).factorize(sort=True)
     whole = np.array([min(places) >= 0 for places in seen])[cell]
-    kept = seen[_large_enough(cell[whole], subjects[whole], MOST_CROSSED_GROUPS)]
+    kept = cast("pd.MultiIndex", seen)[_large_enough(cell[whole], subjects[whole], MOST_CROSSED_GROUPS)]
     labels = [CROSS.join(part.labels[at] for part, at in zip(parts, places, strict=True)) for places in kept]
     return _Split(labels, lambda *columns: np.asarray(kept.get_indexer(cells(*columns))))
 

@@ -171,7 +171,10 @@ def test_a_pair_lists_groups_choose_their_own_thresholds(monkeypatch):
 
 def test_the_sentence_on_the_worst_group(run):
     told = page.finding(ResultRows(run[1])).replace("\N{NO-BREAK SPACE}", " ")
-    assert f"mask{X}origin = yes{X}Asian: its rank 1 is 50.0 % against 100.0 % for the others, more than chance" in told
+    assert (
+        f"yes{X}Asian\u201d, by mask{X}origin: its rank 1 is 50.0 % against 100.0 %" in told
+    assert "for the others, more than chance explains" in told
+    )
     assert "could be chance" in page.finding(ResultRows(summary_of(Searches(masked(2), Statistics(**CROSSED)))))
     assert page.finding(ResultRows({"results": run[1]["results"]})) == ""
 
@@ -185,7 +188,7 @@ def test_plots_leave_out_no_recognizer_and_name_the_columns_that_they_do(run):
         assert "origin: only in the table" in figure.caption
     table = parts["Rates by group"]
     fmr = table.rows[0][[column.header for column in table.columns].index("FMR")]
-    assert fmr.note == f"only {run[1]['breakdowns'][0]['groups'][0]['false_matches']} false matches"
+    assert fmr.note == f"only {run[1]['breakdowns'][0]['groups'][0]['false_matches']}"
     assert "a distance of 0.5 or less for net19" in table.caption
 
 
