@@ -122,13 +122,13 @@ def _unpacked(file: str, name: str, folder: str) -> str:
 
 
 def accuracy_table(summaries: Mapping[str, Mapping[str, Any]]) -> "pd.DataFrame":
-    """A row for each result row. For each pack, its accuracy and that figure's SD over the folds; then the mean."""
+    """A row for each result row. For each pack its accuracy, the SD over folds, and InsightFace's own figure."""
     import pandas as pd
 
     rows = {name: pd.DataFrame(summary["results"]).set_index(_KEYS) for name, summary in summaries.items()}
-    figures = {"accuracy": "accuracy", "sd": "standard_deviation"}
+    figures = {"accuracy": "accuracy", "sd": "standard_deviation", "stepped": "stepped_accuracy"}
     table = pd.DataFrame({f"{name}_{as_}": own[key] for name, own in rows.items() for as_, key in figures.items()})
-    return table.assign(mean=table.iloc[:, ::2].mean(axis=1)).reset_index()
+    return table.assign(mean=table.iloc[:, :: len(figures)].mean(axis=1)).reset_index()
 
 
 def _show(table: "pd.DataFrame", summaries: Mapping[str, Mapping[str, Any]], out: str) -> None:
@@ -140,8 +140,12 @@ def _show(table: "pd.DataFrame", summaries: Mapping[str, Mapping[str, Any]], out
     print(shown.to_string(index=False))
     print("Accuracy in percent ± its standard deviation over the folds.")
     for name, summary in summaries.items():
-        for row in filter(lambda row: row["failed"], summary["results"]):
-            print(f"{name}: {row['failed']:,} pairs failed with {row['recognizer']}, and count as wrong.")
+        for row in summary["results"]:
+            which, stepped = f"{name}, {row['recognizer']}", row["stepped_accuracy"]
+            if row["failed"]:
+                print(f"{which}: {row['failed']:,} pairs failed, and count as wrong.")
+            if stepped is not None and f"{stepped:.2%}" != f"{row['accuracy']:.2%}":
+                print(f"{which}: InsightFace's script, which tries fewer thresholds, would give {100 * stepped:.2f}.")
         for gate in summary.get("gates", ()):
             print(f"{name}: Gate {'passed' if gate['passed'] else 'broken'}: {gate['message']}")
         print(f"Report on {name}: {out}/{name}/runs/{summary['run']}/report.html")

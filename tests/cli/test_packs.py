@@ -72,6 +72,9 @@ def test_packs_give_the_accuracy_of_a_plain_script_to_the_pair(
         accuracies = [right[held].mean() for held in folds]
         means.append(mean := np.mean(accuracies))
         assert table.loc[0, [f"{name}_accuracy", f"{name}_sd"]].tolist() == pytest.approx([mean, np.std(accuracies)])
+        stepped = ((2 - 2 * cosine)[:, None] < np.arange(0, 4, 0.01)) == np.array(pack[1])[:, None]
+        by_steps = [stepped[held, np.delete(stepped, held, 0).sum(0).argmax()].mean() for held in folds]
+        assert table.loc[0, f"{name}_stepped"] == pytest.approx(np.mean(by_steps))
         cells.append(f"{100 * mean:.2f} ± {100 * np.std(accuracies):.2f}")
     assert shown.splitlines()[1].split() == f"dlib_resnet {' '.join(cells)} {100 * np.mean(means):.2f}".split()
     assert not list(scratch.glob("packs-*"))

@@ -72,6 +72,12 @@ def test_templates_resolve_to_their_first_rows(read, pooled, either_reader, cont
     assert (pairs.images.dtype, pairs.fold.dtype, pairs.notes) == (np.int32, np.int8, ())
 
 
+def test_templates_listed_with_their_images_meet_once(read, pooled):
+    rows = [f"{row},{shot}.jpg" for row in TABLE.splitlines()[1:] for shot in (1, 2)]
+    pairs = read("\n".join(["gallery_template,probe_template,same,gallery_image", *rows]), pooled)
+    assert pairs.images.tolist() == [[3 * one, 3 * other + 1] for one, other in MEETINGS]
+
+
 def test_every_row_of_a_listed_template_is_kept_from_training(read, pooled):
     roles = np.where(np.isin(np.arange(len(ROWS)), [2, 70]), "train", "probe")
     with pytest.raises(InputError, match="training and in the test"):

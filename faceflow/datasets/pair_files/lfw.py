@@ -23,7 +23,7 @@ _LAST_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,9})[^0-9/\\]*\.\w+$")
 _FILE_AND_NUMBER = re.compile(r'"?([^\t]*?[^\s",;]\.[A-Za-z]\w{1,3})"?[\s,;]+"?([0-9]{1,9})"?[\s,;]*')
 _FORM = "Write `name i j` for one person, or `name1 i name2 j` for two."
 
-Lines = list[tuple[int, str]]
+_NumberedLines = list[tuple[int, str]]
 
 
 def read_lfw(url: str, manifest: Manifest, folder: str = "") -> PairFile:
@@ -47,7 +47,7 @@ def fields_of(line: str) -> list[str]:
     return fields
 
 
-def _two_lines_a_pair(url: str, manifest: Manifest, lines: Lines) -> PairFile:
+def _two_lines_a_pair(url: str, manifest: Manifest, lines: _NumberedLines) -> PairFile:
     """Each line is `file number`: 0 for two people, and for one person either 1 or the pair's fold."""
     problems, found = Problems(url), {}
     for row, line in lines:
@@ -75,7 +75,7 @@ def _two_lines_a_pair(url: str, manifest: Manifest, lines: Lines) -> PairFile:
     return PairFile(images, first.index, same, fold)
 
 
-def _one_line_a_pair(url: str, manifest: Manifest, lines: Lines, folder: str) -> PairFile:
+def _one_line_a_pair(url: str, manifest: Manifest, lines: _NumberedLines, folder: str) -> PairFile:
     """`name i` is the image of the subject `name` whose file name ends in the number i, as in name_0001.jpg.
 
     The header `10 300` promises 10 folds of 300 pairs of each kind. Without folds, each kind is cut into ten runs.

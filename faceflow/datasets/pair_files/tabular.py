@@ -22,7 +22,10 @@ _BFW_GROUPS = {"subgroup": ("att1", "att2"), "gender": ("g1", "g2"), "ethnicity"
 
 def read_own_table(url: str, manifest: Manifest) -> PairFile:
     sides = TEMPLATE_COLUMNS if manifest.templates else IMAGE_COLUMNS
-    return _pairs_of(url, manifest, read_columns(url, sides, ("same", "fold")), sides)
+    table = read_columns(url, sides, ("same", "fold", *{IMAGE_COLUMNS[0]} - {*sides}))
+    if manifest.templates and IMAGE_COLUMNS[0] in table:  # two templates have a row for each pair of their images
+        table = table.drop_duplicates(list(sides))
+    return _pairs_of(url, manifest, table, sides)
 
 
 def read_bfw(url: str, manifest: Manifest) -> PairFile:
