@@ -51,6 +51,13 @@ def _rate(point: Fields, rate: str) -> str:
     return percent(point[rate]) + (f" ({percent_interval(interval)})" if interval else "")
 
 
+def scant_eer(rows: ResultRows) -> str:
+    """For a finding that quotes equal error rates."""
+    counts = [count for row in rows.all if rows.is_main(row) and (count := row.get("eer_false_matches")) is not None]
+    scant = few(min(counts, default=None))
+    return scant and f"{'One' if counts[1:] else 'The'} equal error rate rests on {scant}."
+
+
 def notices(rows: ResultRows) -> list[str]:
     """A deployed threshold with the wrong sign lets nearly everyone in."""
     lenient = {

@@ -84,7 +84,7 @@ class ResultRows:
         self._conditions = {condition["label"]: condition for condition in self.part("conditions")}
         self.setups = {key[:2]: row for key, row in self.by_key.items()}
         """For each recognizer and eye source, one of its rows. All its committees have the same failures."""
-        self.has_eyes = any(row.get("faces") is not None for row in self.all)
+        self.has_eyes = self.eyes != ["given"] and any(row.get("faces") is not None for row in self.all)
         always = ("recognizer", "case", *FACTORS * self.has_eyes)
         self.factors = [name for name, own in values.items() if name != unnamed and len(own) > (name not in always)]
         self.tests = next((name for name in ("pairs", "images") if any(name in row for row in self.all)), "probes")
@@ -124,7 +124,7 @@ class ResultRows:
         if not (pooled := self.summary.get("templates")):
             return ""
         images, templates = (wording.counted(pooled[f"{noun}s"], noun) for noun in ("image", "template"))
-        return f"What is compared and counted are templates: {images} were pooled into {templates}."
+        return f"{images} were pooled into {templates}, and the results count templates."
 
     def by_recognizer(self, part: str) -> dict[str, list[Fields]]:
         return grouped((entry["recognizer"], entry) for entry in self.part(part))

@@ -6,6 +6,8 @@ from pydantic import ValidationError
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.report import build, table_files, wording
+from faceflow.report.rows import ResultRows
+from faceflow.report.studies.pairs import true_accept_finding
 from faceflow.results.score_scale import with_own_scale
 from tests.report.summaries import study, summary_of
 from tests.studies.made_up_results import random_results
@@ -80,6 +82,7 @@ def test_the_summary_keeps_distances_and_adds_the_own_scale(mixed):
 def test_a_rate_on_one_false_match_says_so_in_every_format(mixed):
     found = tables(mixed)
     table = found["verification"]
+    assert "The equal error rate rests on no false match." in told(summary_of(random_results(12, apart=(20,))))
     assert "only 1 false match" in [cell.note for cell in table.shown()[0]]
     assert "fewer than 30" in table.caption
     assert b"FNMR at FMR 1e-3 rests on" in table_files.csv(table)
@@ -102,6 +105,13 @@ def test_templates_are_not_called_images(mixed):
     assert "gallery image" not in words
 
 
+@pytest.mark.parametrize(("eyes", "opening"), [("given", "The system pca"), ("aligned", "With aligned crops, pca")])
+def test_faces_without_located_eyes_are_told_without_them(eyes, opening):
+    words = told(summary_of(study({"pca": [3]}, subjects=12, eyes=(eyes,), committees=("single",))))
+    assert words.startswith(opening)
+    assert "eyes" not in words
+
+
 def test_a_list_of_mostly_impostors_leads_with_the_true_accept_rate():
     summary = summary_of(random_results(110), study="pairs", counts={"folds": 2}, breakdowns=[])
     (row,), (curve,) = summary["results"], summary["curves"]
@@ -111,5 +121,7 @@ def test_a_list_of_mostly_impostors_leads_with_the_true_accept_rate():
     assert told(summary).startswith(f"At a false match rate of 1e-4, pca accepts {rate:.1f} % of 110 genuine pairs")
     assert "rests on only 1 false match." in page.finding[1]
     assert (page.tables[0].name, page.figures[0].panels[0].x.scale) == ("true-accepts", "log")
+    assert true_accept_finding(ResultRows(summary)) == " ".join(page.finding[:2])
     row["genuine"] = row["impostors"]
+    assert true_accept_finding(ResultRows(summary)) == ""
     assert told(summary).startswith("pca judges 99.0 %")

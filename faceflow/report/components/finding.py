@@ -1,6 +1,6 @@
 """The result and its method, in plain words."""
 
-from faceflow.report import failures
+from faceflow.report import deploying, failures, groups
 from faceflow.report.parts import Summary
 from faceflow.report.rows import Fields, ResultRows, evidence, is_significant
 from faceflow.report.wording import counted, listed, percent, percentage
@@ -20,7 +20,7 @@ def finding(results: ResultRows) -> list[str]:
             f"{row['failed']:,} of {counted(row['images'], 'test image')} ({share}) could "
             "not be used. The EER covers the pairs of the others."
         )
-    return [*paragraphs, failures.finding(results)]
+    return [*paragraphs, deploying.scant_eer(results), failures.finding(results), groups.finding(results)]
 
 
 def _extremes(summary: Summary, recognizer: str, rows: list[Fields]) -> str:

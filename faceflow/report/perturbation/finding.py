@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from faceflow.report import deploying, failures
+from faceflow.report import deploying, failures, groups
 from faceflow.report.perturbation.unperturbed import unperturbed
 from faceflow.report.rows import Fields, ResultRows, RowName, evidence, grouped, is_significant, key_of
 from faceflow.report.wording import counted, joined, listed, percent, percent_interval, signed_points
@@ -44,7 +44,8 @@ def finding(rows: ResultRows) -> list[str]:
         return ["Nothing could be recognised: every probe failed.", _failures(rows)]
     eyes = rows.main_eyes if any(row["eyes"] == rows.main_eyes for row in working) else working[0]["eyes"]
     details = (" ".join(_details(rows, recognizer, eyes)) for recognizer in rows.recognizers)
-    return [_headline(rows, working, eyes), *details, deploying.advice(rows), joined(_terms(rows), _failures(rows))]
+    closing = deploying.advice(rows), groups.finding(rows), joined(_terms(rows), _failures(rows))
+    return [_headline(rows, working, eyes), *details, *closing]
 
 
 def _step(rows: ResultRows, first: RowName, second: RowName, rate: str = "rank1") -> Step | None:
@@ -141,6 +142,7 @@ def _terms(rows: ResultRows) -> str:
     return joined(
         "Rank 1 is the share of probes for which the right person comes first." * (row["rank1"] is not None),
         f"Perturbation here means the \u201c{rows.committee}\u201d committee." * (len(rows.main_committees) > 1),
+        deploying.scant_eer(rows),
         f"The test had {counted(row['probes'], 'probe')}{unmated} and {gallery}.",
         rows.pooling,
         "So few probes can show only large differences." * (0 < row["mated"] < 30),

@@ -35,10 +35,16 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     ]
     finding = [*(_at_fmr(rows, target) if target else _on_accuracy(rows)), deploying.advice(rows), rows.pooling]
     if failed := max(row["failed"] for row in rows.all):
-        fate = "The rates of the curve leave such pairs out" if target else "Each counts as wrong"
-        finding.append(f"Up to {wording.counted(failed, 'pair')} could not be compared. {fate}.")
-    finding.append(failures.finding(rows))
+        fate = "the rates leave such pairs out" if target else "each counts as wrong"
+        finding.append(f"Up to {wording.counted(failed, 'pair')} could not be compared, and {fate}.")
+    finding += [failures.finding(rows), groups.finding(rows)]
     return Page("Verification on a list of pairs", finding, sections, notices=deploying.notices(rows))
+
+
+def true_accept_finding(rows: ResultRows) -> str:
+    """The opening words for a list of mostly impostors, or nothing for any other run."""
+    target = _headline_fmr(rows) if rows.tests == "pairs" else None
+    return wording.joined(*_at_fmr(rows, target)) if target else ""
 
 
 def _measured(row: Fields) -> dict[float, Fields]:
@@ -62,7 +68,7 @@ def _setup(rows: ResultRows, row: Fields) -> str:
     """The end of the headline."""
     committee = "" if rows.committees == ["single"] else f" and the \u201c{row['committee']}\u201d committee"
     best = f" That is the best of the {len(rows.all)} rows below." * (len(rows.all) > 1)
-    return f"with {rows.eyes_in_words(row['eyes'])}{committee}.{best}"
+    return f", with {rows.eyes_in_words(row['eyes'])}{committee}" * rows.has_eyes + f".{best}"
 
 
 def _at_fmr(rows: ResultRows, target: float) -> Iterator[str]:
@@ -71,7 +77,7 @@ def _at_fmr(rows: ResultRows, target: float) -> Iterator[str]:
     main = rates.pop(target)
     yield (
         f"At a false match rate of {power(target)}, {best['recognizer']} accepts {wording.percent(main.value)} of "
-        f"{best['genuine']:,} genuine pairs ({wording.percent_interval(main.interval)}), {_setup(rows, best)}"
+        f"{best['genuine']:,} genuine pairs ({wording.percent_interval(main.interval)}){_setup(rows, best)}"
     )
     others = (
         f"{wording.percent(one.value)} at {power(fmr)}" + f" ({one.note})" * bool(one.note)
@@ -100,7 +106,7 @@ def _on_accuracy(rows: ResultRows) -> Iterator[str]:
     best = max(rows.all, key=lambda row: row["accuracy"])
     yield (
         f"{best['recognizer']} judges {wording.percent(best['accuracy'])} of {best['pairs']:,} pairs rightly "
-        f"({wording.percent_interval(best['accuracy_interval'])}), {_setup(rows, best)}"
+        f"({wording.percent_interval(best['accuracy_interval'])}){_setup(rows, best)}"
     )
     for row in rows.all:
         if row["committee"] == "nearest" and (gain := row["gain"]):

@@ -42,7 +42,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         trend.section(results, history),
     ]
     ideal = "Ideal data. The probes are the gallery images themselves, so the rates show the eye error's effect alone."
-    finding = [*_finding(study, rows), failures.finding(results)]
+    finding = [*_finding(study, rows), failures.finding(results), groups.finding(results)]
     notices = [ideal] * study["ideal"] + deploying.notices(results)
     return Page("Sensitivity to eye errors", finding, sections, notices=notices)
 
