@@ -131,7 +131,7 @@ def test_a_failure_with_every_source_of_eyes_is_told_once():
 
 def test_a_groups_rank_1_stands_beside_the_number_of_its_mated_probes():
     page = build.page_of(summary_of(with_eye_data(random_results(30, strangers=12), labels=("a", "b"))))
-    figure, table = next(section for section in page.sections if section.title == "Groups").content
+    figure, table = (part for part in (*page.figures, *page.tables) if part.name == "by-group")
     assert figure.panels[0].y.names == ["a (15)", "b (15)"]
     first = dict(zip((column.header for column in table.columns), table.rows[0], strict=True))
     assert (first["Probes"], first["Mated"]) == (21, 15)
@@ -145,7 +145,7 @@ def test_a_recommendation_is_set_against_the_single_alignment():
 
 def test_a_large_run_says_why_its_groups_have_no_fmr():
     dataset = without_matrix(with_eye_data(random_results(30))).drop_vars("gallery_group", errors="ignore")
-    table = next(s for s in build.page_of(summary_of(dataset)).sections if s.title == "Groups").content[1]
+    table = next(table for table in build.page_of(summary_of(dataset)).tables if table.name == "by-group")
     assert [column.header for column in table.columns][-2:] == ["Rank 1", "FNMR"]
     assert "no FMR by group" in table.caption
 
