@@ -5,6 +5,10 @@ import pytest
 
 from faceflow import InputError
 from faceflow.datasets.importers import bob, import_set
+from faceflow.datasets.manifest import read_manifest
+from faceflow.datasets.pairs import read_pairs
+from faceflow.datasets.templates import with_templates
+from faceflow.experiment.templates import Templates
 
 POINTS = "30.5 40 30.5 40 -3 55 35 70 60 70.25"
 IJB = {
@@ -76,3 +80,18 @@ def test_bob_keeps_its_templates_apart_and_pairs_them(imported, tmp_path, monkey
     imported("bob", {})
     pairs = (tmp_path / "faces-pairs.csv").read_text()
     assert pairs == "gallery_template,probe_template\ngallery-1,probe-2\ngallery-2,probe-2\n"
+
+
+def test_bobs_list_counts_each_pair_of_templates_once(imported, tmp_path):
+    listed = [(one, other) for one in range(6) for other in (one, (one + 1) % 6)]
+    header = "path,subject_id,template_id\n"
+    files = {f"{person}{shot}.png": "" for person in range(6) for shot in "abc"} | {
+        "dev/for_enrolling.csv": header + "".join(f"{at}{shot},{at},g{at}\n" for at in range(6) for shot in "ab"),
+        "dev/for_probing.csv": header + "".join(f"{at}c,{at},p{at}\n" for at in range(6)),
+        "dev/for_matching.csv": "enroll_template_id,probe_template_id\n" + "".join(f"g{a},p{b}\n" for a, b in listed),
+    }
+    imported("bob", files)
+    manifest, url = read_manifest(tmp_path / "faces.csv"), str(tmp_path / "faces-pairs.csv")
+    assert len(read_pairs(url, manifest).same) == 2 * len(listed)
+    pooled = with_templates(manifest, Templates(column="template_id"))
+    assert pooled.names[read_pairs(url, pooled).images].tolist() == [[f"g{a}", f"p{b}"] for a, b in listed]
