@@ -16,7 +16,7 @@ from faceflow.locations import parent, resolve
 
 _FERET = re.compile(r"(\d{5})[a-z]{2}\d{3}[a-z]*[_.](\d\d)(\d\d)(\d\d)")
 
-Lines = list[tuple[int, list[str]]]
+CsuLines = list[tuple[int, list[str]]]
 
 
 def read(source: str, options: Options) -> Imported:
@@ -69,11 +69,11 @@ def _coordinates_file(source: str, nearby: list[str]) -> str:
     return found[0]
 
 
-def _read_list(url: str) -> Lines:
+def _read_list(url: str) -> CsuLines:
     return [(number, line.split()) for number, line in read_lines(url)]
 
 
-def _read_eyes(url: str) -> tuple[Lines, dict[str, ImportedImage]]:
+def _read_eyes(url: str) -> tuple[CsuLines, dict[str, ImportedImage]]:
     """The names in a coordinates file, and each one's eyes."""
     lines = _read_list(url)
     problems = Problems(url)
@@ -82,7 +82,7 @@ def _read_eyes(url: str) -> tuple[Lines, dict[str, ImportedImage]]:
     numbers = [number for number, _ in lines]
     table = pd.DataFrame([fields[1:5] for _, fields in lines], numbers, ["x1", "y1", "x2", "y2"], dtype=object)
     eyes: dict[str, ImportedImage] = {}
-    names: Lines = []
+    names: CsuLines = []
     marks = read_coordinates(table, problems)
     check_eyes(marks, table.index.to_numpy(), problems)
     for (number, (name, *_)), points in zip(lines, marks, strict=True):
