@@ -33,7 +33,6 @@ _RESERVED_SOURCES = (MARKED, "detected", "same")
 _POINT_COLUMN = re.compile(r"(?:(.+?)_?\._?)?(eye_?[12]|nose|mouth_?[12])[_-]?([xy])")
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _LOOKALIKES = str.maketrans("\xa0\u202f\u2018\u2019\u2010\u2011\u2013", "  ''---", "\u200b\u200e\u200f\ufeff")
-_NOT_PLAIN = re.compile(r"^[/~.]|[\\:]|/[./]")
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def _read_columns(url: str, problems: Problems) -> tuple[str, Array, dict[str, A
     """The file's digest, its row numbers, its text columns, and each eye source's columns."""
     content = read_input(url)
     digest = hashlib.sha256(content).hexdigest()
-    blocks = table_blocks(content, problems, _TEXT_COLUMNS[:2], _TEXT_COLUMNS[2:] + EYE_COLUMNS)
+    blocks = table_blocks(content, problems, _TEXT_COLUMNS[:2], _TEXT_COLUMNS[2:] + EYE_COLUMNS, _POINT_COLUMN)
     del content
     coordinates = CoordinateReader(problems)
     rows, parts = [], defaultdict(list)
@@ -144,7 +143,9 @@ def _read_columns(url: str, problems: Problems) -> tuple[str, Array, dict[str, A
         rows.append(block.index.to_numpy())
         for name in block.columns:
             if name in layout:
-                parts[name].append(coordinates.read(block[name]))
+                parts[name].append(
+                    block[name].to_numpy() if block[name].dtype == float else coordinates.read(block[name])
+                )
             else:
                 codes, distinct = pd.factorize(block[name].to_numpy())
                 parts[name].append(distinct[codes])  # equal cells share one string
@@ -206,11 +207,13 @@ def _one_spelling(subjects: Array) -> Array:
 def _locations(paths: Array, rows: Array, problems: Problems) -> Array:
     folder = parent(problems.url)
     prefix = folder.rstrip("/") + "/"
+    if _is_plain("/".join(paths)):  # so none is empty
+        return np.asarray(prefix + paths)
     urls = paths.copy()
     for index in np.flatnonzero(paths != "").tolist():
         path = paths[index]
-        if os.sep == "/" and path.isascii() and path.isprintable() and not _NOT_PLAIN.search(path):
-            urls[index] = prefix + path  # what `resolve` gives, ten times as fast
+        if _is_plain(path):
+            urls[index] = prefix + path
         elif os.sep == "/" and _WINDOWS_ROOT.match(path):
             fault = "the path starts at a Windows drive or share, which this computer does not have"
             problems.add([rows[index]], fault, "Write it relative to the manifest's folder.", [path])
@@ -219,6 +222,12 @@ def _locations(paths: Array, rows: Array, problems: Problems) -> Array:
         else:
             urls[index] = _as_stored(resolve(path.replace("\\", "/"), folder))
     return urls
+
+
+def _is_plain(path: str) -> bool:
+    """Whether it only needs its folder in front, which is many times as fast as `resolve`."""
+    has_marks = any(map(f"/{path}/".__contains__, ("//", "/.", "/~", "\\", ":")))
+    return os.sep == "/" and path.isascii() and path.isprintable() and not has_marks
 
 
 def _as_stored(url: str) -> str:

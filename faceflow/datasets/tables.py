@@ -66,11 +66,21 @@ def has_column(content: bytes, url: str, name: str) -> bool:
 
 
 def table_blocks(
-    content: bytes, problems: Problems, required: Sequence[str], optional: Sequence[str] = ()
+    content: bytes,
+    problems: Problems,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    numbers: re.Pattern[str] | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """`read_table` a block of rows at a time (at least one block), which bounds the memory that text takes."""
+    """`read_table` a block of rows at a time (at least one block), which bounds the memory that text takes.
+
+    Columns whose names match `numbers` may come as floats.
+    """
     url = problems.url
     header = _find_header(_readings(content, url), url, required, optional)
+    if numbers and header.row == 1 and (whole := _plain_table(content, header.names, numbers)) is not None:
+        yield whole
+        return
     del content
     first = header.row + 1
     while True:
@@ -81,6 +91,39 @@ def table_blocks(
         first += len(rows)
         if len(rows) < _BLOCK_ROWS:
             return
+
+
+def _plain_table(content: bytes, names: list[str], numbers: re.Pattern[str]) -> pd.DataFrame | None:
+    """A long table as a program writes it, at the speed of pandas' parser. None where there is anything to forgive."""
+    lines = content.count(b"\n") + (not content.endswith(b"\n"))
+    if not (_BLOCK_ROWS < lines <= MAX_CELLS // len(names) and all(names) and content.isascii()):
+        return None
+    delimiter = max(DELIMITERS, key=content[: content.index(b"\n")].decode().count)
+    if b'"' in content or b"\0" in content or content.count(delimiter.encode()) != lines * (len(names) - 1):
+        return None
+    numeric = list(filter(numbers.fullmatch, names))
+    types, missing = dict.fromkeys(names, "O") | dict.fromkeys(numeric, "f8"), {name: [""] for name in numeric}
+    try:
+        table = pd.read_csv(
+            io.BytesIO(content),
+            sep=delimiter,
+            header=0,
+            names=names,
+            dtype=types,
+            na_values=missing,
+            keep_default_na=False,
+        )
+    except ValueError:
+        return None
+    for name in table.columns.difference(numeric):
+        table[name] = pd.Series([*map(str.strip, table[name].to_numpy())], table.index, object)
+    values = np.abs(table[numeric].to_numpy())
+    # 1.234 may be over a thousand, unless a larger number shows that the point is decimal.
+    is_doubtful = ((values >= 1) & (values < 10)).any() and not ((values >= 10) & (values != np.floor(values))).any()
+    has_fillers = table[names[0]].isin(["", np.nan, names[0], names[0].upper(), names[0].title()]).any()
+    if is_doubtful or has_fillers or np.isinf(values).any() or not table.index.equals(pd.RangeIndex(lines - 1)):
+        return None
+    return table.set_axis(table.index + 2)
 
 
 def _readings(content: bytes, url: str) -> dict[str, Rows]:

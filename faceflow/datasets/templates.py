@@ -33,7 +33,8 @@ def with_templates(manifest: Manifest, settings: Templates) -> Manifest:
     if "media" in cells:
         media = np.where(cells["media"] == "", media, _first_rows(first, cells["media"]))
     if "weight" in cells:
-        weights = pd.to_numeric([cell.replace(",", ".") for cell in cells["weight"]], errors="coerce").astype(float)
+        codes, distinct = pd.factorize(cells["weight"])
+        weights = pd.to_numeric([cell.replace(",", ".") for cell in distinct], errors="coerce").astype(float)[codes]
         wrong = ~(np.isfinite(weights) & (weights >= 0))
         fault = f"the {named['weight']} is no weight"
         problems.add(rows[wrong], fault, "Give a number, 0 or more, in every row.", cells["weight"][wrong])

@@ -1,6 +1,7 @@
 """Templates that are ready before enrolment: the rows of a file, and the means of several images."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,8 +36,10 @@ def pool(
         key: _pooled(inputs, images.faces, _stored(run, images))
         for key, images in zip(wanted, enrol(run, enrolments), strict=True)
     }
-    for label, file in inputs.files.items():
-        pooled |= {(label, faces): _from_file(inputs, faces, file) for faces in sides}
+    with ThreadPoolExecutor(1) as beside:
+        for label, file in inputs.files.items():
+            beside.submit(getattr, file, "sha256")  # for the summary
+            pooled |= {(label, faces): _from_file(inputs, faces, file) for faces in sides}
     return pooled
 
 
