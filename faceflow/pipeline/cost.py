@@ -26,7 +26,8 @@ from faceflow.recognizers.base import Recognizer
 MB = 2**20
 WORKER_BASE, CLIENT_BASE = 400 * MB, 400 * MB  # the libraries, a decoded image and a figure being drawn
 ROW_BYTES = 1500  # of the client's memory for each row of the manifest
-COMPARISON_BYTES = 140  # of the client's memory while it measures one row of a whole matrix
+COMPARISON_BYTES = 55  # of the client's memory while it measures one row of a whole matrix
+RESAMPLE_BYTES = 50 * MB  # and for that row's resamples
 _READ_BYTES = 300  # stored for each image by the read stage and in the roster
 _MOST_BINS, _BIN_BYTES = 30_000, 28  # that a block of probes fills with its impostors
 

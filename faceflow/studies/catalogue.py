@@ -8,6 +8,7 @@ from faceflow.errors import InputError
 from faceflow.experiment.settings import Experiment
 from faceflow.experiment.table import Settings
 from faceflow.results.gates import check_rules
+from faceflow.results.group_gates import with_gated_breakdowns
 from faceflow.results.groupings import check_statistics
 from faceflow.studies.components import study as components
 from faceflow.studies.pairs import study as pairs
@@ -43,11 +44,11 @@ def plan_of(experiment: Experiment, sample: int | None = None) -> Plan:
             raise InputError(f"The {experiment.study} study cannot use the manifest's column {LIST_COLUMN}. Remove it.")
         experiment = experiment.model_copy(update={"pairs": listed})
     _refuse_unused(experiment)
-    plan = (recipe := RECIPES[experiment.kind]).plan(experiment, sample)
+    plan = (recipe := RECIPES[experiment.kind]).plan(with_gated_breakdowns(experiment), sample)
     if "templates" not in recipe.USES and plan.inputs and plan.inputs.files:
         raise InputError(f"The {experiment.kind} study changes the faces, so it cannot use embeddings from a file.")
     check_statistics(experiment.statistics, plan.rows, plan.columns)
-    check_rules(plan.experiment, plan.rows)
+    check_rules(plan.experiment, plan.rows, plan.inputs)
     return plan
 
 

@@ -13,7 +13,7 @@ from faceflow.matching.binning import BINS
 from faceflow.matching.committees import Rules
 from faceflow.matching.grid import PAPER_POINTS, PAPER_WINDOW, Grid, steps
 from faceflow.pipeline.bench import Bench
-from faceflow.pipeline.cost import COMPARISON_BYTES, Cost, Load, bench_cost, search_cost
+from faceflow.pipeline.cost import COMPARISON_BYTES, RESAMPLE_BYTES, Cost, Load, bench_cost, search_cost
 from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.reducers.committees import Committees
 from faceflow.pipeline.searching import Found, Request, search
@@ -100,7 +100,7 @@ def identification_cost(inputs: Inputs, perturbings: Perturbings) -> Cost:
         )
     listed = len(inputs.conditions) * gallery * (20 + 2 * len(loads))  # the gallery's points and failures
     remedy = "Lower [storage] matrix_pairs, candidates or probe_block, or give fewer rows the role train."
-    measured = COMPARISON_BYTES * len(inputs.roles.probes) * gallery * whole
+    measured = (RESAMPLE_BYTES + COMPARISON_BYTES * len(inputs.roles.probes) * gallery) * whole
     return Cost(0, 0, 0, 0, 5 * listed + measured, listed, remedy) + bench_cost(inputs) + search_cost(inputs, loads)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
-from faceflow.pipeline.cost import COMPARISON_BYTES
+from faceflow.pipeline.cost import COMPARISON_BYTES, RESAMPLE_BYTES
 from faceflow.results.groupings import check_statistics
 from faceflow.studies.statistics import across_splits, describe
 from tests.studies.made_up_results import ROW, random_results, results_of, without_matrix
@@ -165,7 +165,7 @@ def test_the_statistics_of_a_matrix_stay_within_the_projected_memory():
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak <= COMPARISON_BYTES * 2000 * 400
+    assert peak <= RESAMPLE_BYTES + COMPARISON_BYTES * 2000 * 400
 
 
 def test_across_splits():
