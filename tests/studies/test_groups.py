@@ -171,10 +171,8 @@ def test_a_pair_lists_groups_choose_their_own_thresholds(monkeypatch):
 
 def test_the_sentence_on_the_worst_group(run):
     told = page.finding(ResultRows(run[1])).replace("\N{NO-BREAK SPACE}", " ")
-    assert (
-        f"yes{X}Asian\u201d, by mask{X}origin: its rank 1 is 50.0 % against 100.0 %" in told
+    assert f"yes{X}Asian\u201d, by mask{X}origin: its rank 1 is 50.0 % against 100.0 %" in told
     assert "for the others, more than chance explains" in told
-    )
     assert "could be chance" in page.finding(ResultRows(summary_of(Searches(masked(2), Statistics(**CROSSED)))))
     assert page.finding(ResultRows({"results": run[1]["results"]})) == ""
 
