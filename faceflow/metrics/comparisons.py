@@ -35,7 +35,8 @@ class Comparisons:
         self._bootstrap = bootstrap
         done = ~np.isnan(genuine)
         self._genuine, self._subject = genuine[done].astype(np.float64), genuine_subject[done]
-        self._impostor, self._sides = (np.empty(0), ()) if isinstance(impostor, Bins) else (impostor, impostor_subjects)
+        self._impostor: Array = np.empty(0) if isinstance(impostor, Bins) else impostor
+        self._sides = () if isinstance(impostor, Bins) else impostor_subjects
 
     def eer(self) -> Estimate | None:
         point = self.scores.equal_error()

@@ -77,8 +77,8 @@ class Attempts(NamedTuple):
             "genuine_failure_rate": (mated.sum() * _parts(self.failed, self.attempted)[GENUINE], mated),
         }
         found = {
-            name: bootstrap.share(*(np.bincount(self.subject, counts) for counts in own))
-            for name, own in shares_of.items()
+            name: bootstrap.share(np.bincount(self.subject, events), np.bincount(self.subject, tried))
+            for name, (events, tried) in shares_of.items()
         }
         return {name: one._replace(draws=np.minimum(one.draws, 1)) for name, one in found.items() if one}
 

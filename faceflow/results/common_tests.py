@@ -22,11 +22,10 @@ def common_places(first: Sequence[Array | Coded], second: Sequence[Array | Coded
 
     Of tests that are alike, the first goes with the first, the second with the second, and so on.
     """
-    keys = _keys(first, second)
-    if np.array_equal(*keys):
+    mine, theirs = _keys(first, second)
+    if np.array_equal(mine, theirs):
         return None
-    my_order, their_order = map(_sort, keys)
-    mine, theirs = keys
+    my_order, their_order = _sort(mine), _sort(theirs)
     partner = np.full(len(theirs), -1, np.int32)
     for part in parts(len(theirs)):
         own = theirs[part]
@@ -49,7 +48,7 @@ def _sort(keys: Array) -> Array:
     keys.sort()
     order = keys.astype(np.int32) & (2**bits - 1)
     keys >>= bits
-    return order
+    return np.asarray(order)
 
 
 def _firsts(keys: Array, wanted: Array) -> Array:
