@@ -73,7 +73,7 @@ def notices(rows: ResultRows) -> list[str]:
 def _aims(row: Fields) -> Iterator[tuple[Cell, Fields]]:
     if (working := row.get("working")) and working["basis"] == "EER":
         yield "that of the EER", working
-    for point in row["fnmr_at_fmr"]:
+    for point in row.get("fnmr_at_fmr", ()):
         if point["fnmr"] is not None and "held_out" in point:
             yield point["target"], point
 
@@ -97,17 +97,18 @@ def held_out(rows: ResultRows) -> Table:
 
 def error_cells(point: Fields | None) -> Sequence[Cell]:
     """FMR, FNMR and FRR."""
-    return noted(point, "fmr"), bracketed(point, "fnmr"), point["frr"] if point else None
+    return noted(point, "fmr"), bracketed(point, "fnmr"), point.get("frr") if point else None
 
 
 def _deployed(rows: ResultRows) -> Table:
     columns = [*THRESHOLD, *(Column(name, "rate") for name in ("FMR", "FNMR", "FRR", "Failure rate"))]
+    # The first release's pair lists have these rates in the row itself.
+    points = [(row, point) for row in rows.all if "fmr" in (point := row.get("deployed", row) or {})]
     lines = [
-        (row, [*rows.threshold(row, point["threshold"]), *error_cells(point), row["failure_rate"]])
-        for row in rows.all
-        if (point := row.get("deployed"))
+        (row, [*rows.threshold(row, point.get("threshold")), *error_cells(point), row.get("failure_rate")])
+        for row, point in points
     ]
-    bound = max((row["deployed"]["fmr_bound"] for row, _ in lines), default=0)
+    bound = max((point.get("fmr_bound", 0) for _, point in points), default=0)
     caption = f"{rows.acceptance} The false rejection rate (FRR) counts failures as rejections. {rows.brackets}"
     caption += f" Binned impostor distances may overstate the FMR by {percentage(bound)} points." if bound else ""
     return rows.table("deployed", "At the deployed threshold", columns, lines, caption)

@@ -53,7 +53,8 @@ def _measured(row: Fields) -> dict[float, Fields]:
 
 def _headline_fmr(rows: ResultRows) -> float | None:
     """The FMR to lead with, where the list has far more impostor pairs than genuine ones."""
-    targets = [one for row in rows.all if row["impostors"] > _LOPSIDED * row["genuine"] for one in _measured(row)]
+    lopsided = [row for row in rows.all if row.get("impostors", 0) > _LOPSIDED * row.get("genuine", 0)]
+    targets = [target for row in lopsided for target in _measured(row)]
     return min(targets, key=lambda target: abs(math.log(target / _USUAL_FMR)), default=None)
 
 
