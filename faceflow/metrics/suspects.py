@@ -14,6 +14,7 @@ from faceflow.arrays import Array
 _LEAST_SCORES = 10  # of each kind
 _SAMPLE = 200_000  # pairs of each kind from which the limits come
 _CHANCE = 0.01  # that any score passes a limit, were the scores normal
+_CLOSE_CHANCE = 0.2  # the same, for a score that is also closer than most genuine ones
 # The least gap between the kinds, in their joint spread. A weaker recognizer's errors are its own.
 _SEARCH_SEPARATION, _PAIR_SEPARATION = 1.5, 3.0
 _NEAR, _SWAP_NEAR, _SWAP_MARGIN = 0.4, 0.75, 0.75  # shares of that gap
@@ -24,16 +25,20 @@ class _Bulk(NamedTuple):
 
     centre: float
     spread: float
-    reach: float  # how far from the centre the furthest of them would lie by chance
+    size: int
+
+    def reach(self, chance: float = _CHANCE) -> float:
+        """How far from the centre the furthest of them lies, with that chance."""
+        return float(-self.spread * ndtri(chance / self.size))
 
     @classmethod
     def of(cls, sample: Array, count: int) -> "_Bulk":
         finite = sample[np.isfinite(sample)].astype(float)
         if len(finite) < _LEAST_SCORES:
-            return cls(np.nan, np.nan, np.nan)
+            return cls(np.nan, np.nan, count)
         centre = float(np.median(finite))
         spread = 1.4826 * float(np.median(np.abs(finite - centre)))
-        return cls(centre, spread, -spread * ndtri(_CHANCE / count))
+        return cls(centre, spread, count)
 
 
 def _chord(distance: Array, cosine: bool) -> Array:
@@ -47,7 +52,8 @@ def _are_apart(same: _Bulk, other: _Bulk, separation: float) -> bool:
 
 def _near(same: _Bulk, other: _Bulk) -> float:
     """Below this, two faces are most likely one person's."""
-    return min(other.centre - other.reach, same.centre + _NEAR * (other.centre - same.centre))
+    rare = min(other.centre - other.reach(), same.centre + _NEAR * (other.centre - same.centre))
+    return max(rare, min(other.centre - other.reach(_CLOSE_CHANCE), same.centre))
 
 
 def suspect_probes(mate: Array, rival: Array, cosine: bool = False) -> tuple[Array, Array] | None:
@@ -71,7 +77,7 @@ def suspect_pairs(distance: Array, genuine: Array, cosine: bool = False) -> tupl
     )
     if not _are_apart(same, other, _PAIR_SEPARATION):
         return None
-    limits = np.array([_near(same, other), max(same.centre + same.reach, other.centre - 2 * other.spread)])
+    limits = np.array([_near(same, other), max(same.centre + same.reach(), other.centre - 2 * other.spread)])
     near, far = (np.maximum(limits, 0) ** 2 / 2 - 1 if cosine else limits).astype(np.float32)
     return np.flatnonzero((distance > far) & genuine), np.flatnonzero((distance < near) & ~genuine)
 

@@ -24,6 +24,7 @@ Preprocessing = dict[str, Any]  # channels, mean and std
 LEAST_SUBJECTS = 4
 _CHANCE = 0.002  # that a preprocessing which is no better seems so
 _CLEAR, _GROSS = 0.95, 0.6  # the better one's confusion, as a share of the given one's
+_HOPELESS = 1.25  # with a scaling that raises confusion so much, the other channel order is not tried
 _SECONDS = 10  # of CPU time, after which nothing further is tried
 _IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _DARKER = (255 * np.linspace(0, 1, 256) ** 1.6).astype(np.uint8)
@@ -101,10 +102,12 @@ def best_fit(
     """The one with the least confusion among those clearly better than the given one, and its share of the latter's."""
     if (own := measure(given)) is None:
         return None, 1.0
-    best, least = None, _CLEAR
+    best, least, hopeless = None, _CLEAR, None
     for setting in _alternatives(given, coloured):
-        if (other := measure(setting)) is not None:
+        scaling = setting["mean"], setting["std"]
+        if scaling != hopeless and (other := measure(setting)) is not None:
             gains = np.log(own / other)
+            hopeless = scaling if gains.mean() < -np.log(_HOPELESS) else None
             certain = gains.mean() > stdtrit(len(gains) - 1, 1 - _CHANCE) * gains.std(ddof=1) / np.sqrt(len(gains))
             if certain and (share := float(np.exp(-gains.mean()))) < least:
                 best, least = setting, share
