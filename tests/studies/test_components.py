@@ -96,6 +96,12 @@ def fitted(small_set, store, client):
     return evaluate(experiment(small_set, "fitted"), store, client)
 
 
+def test_the_scale_is_that_of_the_pca_on_regions(marked):
+    row = marked.summary["components"][0]
+    assert marked.summary["scales"] == {"pca": "distance"}
+    assert row["own_threshold"] == row["threshold"] > 0
+
+
 def plain_eer(distances, same):
     thresholds = np.unique(distances)[:, None]
     far, frr = (distances[~same] <= thresholds).mean(1), (distances[same] > thresholds).mean(1)
