@@ -67,10 +67,19 @@ def _duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+def _main_failures(rows: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+    """The eyes and the reason, where most of a row's probes failed for that one."""
+    for row in (row for row in rows if "probes" in row):
+        for reason, count in (row.get("failures") or {}).items():
+            if 2 * count > row["probes"]:
+                yield row["eyes"], reason
+
+
 def show_results(results: "Results") -> None:
     from faceflow.report.deploying import advice
     from faceflow.report.label_errors import label_notice
     from faceflow.report.rows import ResultRows
+    from faceflow.report.studies.pairs import true_accept_finding
     from faceflow.results.rates import label, lost_comparisons, rows_of
     from faceflow.studies.results import HEADLINE_COLUMNS
 
@@ -87,8 +96,12 @@ def show_results(results: "Results") -> None:
     for row in rows_of(summary):
         if lost := lost_comparisons(row):
             print(f"{label(row)}: {lost}. The EER covers only the others.")
-    thresholds = advice(ResultRows(summary)) if any(row.get("working") for row in rows_of(summary)) else ""
-    for note in filter(None, [thresholds, *summary.get("notes", ()), label_notice(summary)]):
+    for eyes, reason in dict.fromkeys(_main_failures(summary["results"])):
+        print(f"Most probes failed with {eyes} eyes: {reason}.")
+    rows = ResultRows(summary)
+    for note in filter(
+        None, [true_accept_finding(rows), advice(rows), *summary.get("notes", ()), label_notice(summary)]
+    ):
         print(note.replace("\N{NO-BREAK SPACE}", " "))
     if sample := summary.get("sample"):
         whole = f" The whole would take about {_duration(s)}." if (s := sample.get("estimated_seconds")) else ""
