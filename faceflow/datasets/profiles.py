@@ -11,7 +11,7 @@ _PROFILE = 0.4  # a head turned by about 60 degrees
 
 def downwards(points: Array) -> Array:
     """(..., 2) from between the eyes to the middle of the mouth, of (..., 5, 2)."""
-    return np.asarray(points[..., 3, :] + points[..., 4, :] - points[..., 0, :] - points[..., 1, :]) / 2
+    return np.asarray((points[..., 3, :] + points[..., 4, :] - points[..., 0, :] - points[..., 1, :]) / 2)
 
 
 def is_profile(points: Array) -> Array:

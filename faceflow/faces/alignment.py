@@ -106,7 +106,8 @@ class Face:
         self._stretch = np.divide(size, self.image.shape[1::-1])
         self._gain = abs(self._eyes[1] - self._eyes[0]) / nominal_distance
         border = int(np.ceil(self._extent(reach * self._gain)[1]))
-        self.image = np.asarray(cv2.copyMakeBorder(cv2.resize(self.image, size), *[border] * 4, cv2.BORDER_REPLICATE))
+        resized = cv2.resize(self.image, size)
+        self.image = np.asarray(cv2.copyMakeBorder(resized, border, border, border, border, cv2.BORDER_REPLICATE))
         self._corner = -complex(border, border)
 
     def _extent(self, reach: float) -> tuple[Array, float]:

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from defusedxml import ElementTree
 
-from faceflow.arrays import Array, Pixels
+from faceflow.arrays import Array
 from faceflow.errors import InputError
 from faceflow.jit import kernel
 
@@ -79,7 +79,7 @@ def load_cascade(name: str) -> Cascade:
     )
 
 
-def hits(name: str, image: Pixels, sides: tuple[int, int] | None = None) -> Array:
+def hits(name: str, image: Array, sides: tuple[int, int] | None = None) -> Array:
     """(n, 4) the x, y, width and height of each window that passes. `sides` are the least and the most."""
     cascade, size, boxes = load_cascade(name), np.array(image.shape[::-1], np.float32), [np.zeros((0, 4), int)]
     smallest, largest = sides or (WINDOW, min(image.shape))
@@ -110,7 +110,7 @@ def _offsets(name: str, shape: tuple[int, ...]) -> Array:
     return np.asarray(load_cascade(name).corners @ (shape[1] * shape[2], shape[2], 1), np.uint32)
 
 
-def clipped(boxes: Array, image: Pixels) -> Array:
+def clipped(boxes: Array, image: Array) -> Array:
     return np.hstack([boxes[:, :2], np.minimum(boxes[:, 2:], image.shape[::-1] - boxes[:, :2])])
 
 

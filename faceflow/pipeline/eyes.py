@@ -52,14 +52,13 @@ class EyeSources:
             found = marked.each(self._run, "locate", _locate, locator, LOCATE_BLOCKS)
             for name in ("points", "seen", "guessed"):
                 getattr(faces, name)[readable] = found[name]
-        eyes = faces.points[:, :2]
-        missing = np.isnan(eyes).any((1, 2))
+        missing = np.isnan(faces.points[:, :2]).any((1, 2))
         no_face = "no marked eyes" if source == MARKED else "no face found"
         if locator and len(rows) and missing.mean() > 1 - _FEW_FOUND and images.sizes[rows].max() <= _LARGEST_CROP:
             no_face += f' (if these small images are crops already, set eyes = ["{ALIGNED}"])'
         for wrong, reason in (
             (missing, no_face),
-            (((eyes < -0.5) | (eyes > images.sizes[rows][:, None] - 0.5)).any((1, 2)), "an eye lies outside the image"),
+            (_is_outside(faces.points, images.sizes[rows]), "an eye lies outside the image"),
             (eye_distance(faces.points) < _LEAST_EYE_DISTANCE, "the eyes coincide"),
             (is_another_face(faces.points, marks), "the face found is not the marked one"),
         ):
@@ -84,6 +83,12 @@ class EyeSources:
         """(n, 2, 2) the marked eyes, which say which face is meant; NaN where there are none or they are faulty."""
         marked = self.locate(MARKED, rows)
         return np.where((marked.failures == b"")[:, None, None], eye_pair(marked.points), np.nan)
+
+
+def _is_outside(points: Array, sizes: Array) -> Array:
+    """Whether an eye is. The edge may cut one off by a quarter of the image, if three other points lie inside."""
+    beyond = np.abs((points + 0.5) / np.maximum(sizes, 1)[:, None] - 0.5).max(2) - 0.5
+    return np.asarray(beyond[:, :2].max(1) > np.where((beyond <= 0).sum(1) >= 3, 0.25, 0))
 
 
 def _locate(model: Model, shots: Shots) -> Arrays:

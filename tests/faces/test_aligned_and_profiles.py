@@ -101,7 +101,8 @@ def test_a_run_takes_tiny_crops_whole_in_every_role_and_accepts_profiles(client,
     images, rows = [noise(12, 9, seed=seed) for seed in range(6)], []
     for number, role in enumerate(["train", "train", "gallery", "gallery", "probe", "probe"]):
         cv2.imwrite(str(tmp_path / f"{number}.png"), images[number])
-        marks = dict(zip(POINT_COLUMNS, (4, 3, 4, 3, 7, 6, 4, 9, 4, 9), strict=True))
+        # A profile, whose eyes the edge cuts off.
+        marks = dict(zip(POINT_COLUMNS, (4, -1, 4, -1, 7, 6, 4, 9, 4, 9), strict=True))
         rows.append({"image": f"{number}.png", "subject": number % 2 + 2 * (number > 1), "role": role, **marks})
     pd.DataFrame(rows).to_csv(tmp_path / "faces.csv", index=False)
     (tmp_path / "aligned_plugin.py").write_text(PLUGIN)
