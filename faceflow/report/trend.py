@@ -80,5 +80,15 @@ def _changed(before: Summary | None, run: Summary) -> str | None:
         return None
     inputs = [name for name, value in run.get("inputs", {}).items() if before.get("inputs", {}).get(name) != value]
     models = [f"the model of {change['label']}" for change in changed_models(before, run)]
-    others = [key for key in ("settings", "versions") if before.get(key) != run.get(key)]
+    others = [
+        key for key in ("settings", "versions") if _without_unset(before.get(key)) != _without_unset(run.get(key))
+    ]
     return listed([*models, *inputs, *others]) or "results"
+
+
+def _without_unset(value: object) -> object:
+    """A later release has more keys, which are no change until they are set. A plug-in's options have no such rule."""
+    if isinstance(value, dict):
+        own = {key: item if key == "options" else _without_unset(item) for key, item in value.items()}
+        return {key: item for key, item in own.items() if item is not False and item not in (None, {})}
+    return [*map(_without_unset, value)] if isinstance(value, list) else value
