@@ -1,13 +1,8 @@
 """`faceflow run`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-from faceflow.errors import InputError
-
-if TYPE_CHECKING:
-    from faceflow.studies.results import Results
 
 BROKEN_GATE = 3
 
@@ -38,6 +33,7 @@ def run(
 
     from faceflow.cli.console import announce, progress_bars, show_results
     from faceflow.orchestration.server import api_is_configured
+    from faceflow.pipeline.collapse import refuse_one_score
 
     with progress_bars() as progress:
         options: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "sample": sample}
@@ -51,20 +47,9 @@ def run(
 
             results = evaluate(settings, out, **options)
     show_results(results)
-    _refuse_one_score(results)
+    refuse_one_score(results.arrays)
     if not all(gate["passed"] for gate in results.summary.get("gates", ())):
         raise typer.Exit(BROKEN_GATE)
-
-
-def _refuse_one_score(results: "Results") -> None:
-    """A collapsed model stops at enrolment. A matcher that is as broken shows only in its scores."""
-    from faceflow.pipeline.collapse import score_fault
-
-    arrays = results.arrays
-    kept = [arrays[name].values for name in ("pair_distance", "candidate_distance", "genuine") if name in arrays]
-    for at, label in enumerate(arrays["recognizer"].values.tolist()):
-        if fault := score_fault(label, *(own[at, :, 0] for own in kept)):  # of its first committee
-            raise InputError(fault)
 
 
 def register(app: typer.Typer) -> None:

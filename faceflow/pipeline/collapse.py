@@ -1,6 +1,7 @@
 """Tell a broken model, which gives every face the same template or none, from one that is merely poor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,14 @@ def score_fault(label: str, *scores: Array) -> str:
         return ""
     least, most = (pick.reduce([pick.reduce(own, axis=None) for own in known]) for pick in (np.fmin, np.fmax))
     return f"The recognizer {label!r} is broken: it gives every pair the same score." if least == most else ""
+
+
+def refuse_one_score(arrays: Mapping[Any, Any]) -> None:
+    """Of a search's or a pair list's dataset. A broken matcher has no templates to show it, only its scores."""
+    kept = [arrays[name].values for name in ("pair_distance", "candidate_distance", "genuine") if name in arrays]
+    for at, label in enumerate(arrays["recognizer"].values.tolist()):
+        if fault := score_fault(label, *(own[at, :, 0] for own in kept)):  # of its first committee
+            raise InputError(fault)
 
 
 def refuse_collapsed(model: Model, notes: Sequence[Arrays]) -> None:

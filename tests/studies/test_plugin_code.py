@@ -20,10 +20,10 @@ from faceflow.recognizers.base import Recognizer
 class Mine(Recognizer):
     points = 1
     def embed(self, crops):
-        return np.ones((len(crops), 1))
+        return crops[:, 75, 65, None].astype(float)
     def distances(self, probes, gallery):
         {inside}
-        return np.full((len(probes), len(gallery)), VALUE)
+        return VALUE - (probes > gallery.T)
 """
 ON_PATH = "import sys; sys.path.append(__file__[:-11] + 'site')"  # also on a worker that has been restarted
 
@@ -52,7 +52,7 @@ def install(site, name, version, files, requires=None):
 
 @pytest.fixture
 def run(small_set, tmp_path, client, no_plots):
-    """Gives the distance that the plug-in in a folder returns, and whether any was computed."""
+    """Gives the largest distance that the plug-in in a folder returns, and whether any was computed."""
 
     def run(folder=tmp_path / "lab"):
         experiment = {"manifest": small_set, "folder": folder, "eyes": "marked", "committees": "single"}

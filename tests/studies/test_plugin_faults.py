@@ -37,7 +37,7 @@ class Patchy(Matcher):
     def score(self, probe, gallery):
         if (int(probe.sum()) + int(gallery.sum())) % 20 == 0:
             raise ImageError("refused")
-        return 5.0
+        return float(gallery[75, 65])
 
 class Short(Plain):
     def distances(self, probes, gallery):
@@ -85,7 +85,8 @@ def test_a_refused_perturbation_does_not_fail_the_probe(run):
 def test_missing_scores_are_left_out_of_the_weighted_mean(run):
     distance = run("Patchy")["distance"]
     assert distance.sel(committee="single").isnull().any()
-    np.testing.assert_allclose(distance.sel(committee="weighted"), -5)
+    np.testing.assert_allclose(distance.sel(committee="weighted"), distance.sel(committee="nearest"), rtol=1e-6)
+    assert distance.sel(committee="weighted").notnull().all()
 
 
 @pytest.mark.parametrize(("name", "message"), [("Short", r"shape \(20, 1\)"), ("Dense", "must be one of")])
