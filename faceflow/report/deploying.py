@@ -19,6 +19,8 @@ def section(rows: ResultRows, *more: Table) -> Section:
 
 def advice(rows: ResultRows) -> str:
     """Each recognizer's working threshold, at the single alignment of the eyes that the finding is about."""
+    if rows.regions or rows.summary.get("sensitivity", {}).get("ideal"):
+        return ""  # nobody deploys a region, or probes with the enrolled images
     usable = grouped((row["recognizer"], row) for row in rows.all if row.get("working"))
     return joined(
         *(
@@ -29,11 +31,9 @@ def advice(rows: ResultRows) -> str:
 
 
 def _advice(rows: ResultRows, row: Fields) -> str:
-    working, name = row["working"], row["recognizer"]
+    working, name = row["working"], rows.system(row)
     if (point := row["deployed"] or working["held_out"]) is None or None in (working["threshold"], point["fnmr"]):
         return ""
-    setup = [rows.eyes_in_words(row["eyes"])] * (len(rows.eyes) > 1) + [row["committee"]] * (len(rows.committees) > 1)
-    name += f" ({', '.join(setup)})" if setup else ""
     rule = rows.scale(row).accepted(working["threshold"])
     rates = f"accepts {_rate(point, 'fmr')} of impostor pairs and rejects {_rate(point, 'fnmr')} of genuine ones"
     if row["deployed"]:

@@ -61,14 +61,6 @@ def cell(group: Fields, rate: str) -> Bracketed:
     return Bracketed(group.get(rate), group.get(f"{rate}_interval"), _stands_out(group, rate), note)
 
 
-def system(rows: ResultRows, row: Fields) -> str:
-    """A result row in words, with only what tells it from the others."""
-    if "case" in row:
-        return f"{row['recognizer']} on {rows.regions[row['case']]['label']}"
-    words = [rows.eyes_in_words(row["eyes"])] * (len(rows.eyes) > 1) + [row["committee"]] * (len(rows.committees) > 1)
-    return str(row["recognizer"]) + f" ({', '.join(words)})" * bool(words)
-
-
 def finding(rows: ResultRows) -> str:
     """The sentence of the recognizer with the least EER, or nothing where no groups were compared."""
     return next(iter(sentences(rows)), "")
@@ -105,7 +97,7 @@ def _sentence(rows: ResultRows, row: Fields) -> str:
     chance = "more than chance explains" if real else "a gap that could be chance"
     corrected = f", corrected for {counted(breakdown['tests'], 'test')}" * (breakdown["tests"] > 1)
     return (
-        f"For {system(rows, row)}, the worst group{'' if is_worst else ' that is large enough to tell'} is "
+        f"For {rows.system(row)}, the worst group{'' if is_worst else ' that is large enough to tell'} is "
         f"\u201c{group['label']}\u201d, by {breakdown['by']}: its {words} is {percent(group[rate])}{scant} "
         f"against {percent(test['others'])} for the others, {chance} ({p_value(test['corrected_p_value'])}{corrected})."
     )

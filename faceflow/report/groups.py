@@ -136,11 +136,7 @@ def _group_axis(one: Fields, size: str) -> Axis:
 def _thresholds(rows: ResultRows, breakdowns: Sequence[Fields]) -> str:
     known = [one for one in breakdowns if one["threshold"] is not None]
     bases = " or ".join(in_order(basis(one["basis"]) for one in known))
-    main = {
-        group_gaps.system(rows, one): rows.scale(one).accepted(one["threshold"])
-        for one in known
-        if _is_plotted(rows, one)
-    }
+    main = {rows.system(one): rows.scale(one).accepted(one["threshold"]) for one in known if _is_plotted(rows, one)}
     each = [accepted + f" for {system}" * (len(rows.all) > 1) for system, accepted in main.items()]
     which = f"It accepts {'; '.join(each)}." if each else ""
     return joined(f"FNMR and FMR are at one threshold for all groups of a result ({bases}).", which) if known else ""

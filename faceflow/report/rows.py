@@ -153,6 +153,14 @@ class ResultRows:
     def title(self, row: Fields) -> str:
         return str(row["recognizer"]) + (f", {self.eyes_in_words(row['eyes'])}" if "eyes" in self.factors else "")
 
+    def system(self, row: Fields) -> str:
+        """A result row for a sentence, with only what tells it from the others."""
+        if "case" in row:
+            return f"{row['recognizer']} on {self.regions[row['case']]['label']}"
+        words = [self.eyes_in_words(row["eyes"])] * (len(self.eyes) > 1)
+        words += [row["committee"]] * (len(self.committees) > 1)
+        return str(row["recognizer"]) + f" ({', '.join(words)})" * bool(words)
+
     def styled(self, series: Series, row: Fields, *, by_eyes: bool = False) -> Series:
         """Labelled and coloured by the row's region or committee. `by_eyes` is for a panel of all sources of eyes."""
         if self.regions:

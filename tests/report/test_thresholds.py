@@ -6,6 +6,7 @@ from pydantic import ValidationError
 from faceflow.errors import InputError
 from faceflow.experiment.statistics import Statistics
 from faceflow.report import build, table_files, wording
+from faceflow.report.deploying import advice
 from faceflow.report.rows import ResultRows
 from faceflow.report.studies.pairs import true_accept_finding
 from faceflow.results.score_scale import with_own_scale
@@ -69,6 +70,13 @@ def test_the_finding_gives_the_threshold_with_its_held_out_rates(mixed):
     assert f"with sface (single), accept a cosine of {-working['threshold']:.5g} or more" in told(mixed)
     assert f"accepts {wording.percentage(working['held_out']['fmr'])} %" in told(mixed)
     assert f"rests on only {working['held_out']['false_matches']} false matches" in told(mixed)
+
+
+def test_no_threshold_is_advised_for_regions_or_ideal_data(mixed):
+    row = {key: value for key, value in mixed["results"][0].items() if key not in ("eyes", "committee")}
+    regions = {"components": [row | {"case": 1}], "regions": [{"case": 1, "label": "case 1"}]}
+    assert advice(ResultRows(mixed))
+    assert advice(ResultRows(regions)) == advice(ResultRows(mixed | {"sensitivity": {"ideal": True}})) == ""
 
 
 def test_the_summary_keeps_distances_and_adds_the_own_scale(mixed):
