@@ -27,4 +27,5 @@ for start in range(0, len(pairs), BATCH := int(sys.argv[2])):
     scores[batch] = np.einsum("nd,nd->n", templates[first[batch]], templates[second[batch]])
 
 fmr, accepted, _ = roc_curve(pairs[2], scores, drop_intermediate=False)
-print(json.dumps([1 - accepted[fmr <= target][-1] for target in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)]))
+# faceflow and bob read the curve at an impostor's score, which is the first point with its FMR.
+print(json.dumps([1 - accepted[fmr == fmr[fmr <= target][-1]][0] for target in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)]))

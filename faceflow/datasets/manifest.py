@@ -89,10 +89,11 @@ class Manifest:
         )
 
 
-def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None) -> Manifest:
+def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None, points: bool = True) -> Manifest:
     """Read and check a manifest, without opening the files that it names.
 
     The source "marked" exists if any row has eyes or a landmark file; it is NaN where only that file has the eyes.
+    A run that reads no image needs no `points`.
     """
     url = resolve(url)
     problems = Problems(url)
@@ -115,7 +116,7 @@ def read_manifest(url: str | os.PathLike[str], *, date_order: str | None = None)
         "date": parse_dates(dates, rows, date_order, problems),
         "landmarks": _locations(landmarks, rows, problems),
     }
-    sources = {name: _points(name, numbers.pop(name), rows, problems) for name in list(numbers)}
+    sources = {name: _points(name, numbers.pop(name), rows, problems) for name in list(numbers) if points}
     marks = sources.pop(MARKED, np.full((len(rows), 2, 2), np.nan))
     if landmarks.any() or not np.isnan(marks).all():
         sources = {MARKED: marks, **sources}

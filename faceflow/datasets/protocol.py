@@ -30,7 +30,7 @@ def assign_roles(
         firsts = replace(manifest, templates=None).select(is_first)
         allowed = {"allow_overlap": allow_overlap, "allow_duplicates": True}
         own = assign_roles(firsts, trains=trains, probes=probes, seed=seed, **allowed)
-        return own.take(np.cumsum(is_first)[pooling.first] - 1)
+        return np.asarray(own[np.cumsum(is_first)[pooling.first] - 1])
     table = manifest.table
     subjects, names = pd.factorize(table["subject"].to_numpy(dtype=object))
     roles = table["role"].to_numpy(dtype=object).astype("U7")

@@ -108,8 +108,15 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
     roles, groups = inputs.roles, inputs.manifest.groups
     members = {role: own if role == "train" else roles.images_of(own) for role, own in roles.by_name.items() if role}
     tested = np.concatenate([members["gallery"], members["probe"]])
-    digests = {role: fingerprint(np.sort(images.digests[own])) for role, own in members.items()}
-    pooling = {"images": len(np.unique(tested)), "templates": len(np.union1d(roles.gallery, roles.probes))}
+    ordered = {role: np.sort(images.digests[own]) for role, own in members.items()}
+    digests, least = (
+        {role: fingerprint(own) for role, own in ordered.items()},
+        [*ordered["gallery"][:16], *ordered["probe"][:16]],
+    )
+    pooling = {
+        "images": int(np.count_nonzero(np.bincount(tested))),
+        "templates": len(np.union1d(roles.gallery, roles.probes)),
+    }
     return {
         **({"templates": pooling} if inputs.manifest.templates else {}),
         "counts": roles.counts | {"subjects": len(set(images.subjects[tested]))},
@@ -128,6 +135,6 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
             }
             for label, file in inputs.files.items()
         ],
-        "image_sketch": [digest[:12].decode() for digest in np.sort(images.digests[tested])[:16]],
+        "image_sketch": [digest[:12].decode() for digest in sorted(least)[:16]],
         "synthetic": "synthetic" in groups and bool(groups["synthetic"].str.lower().isin(("yes", "true", "1")).any()),
     }

@@ -88,14 +88,14 @@ def read_inputs(
 ) -> Inputs:
     """Faults in the roles, the models' files and the images are all named at once."""
     recognizers = _recognizers(experiment)
-    manifest = read_manifest(experiment.manifest, date_order=experiment.date_order)
+    reads_images, problems = any(model.plugin.reads_images for model in recognizers.values()), []
+    manifest = read_manifest(experiment.manifest, date_order=experiment.date_order, points=reads_images)
     manifest, experiment = with_templates(manifest, experiment.templates), with_manifests_eyes(experiment, manifest)
     files = {
         label: EmbeddingFile(resolve(model.create().file.replace("\\", "/"), model.folder), manifest)
         for label, model in recognizers.items()
         if not model.plugin.reads_images
     }
-    reads_images, problems = len(files) < len(recognizers), []
     locators = locators_of(experiment, manifest) if reads_images else {}
     try:
         roles = cast(experiment, manifest, any(model.create().trains for model in recognizers.values()))

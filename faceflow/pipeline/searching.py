@@ -111,7 +111,7 @@ class ListedRequest(Request):
         return np.concatenate([order[starts[place] : starts[place + 1]] for place in places.tolist()])
 
     def job(self, places: Array, most_shares: int) -> Job:
-        some, entries = self.probes.take(places), self.pair_entry[self.pairs_of(places)]
+        some, entries = self.probes.take(places), self.pair_entry.take(self.pairs_of(places)).astype(np.intp)
         counts, (positions, keys) = np.diff(self._by_probe[1])[places].astype(np.int32), self._entries
         call = Call(stream_whole, (self.search, some.shots(), np.concatenate([counts, positions[entries]])))
         key = fingerprint(self.method, self.gallery.method, some.keys(), counts, keys[entries])

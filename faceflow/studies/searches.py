@@ -127,7 +127,7 @@ def conclude(
     seconds = bench.inputs.trial and run.stage("estimate", whole_seconds, run, bench, found)
     if bench.inputs.manifest.templates:
         counts["pooled_failed"] = len(set().union(*(faces.rows.tolist() for faces in bench.left_out)))
-    files = findings.files | errors.files | {INDEX: embeddings_index(bench, found[: len(bench.lanes)])}
+    files = {**findings.files, **errors.files, INDEX: embeddings_index(bench, found[: len(bench.lanes)])}
     summary = findings.summary | {"counts": counts, "label_errors": errors.summary}
     whole = replace(findings, summary=summary, files=files, pictures=pictures)
     return whole.about(bench.inputs, bench.images, seconds and times * seconds)

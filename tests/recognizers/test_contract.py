@@ -17,6 +17,7 @@ CASES = {
     "ebgm": ("ebgm", {}),
     "onnx": ("onnx", {"model": "net.onnx", "preset": "arcface", "batch": 5}),
     "onnx euclidean": ("onnx", {"model": "net.onnx", "preset": "sface", "distance": "euclidean"}),
+    "sface": ("sface", {"model": "net.onnx"}),
     "entry point": ("thumbnails", {}),
     "scores only": (f"{OWN}:Vendor", {}),
     "dlib": ("dlib_recognizer:Dlib", {"model": "dlib.dat"}),
@@ -69,7 +70,8 @@ def case(request, installed_plugin):
 
 
 def test_every_built_in_recognizer_is_here():
-    assert finding.BUILT_IN["recognizer"].keys() <= {name for name, _ in CASES.values()}
+    embedding = {name for name in finding.BUILT_IN["recognizer"] if finding.find("recognizer", name).reads_images}
+    assert embedding <= {name for name, _ in CASES.values()}
 
 
 def test_distances_are_a_finite_float32_matrix(case):

@@ -12,6 +12,8 @@ from faceflow.pipeline.embedding import compare
 from faceflow.pipeline.panes import Pane
 from faceflow.pipeline.streaming import Meeting, Reducer, Search
 
+_CACHED = 128  # probes whose templates stay in the CPU's cache while the entries pass
+
 
 @dataclass(frozen=True)
 class Listed(Reducer[Array]):
@@ -38,7 +40,8 @@ class Listed(Reducer[Array]):
             here = order[starts[pane.entries[0]] : starts[pane.entries[-1] + 1]]
             entries = np.repeat(np.arange(len(pane.entries)), starts[pane.entries + 1] - starts[pane.entries])
             if is_plain:
-                distance[here, 0] = minus_dots(templates, pane.templates, owners[here], entries)
+                own = grouped(owners[here] // _CACHED, len(probes))[0]
+                distance[here[own], 0] = minus_dots(templates, pane.templates, owners[here[own]], entries[own])
                 continue
             by_probe, ends = grouped(owners[here], len(probes))
             for owner in np.flatnonzero(np.diff(ends) * usable).tolist():
