@@ -31,7 +31,7 @@ class Embedded(NamedTuple):
 
 def embed(recognizer: Recognizer, shots: Shots, disturbance: Disturbance) -> Iterator[Embedded]:
     if shots.templates.size:
-        return map(Embedded.single, recognizer.pooled(shots.templates, np.ones(len(shots))))
+        return map(Embedded.single, recognizer.pool_templates(shots.templates, np.ones(len(shots))))
     if shots.cuts.size:
         return map(Embedded.single, recognizer.embed(shots.cuts))
     return embed_faces(recognizer, disturbed(recognizer, shots, disturbance), disturbance.stands_in)

@@ -23,6 +23,7 @@ from faceflow.plugins.faults import calling
 MARKED, DETECTED, ALIGNED = "marked", "detected", "aligned"
 LOCATE_BLOCKS = (16, 512)  # the least and the most images in a block
 _LEAST_EYE_DISTANCE = 2.0  # pixels
+_EYE_REACH = 2.5  # from the mouth, in its widths or its distances from the nose; usually 1.5
 _LARGEST_CROP = 256  # pixels a side
 _FEW_FOUND = 0.5  # of a set of small images
 
@@ -86,9 +87,11 @@ class EyeSources:
 
 
 def _is_outside(points: Array, sizes: Array) -> Array:
-    """Whether an eye is. The edge may cut one off by a quarter of the image, if three other points lie inside."""
+    """Whether an eye is. The edge may cut one off, if three points lie inside and the five still make a face."""
     beyond = np.abs((points + 0.5) / np.maximum(sizes, 1)[:, None] - 0.5).max(2) - 0.5
-    return np.asarray(beyond[:, :2].max(1) > np.where((beyond <= 0).sum(1) >= 3, 0.25, 0))
+    from_mouth = np.linalg.norm(points - points[:, 3:].mean(1, keepdims=True), axis=2)
+    is_face = from_mouth[:, :2].max(1) <= _EYE_REACH * np.maximum(from_mouth[:, 2], 2 * from_mouth[:, 3])
+    return np.asarray((beyond[:, :2].max(1) > 0) & ~(is_face & ((beyond <= 0).sum(1) >= 3)))
 
 
 def _locate(model: Model, shots: Shots) -> Arrays:

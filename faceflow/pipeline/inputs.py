@@ -54,7 +54,7 @@ class Inputs:
 
     @property
     def scales(self) -> dict[str, ScaleName]:
-        return {label: model.create().scale for label, model in self.recognizers.items()}
+        return {label: model.create().score_scale for label, model in self.recognizers.items()}
 
     @property
     def reads_images(self) -> bool:

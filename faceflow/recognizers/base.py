@@ -39,7 +39,7 @@ class Recognizer(ABC):
     reads_images: ClassVar[bool] = True  # or else its templates come from a file, and it embeds nothing
 
     @property
-    def scale(self) -> ScaleName:
+    def score_scale(self) -> ScaleName:
         """What its users call a score. A cosine or a similarity is minus the distance."""
         return "cosine" if self._by_dot else "distance"
 
@@ -85,7 +85,7 @@ class Recognizer(ABC):
         """(probes, gallery) float32, where smaller is closer. By default minus the cosine."""
         return np.asarray(-probes @ gallery.T if len(probes) < len(gallery) else probes @ -gallery.T, np.float32)
 
-    def pooled(self, sums: Array, weights: Array) -> Array:
+    def pool_templates(self, sums: Array, weights: Array) -> Array:
         """Templates from weighted sums (n, ...) of templates and their total weights (n,). Call `load` first.
 
         They have unit length for a cosine. Otherwise they are means, so that distances keep their scale.
@@ -137,7 +137,7 @@ class Recognizer(ABC):
         if self._needs_unit_templates:
             means = means.reshape(len(means), -1)
             means[~means.any(1)] = np.nan
-        return means if raw else self.pooled(means, np.ones(len(means)))
+        return means if raw else self.pool_templates(means, np.ones(len(means)))
 
     def _unscaled(self, crops: Pixels, faces: Sequence[Face], mirrored: bool = False) -> Array:
         """`embed` before any scaling to unit length, of crops that are each cut from one of `faces`."""
@@ -163,7 +163,7 @@ class Matcher(Recognizer):
     points = 5
 
     @property
-    def scale(self) -> ScaleName:
+    def score_scale(self) -> ScaleName:
         return "similarity"
 
     @property

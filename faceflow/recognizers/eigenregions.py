@@ -19,8 +19,8 @@ class Eigenregions(Recognizer):
         self._pca, self._mirror_width = PCA(distance, components), mirror_width
 
     @property
-    def scale(self) -> ScaleName:
-        return self._pca.scale
+    def score_scale(self) -> ScaleName:
+        return self._pca.score_scale
 
     @staticmethod
     def stands_in_for(recognizer: type[Recognizer]) -> bool:

@@ -23,8 +23,8 @@ class PCA(Subspace):
         )
 
     @property
-    def scale(self) -> ScaleName:
-        return "similarity" if self.distance == "yambor-angle" else super().scale
+    def score_scale(self) -> ScaleName:
+        return "similarity" if self.distance == "yambor-angle" else super().score_scale
 
     @property
     def _by_dot(self) -> bool:

@@ -69,9 +69,9 @@ class Subspace(Recognizer):
             return self.embed(crops)
         return self._project(*equalise_crops(crops, self.crop), scaled=False)
 
-    def pooled(self, sums: Array, weights: Array) -> Array:
+    def pool_templates(self, sums: Array, weights: Array) -> Array:
         if not (self._unit and self._is_built_in("embed")):
-            return super().pooled(sums, weights)
+            return super().pool_templates(sums, weights)
         templates = np.array(sums / self._weights if len(self._weights) else sums, np.float32, order="C")
         _make_unit(templates, on_grid=not len(self._weights))
         templates[weights == 0] = np.nan

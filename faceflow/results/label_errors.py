@@ -53,13 +53,13 @@ def find_label_errors(bench: Bench, dataset: xr.Dataset, rows: Sequence[Mapping[
     at = tuple(dataset[factor].values.tolist().index(best[factor]) for factor in FACTORS)
     lane = bench.lanes[at[0] * dataset.sizes["eyes"] + at[1]]
     recognizer = bench.inputs.recognizers[lane.recognizer].create()
-    if (found := (_among_pairs if listed else _among_probes)(dataset, at, recognizer.scale == "cosine")) is None:
+    if (found := (_among_pairs if listed else _among_probes)(dataset, at, recognizer.score_scale == "cosine")) is None:
         return LabelErrors()
     counts, suspects = found
     summary = {"row": label(best), **counts}
     if not any(counts.values()):
         return LabelErrors(summary)
-    scale, probes, gallery = ScoreScale(recognizer.scale), lane.probes, lane.gallery.faces
+    scale, probes, gallery = ScoreScale(recognizer.score_scale), lane.probes, lane.gallery.faces
 
     def view(title: str, faces: Located, place: int, distance: float = np.nan) -> View:
         face, score = faces.take(np.array([place])), "" if np.isnan(distance) else f", at {scale.score(distance)}"

@@ -98,5 +98,5 @@ def test_templates_that_are_no_vectors_are_refused_at_once(name):
 
 def test_pooling_gives_no_template_for_no_weight():
     sums, weights = np.array([[3.0, 4], [0, 0]]), np.array([2, 0])
-    np.testing.assert_allclose(Corner().pooled(sums, weights), [[0.6, 0.8], [np.nan, np.nan]])
-    np.testing.assert_allclose(Bits().pooled(sums, weights), [[1.5, 2], [np.nan, np.nan]])
+    np.testing.assert_allclose(Corner().pool_templates(sums, weights), [[0.6, 0.8], [np.nan, np.nan]])
+    np.testing.assert_allclose(Bits().pool_templates(sums, weights), [[1.5, 2], [np.nan, np.nan]])

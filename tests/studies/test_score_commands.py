@@ -58,6 +58,8 @@ def test_a_run_is_gated_exported_and_compared(small_set, client, tmp_path):
     assert not is_score_file(str(small_set))
     command("scores", tmp_path / "out.mtx", "--out", tmp_path / "again")
     (row,), (again,) = second.summary["results"], faceflow.open_results(tmp_path / "again").summary["results"]
+    for point in filter(lambda point: point["threshold"] is not None, again["fnmr_at_fmr"]):
+        point["own_threshold"] *= -1  # the matrix holds distances, and the run's scores were cosines
     same = ("rank1", "rank1_interval", "eer", "eer_interval", "fnmr_at_fmr")
     assert [again[key] for key in same] == [row[key] for key in same]
 

@@ -24,7 +24,7 @@ class EBGM(Recognizer):
         self.bunch = whole_number("bunch", bunch, 1, TILE)
 
     @property
-    def scale(self) -> ScaleName:
+    def score_scale(self) -> ScaleName:
         return "similarity"
 
     @property

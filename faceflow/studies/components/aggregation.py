@@ -52,7 +52,7 @@ def aggregate(
     ]
     summary = {
         "components": rows,
-        "scales": {row["recognizer"]: take.model.create().scale for row, take in zip(rows, takes, strict=True)},
+        "scales": {row["recognizer"]: take.model.create().score_scale for row, take in zip(rows, takes, strict=True)},
         "component_curves": lines,
         "case_differences": differences,
         "breakdowns": by_group,

@@ -59,7 +59,7 @@ def worst_errors(bench: Bench, results: ListedPairs, right: dict[Row, Array]) ->
         wrong = wrong[~np.isnan(distance[wrong])]
         accepted, rejected = wrong[~same[wrong]], wrong[same[wrong]]
         worst = least(accepted, distance[accepted], SHOWN_ERRORS), least(rejected, -distance[rejected], SHOWN_ERRORS)
-        examples, scale = [], ScoreScale(bench.inputs.recognizers[row.key["recognizer"]].create().scale)
+        examples, scale = [], ScoreScale(bench.inputs.recognizers[row.key["recognizer"]].create().score_scale)
         for at in np.concatenate(worst):
             sides = lane.gallery.faces.take(results["pair_entry"][[at]]), lane.probes.take(results["pair_probe"][[at]])
             views = [
