@@ -3,11 +3,25 @@ from pathlib import Path
 
 import pytest
 
+# The tests run side by side, so a library's idle threads would only spin on the other's core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+
 import faceflow  # noqa: F401 (turns telemetry off before any other import)
+from tests import blank_plots
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.pop("PREFECT_API_URL", None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Under the mark `blank_plots`, pages and their figures' data are made as usual, fixtures' too, but not drawn."""
+    with pytest.MonkeyPatch.context() as patch:
+        if item.get_closest_marker("blank_plots") and not item.get_closest_marker("real_plots"):
+            patch.setattr("faceflow.report.build.draw", blank_plots.draw)
+        return (yield)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from faceflow.datasets.synthetic import photographs
 from faceflow.faces.adaboost import Adaboost
 from faceflow.faces.yunet import YuNet
 
+pytestmark = pytest.mark.blank_plots
 OTHER_SIDE = [1, 0, 2, 4, 3]
 PLUGINS = """
 import cv2

@@ -10,6 +10,7 @@ from faceflow.errors import InputError
 from faceflow.faces.yunet import YuNet
 from faceflow.plugins import finding
 
+pytestmark = pytest.mark.blank_plots
 # Relative to a cell's corner, in strides.
 FIVE_POINTS = np.array([(0.25, 0.25), (0.75, 0.25), (0.5, 0.5), (0.25, 0.75), (0.75, 0.75)])
 

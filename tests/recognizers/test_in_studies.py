@@ -14,6 +14,7 @@ from faceflow.experiment.settings import COMMITTEES, Experiment
 from faceflow.studies.catalogue import plan_of
 from tests.recognizers.networks import network
 
+pytestmark = pytest.mark.blank_plots
 ONNX = {"name": "onnx", "model": "net.onnx", "preset": "arcface"}
 RECOGNIZERS = {
     "lda": {"name": "lda"},

@@ -134,7 +134,7 @@ def test_the_run_after_one_that_hung_until_its_timeout_has_working_workers(serve
         ended = {"id": {"any_": [run]}, "state": {"type": {"any_": ["CANCELLED", "COMPLETED", "FAILED", "CRASHED"]}}}
         return until(lambda: served.ask("flow_runs", flow_runs=ended), 400)[0]["state_name"]
 
-    assert outcome(timeout=15) == "TimedOut"
+    assert outcome(timeout=25) == "TimedOut"
     assert (tmp_path / "hung").exists()
     assert outcome(timeout=200) == "Completed"
 

@@ -6,6 +6,8 @@ from faceflow.orchestration.server import prefect_api
 from flows.nightly import nightly
 from tests.studies.five_studies import MAIN_RATE, STUDIES, experiment, inputs, saved
 
+pytestmark = pytest.mark.blank_plots
+
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):

@@ -12,7 +12,7 @@ from faceflow.studies.statistics import describe
 from tests.studies.made_up_results import export, random_results, results_of
 
 BOB = os.environ.get("FACEFLOW_TEST_BOB")
-pytestmark = pytest.mark.skipif(not BOB, reason="FACEFLOW_TEST_BOB is not set")
+pytestmark = [pytest.mark.skipif(not BOB, reason="FACEFLOW_TEST_BOB is not set"), pytest.mark.blank_plots]
 
 MEASURE = """
 import json, sys

@@ -16,6 +16,7 @@ from tests.studies.made_up_results import compare
 from tests.studies.test_pairs_study import lfw_lines
 from tests.studies.test_score_commands import command
 
+pytestmark = pytest.mark.blank_plots
 SCORES = np.random.default_rng(0).normal(size=(100, 100)) + 2 * np.eye(100)
 HARDEST = np.argsort(np.diag(SCORES))[:30]
 COUNTS = ("failed_genuine", "failed_impostors", "unscored_comparisons")

@@ -13,6 +13,7 @@ from faceflow.datasets.importers import import_set
 from faceflow.faces.decoding import decode
 from tests.image_kinds import KINDS, LOSSLESS
 
+pytestmark = pytest.mark.blank_plots
 QUICK = {"perturbation": {"points": 5}, "statistics": {"resamples": 100}, "committees": ["single", "nearest"]}
 
 

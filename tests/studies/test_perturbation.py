@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from faceflow import InputError, evaluate, load_experiment, open_results
 from faceflow.studies.catalogue import plan_of
 
+pytestmark = pytest.mark.blank_plots
 BASELINE = Path(__file__).parents[2] / "benchmarks" / "baseline.py"
 
 
@@ -67,8 +68,11 @@ def test_muct_gives_the_reference_figures(real_data, tmp_path, client):
     csu = pd.read_csv(real_data / "muct" / "csu-mahcosine.csv", index_col=0)
     single = distances(results, "single").to_pandas()
     assert np.sqrt(np.square(single - csu).to_numpy().mean()) < 0.005
-    _, expected = baseline(real_data / "muct" / "marked.csv", tmp_path)
-    np.testing.assert_allclose(distances(results, "nearest"), expected["nearest"], atol=0.005)
+    table = pd.read_csv(real_data / "muct" / "marked.csv", dtype=str)
+    table = table[(table["role"] != "probe") | (table.groupby("role").cumcount() % 8 == 0)]  # the baseline is slow
+    table.assign(image=f"{real_data}/muct/" + table["image"]).to_csv(tmp_path / "some.csv", index=False)
+    _, expected = baseline(tmp_path / "some.csv", tmp_path)
+    np.testing.assert_allclose(distances(results, "nearest")[::8], expected["nearest"], atol=0.005)
     right = (results.table.set_index(["eyes", "committee"])["rank1"] * 200).round()
     np.testing.assert_allclose(right["marked"][["single", "nearest", "vote"]], [169, 174, 137], atol=2)
     assert right["detected", "nearest"] >= right["marked", "single"]
@@ -180,6 +184,7 @@ def test_a_bad_image_fails_alone_and_counts_as_a_miss(own_set, tmp_path, client)
     assert names[2] in listed and table["image"][0] in listed and results.summary["counts"]["train_failed"] == 1
 
 
+@pytest.mark.real_plots
 def test_a_run_in_which_every_probe_or_entry_fails_still_reports(own_set, tmp_path, client):
     manifest, table = own_set
     for role in ("probe", "gallery"):

@@ -9,6 +9,7 @@ import pytest
 
 from faceflow import InputError, evaluate
 
+pytestmark = pytest.mark.blank_plots
 PLUGINS = """
 import os, signal, sys
 import numpy as np

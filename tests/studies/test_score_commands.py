@@ -10,6 +10,8 @@ from faceflow.cli import build_app
 from faceflow.datasets.score_files import is_score_file
 from tests.studies.made_up_results import export, random_results, with_misses
 
+pytestmark = pytest.mark.blank_plots
+
 
 def command(*arguments, status=0):
     result = CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)

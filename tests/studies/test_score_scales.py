@@ -8,6 +8,7 @@ from faceflow.results.rates import rates_of
 from faceflow.scores import evaluate_scores
 from tests.studies.made_up_results import region_row
 
+pytestmark = pytest.mark.blank_plots
 PLUGIN = """
 import numpy as np
 from faceflow.recognizers.base import Recognizer

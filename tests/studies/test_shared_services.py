@@ -18,6 +18,7 @@ from tests.commands import command
 from tests.service.processes import FACEFLOW, REPOSITORY, running, until
 from tests.studies.five_studies import MAIN_RATE, STUDIES, experiment, inputs, saved
 
+pytestmark = pytest.mark.blank_plots
 ON_FACES = [study for study in STUDIES if study != "scores"]
 WITH_EYES = ["perturbation", "sensitivity", "pairs"]
 RATES = ["rank1", "rank1_under_error", "tolerated_error", "accuracy", "eer", "fmr", "fnmr", "frr", "failure_rate"]
