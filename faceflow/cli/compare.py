@@ -53,11 +53,12 @@ def register(app: typer.Typer) -> None:
 
 def _row_lines(row: "RowComparison") -> Iterator[str]:
     yield "\n" + " to ".join(dict.fromkeys([row["first"], row["second"]]))
+    width = max((len(change["rate"]) for change in row["rates"]), default=0)
     for change in row["rates"]:
         low, high = (100 * end for end in change["interval"])
         few = f"(on {change['rests_on']})" if change.get("rests_on") else ""
         yield (
-            f"  {change['rate']:<13}{100 * change['first']:6.2f} % to {100 * change['second']:6.2f} %"
+            f"  {change['rate']:<{width}} {100 * change['first']:6.2f} % to {100 * change['second']:6.2f} %"
             f"  {100 * change['difference']:+7.2f} [{low:+6.2f}, {high:+6.2f}]"
             f"  p = {change['p_value']:<8.2g} corrected {change['corrected_p_value']:<8.2g} "
             + " ".join(filter(None, [few, change["verdict"]]))

@@ -3,28 +3,24 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from copy import copy
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import stdtrit
 
-from faceflow.arrays import Array, Arrays, Pixels
-from faceflow.errors import InputError
-from faceflow.faces.alignment import UNPERTURBED, Face
-from faceflow.pipeline.embedding import embed_faces
+from faceflow.arrays import Array, Pixels
+from faceflow.faces.alignment import Face
 from faceflow.pipeline.located import Located
-from faceflow.pipeline.models import Model
 from faceflow.recognizers.base import Recognizer
-from faceflow.recognizers.onnx_model import PRESETS, OnnxModel
-
-Preprocessing = dict[str, Any]  # channels, mean and std
+from faceflow.recognizers.onnx_model import PRESETS, OnnxModel, Preprocessing
 
 LEAST_SUBJECTS = 4
-_CHANCE = 0.002  # that a preprocessing which is no better seems so
-_CLEAR, _GROSS = 0.95, 0.6  # the better one's confusion, as a share of the given one's
-_HOPELESS = 1.25  # with a scaling that raises confusion so much, the other channel order is not tried
+_CHANCE = 0.01  # that a preprocessing which is no better seems so
+_CLEAR, _GROSS = 0.97, 0.6  # the better one's confusion, as a share of the given one's
+_FIRST_SUBJECTS, _FINALISTS = 8, 3  # only the best few settings on these subjects are measured on all
 _SECONDS = 10  # of CPU time, after which nothing further is tried
 _IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _DARKER = (255 * np.linspace(0, 1, 256) ** 1.6).astype(np.uint8)
@@ -36,31 +32,28 @@ class Suitability(NamedTuple):
     gross: bool = False
 
 
-def judge_preprocessing(model: Model, arrays: Arrays, faces: Located) -> Suitability:
-    """`arrays` are what the model loads."""
-    if model.plugin is not OnnxModel:
+def judge_preprocessing(recognizer: Recognizer, faces: Located) -> Suitability:
+    """Of a loaded recognizer."""
+    if type(recognizer) is not OnnxModel:
         return Suitability()
     if len(set(faces.subjects)) < LEAST_SUBJECTS:
         return Suitability(f"its preprocessing is not judged on fewer than {LEAST_SUBJECTS} subjects")
-    options, crop = json.loads(model.options), model.create().crop
-    given = {key: (PRESETS.get(options.get("preset"), {}) | options)[key] for key in ("channels", "mean", "std")}
+    given, crop, owners = recognizer._preprocessing, recognizer.crop, np.unique(faces.subjects, return_inverse=True)[1]
     shots = zip(faces.shots().images(crop.colour), faces.points, strict=True)
     crops = np.concatenate([Face(image, points, crop).crops() for image, points in shots])
-    copies = _DARKER[crops[:, :, ::-1]]
     coloured = crop.colour and bool(np.ptp(crops, axis=3).any())
     deadline, skipped = time.process_time() + _SECONDS, []
 
-    def measure(setting: Preprocessing) -> Array | None:
-        if setting != given and time.process_time() > deadline:
+    def measure(setting: Preprocessing, subjects: int | None) -> Array | None:
+        if subjects and setting != given and time.process_time() > deadline:
             skipped.append(setting)
             return None
-        # The given options go as they are, since a preset may adapt itself to the file.
-        variant = replace(model, options=json.dumps(options | (setting if setting != given else {})), flip=False)
-        try:
-            recognizer = variant.loaded(arrays)
-        except InputError:  # such as a model that takes bytes, or one that overflows
+        (variant := copy(recognizer))._preprocess_as(setting)  # it shares the session
+        if not variant._fits_input:
             return None
-        return confusion(_vectors(recognizer, crops), _vectors(recognizer, copies), faces.subjects)
+        kept = owners < (subjects or len(owners))
+        own = crops[kept]
+        return confusion(_vectors(variant, own), _vectors(variant, _DARKER[own[:, :, ::-1]]), owners[kept])
 
     better, share = best_fit(given, measure, coloured)
     if not better:
@@ -75,13 +68,8 @@ def judge_preprocessing(model: Model, arrays: Arrays, faces: Located) -> Suitabi
 
 
 def _vectors(recognizer: Recognizer, crops: Pixels) -> Array:
-    """NaN for a face that is refused."""
-    points = np.array(recognizer.crop.template)
-    embedded = list(
-        embed_faces(recognizer, ((Face(one, points, recognizer.crop), UNPERTURBED) for one in crops), False)
-    )
-    length = max(one.templates.size for one in embedded) or 1
-    return np.array([np.full(length, np.nan) if one.failure else one.templates.ravel() for one in embedded])
+    batch = recognizer.batch
+    return np.concatenate([recognizer.embed(crops[at : at + batch]) for at in range(0, len(crops), batch)])
 
 
 def confusion(vectors: Array, copies: Array, subjects: Array) -> Array:
@@ -97,20 +85,26 @@ def confusion(vectors: Array, copies: Array, subjects: Array) -> Array:
 
 
 def best_fit(
-    given: Preprocessing, measure: Callable[[Preprocessing], Array | None], coloured: bool
+    given: Preprocessing, measure: Callable[[Preprocessing, int | None], Array | None], coloured: bool
 ) -> tuple[Preprocessing | None, float]:
-    """The one with the least confusion among those clearly better than the given one, and its share of the latter's."""
-    if (own := measure(given)) is None:
-        return None, 1.0
-    best, least, hopeless = None, _CLEAR, None
-    for setting in _alternatives(given, coloured):
-        scaling = setting["mean"], setting["std"]
-        if scaling != hopeless and (other := measure(setting)) is not None:
-            gains = np.log(own / other)
-            hopeless = scaling if gains.mean() < -np.log(_HOPELESS) else None
-            certain = gains.mean() > stdtrit(len(gains) - 1, 1 - _CHANCE) * gains.std(ddof=1) / np.sqrt(len(gains))
-            if certain and (share := float(np.exp(-gains.mean()))) < least:
-                best, least = setting, share
+    """The one with the least confusion among those clearly better than the given one, and its share of the latter's.
+
+    `measure` gives the confusion of the first so many subjects, or of all; None for a setting that it does not try.
+    """
+    own = cache(lambda subjects: measure(given, subjects))
+
+    def gains(setting: Preprocessing, subjects: int | None) -> Array:
+        other = measure(setting, subjects)
+        return np.array([-np.inf]) if other is None else np.log(own(subjects) / other)
+
+    best, least = None, _CLEAR
+    tried = [(gains(one, _FIRST_SUBJECTS).mean(), one) for one in _alternatives(given, coloured)]
+    hopeful = [one for gain, one in sorted(tried, key=lambda pair: -pair[0]) if gain > np.log(_CLEAR)]
+    for setting in hopeful[:_FINALISTS]:
+        each = gains(setting, None)
+        certain = each.mean() > stdtrit(len(each) - 1, 1 - _CHANCE) * each.std(ddof=1) / np.sqrt(len(each))
+        if certain and (share := float(np.exp(-each.mean()))) < least:
+            best, least = setting, share
     return best, least
 
 

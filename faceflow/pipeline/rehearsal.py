@@ -16,7 +16,7 @@ from faceflow.engine.run import Run
 from faceflow.engine.store import Store
 from faceflow.faces.disturbances import UNDISTURBED
 from faceflow.pipeline.collapse import health, refuse_collapsed, score_fault
-from faceflow.pipeline.embedding import compare, embed
+from faceflow.pipeline.embedding import Embedded, compare, embed
 from faceflow.pipeline.eyes import MARKED, EyeSources
 from faceflow.pipeline.images import read_images
 from faceflow.pipeline.inputs import Inputs, sample_of
@@ -24,7 +24,7 @@ from faceflow.pipeline.located import Located
 from faceflow.pipeline.models import Model
 from faceflow.pipeline.preprocessing import judge_preprocessing
 
-SUBJECTS = 16
+SUBJECTS = 32
 
 
 class Remark(NamedTuple):
@@ -34,10 +34,10 @@ class Remark(NamedTuple):
 
 def rehearse(inputs: Inputs) -> Iterator[Remark]:
     """What is learnt, as it is learnt. A model that would stop a run raises the same error here."""
-    if not any(model.create().reads_images for model in inputs.recognizers.values()):
-        yield from (Remark("Model", f"{label}: not tried, as it reads no images") for label in inputs.recognizers)
-        return
     rows = _tried_rows(inputs)
+    yield from (_try_file(label, inputs, np.union1d(*rows)) for label in inputs.files)
+    if not inputs.reads_images:
+        return
     kept = np.zeros(len(inputs.file_keys), bool)
     kept[np.concatenate(rows)] = True
     gallery_rows, probe_rows = (np.flatnonzero(kept).searchsorted(own) for own in rows)
@@ -60,7 +60,7 @@ def rehearse(inputs: Inputs) -> Iterator[Remark]:
             sides.append((gallery, probes))
         faces = _joined(*max(sides, key=lambda both: sum(len(own.usable) for own in both)))
         for label, model in inputs.recognizers.items():
-            yield from _try_recognizer(label, model, faces)
+            yield from () if label in inputs.files else _try_recognizer(label, model, faces)
 
 
 def _tried_rows(inputs: Inputs) -> tuple[Array, Array]:
@@ -109,13 +109,21 @@ def _joined(gallery: Located, probes: Located) -> Located:
     return faces.take(np.sort(np.unique(faces.images.digests[faces.rows], return_index=True)[1]))
 
 
+def _try_file(label: str, inputs: Inputs, rows: Array) -> Remark:
+    model, places = inputs.recognizers[label], inputs.manifest.table["place"].to_numpy()[rows]
+    vectors = np.concatenate([piece for _, piece in inputs.files[label].pieces(places)])
+    usable = np.isfinite(vectors).all(1) & vectors.any(1)
+    embedded = [*map(Embedded.single, vectors[usable])]
+    refuse_collapsed(model, [{"health": health(model.create(), embedded, inputs.subjects[rows[usable]])}])
+    text = f"{label}: its file has an embedding for {usable.sum()} of {len(rows)} faces"
+    return Remark("Model" if usable.mean() >= 0.5 else "Warning", text)
+
+
 def _try_recognizer(label: str, model: Model, faces: Located) -> Iterator[Remark]:
-    if (recognizer := model.create()).trains or not recognizer.reads_images:
-        cause = "it must be trained first" if recognizer.trains else "it reads no images"
-        yield Remark("Model", f"{label}: not tried, as {cause}")
+    if model.create().trains:
+        yield Remark("Model", f"{label}: not tried, as it must be trained first")
         return
-    arrays = model.read_files()
-    recognizer = model.loaded(arrays)
+    recognizer = model.loaded(model.read_files())
     embedded = list(embed(recognizer, faces.shots(), UNDISTURBED)) if len(faces) else []
     refuse_collapsed(model, [{"health": health(recognizer, embedded, faces.subjects)}])
     done = [at for at, one in enumerate(embedded) if not one.failure]
@@ -129,7 +137,7 @@ def _try_recognizer(label: str, model: Model, faces: Located) -> Iterator[Remark
     if fault := score_fault(label, compare(recognizer, templates[some], templates[some])):
         yield Remark("Fault", fault)
         return
-    verdict = judge_preprocessing(model, arrays, faces)
+    verdict = judge_preprocessing(recognizer, faces)
     yield Remark("Model", "; ".join(filter(None, [text, verdict.summary])))
     if verdict.advice:
         yield Remark("Fault" if verdict.gross else "Warning", f"The preprocessing of {label!r} {verdict.advice}")

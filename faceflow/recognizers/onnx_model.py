@@ -14,6 +14,8 @@ from faceflow.recognizers.base import Recognizer
 from faceflow.recognizers.distances import euclidean
 from faceflow.recognizers.options import number, one_of, whole_number
 
+Preprocessing = dict[str, Any]  # channels, mean and std
+
 _RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 _FIVE_POINTS = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
 _MIRRORED = [1, 0, 2, 4, 3]  # the point that takes the place of each in a mirror image
@@ -66,18 +68,25 @@ class OnnxModel(Recognizer):
         chosen |= {key: value for key, value in given.items() if value is not None}
         if missing := [key for key in given if key not in chosen]:
             raise ValueError(f"give a preset ({', '.join(PRESETS)}), or else also {', '.join(missing)}.")
-        self._channels = one_of("channels", chosen["channels"], ("rgb", "bgr", "grey"))
-        self._depth = 1 if self._channels == "grey" else 3
+        self._depth = 1 if one_of("channels", chosen["channels"], ("rgb", "bgr", "grey")) == "grey" else 3
         self.crop = _crop(chosen["size"], chosen["template"], self._depth == 3, reduce_above)
         if template is None and (usual := PRESETS[str(preset)]["size"]) != (self.crop.width, self.crop.height):
             raise ValueError(f"the preset's template is for {usual[0]} x {usual[1]}. Give a template for your size.")
-        self._mean = _per_channel("mean", chosen["mean"], self._depth, least=-1e4)
-        self._std = _per_channel("std", chosen["std"], self._depth, least=1e-4)
+        self._preprocess_as({key: chosen[key] for key in ("channels", "mean", "std")})
         self._model_may_scale = preset == "arcface" and mean is None and std is None
         self._name, self._output, self._providers = str(model), output, _providers(providers)
         distance = chosen.get("distance", "cosine") if distance is None else distance
         self._distance = one_of("distance", distance, ("cosine", "euclidean"))
         self.batch = whole_number("batch", batch, 1, 1024)
+
+    def _preprocess_as(self, setting: Preprocessing) -> None:
+        self._preprocessing = setting
+        self._mean = _per_channel("mean", setting["mean"], self._depth, least=-1e4)
+        self._std = _per_channel("std", setting["std"], self._depth, least=1e-4)
+
+    @property
+    def _fits_input(self) -> bool:
+        return self._network.dtype != np.uint8 or not (self._mean.any() or (self._std != 1).any())
 
     @property
     def _by_dot(self) -> bool:
@@ -103,8 +112,8 @@ class OnnxModel(Recognizer):
         sides = {name: model[key] for number, name in enumerate(names) if (key := f"model.{number}") in model}
         self._network = Network(self._name, model["model"].tobytes(), sides, picture, self._providers, self._output)
         if self._model_may_scale and self._network.scales_pixels:  # models from MXNet do, and InsightFace allows for it
-            self._mean, self._std = np.zeros_like(self._mean), np.ones_like(self._std)
-        if self._network.dtype == np.uint8 and (self._mean.any() or (self._std != 1).any()):
+            self._preprocess_as(self._preprocessing | {"mean": 0, "std": 1})
+        if not self._fits_input:
             raise InputError(f"The model {self._name} takes bytes, which cannot be scaled. Set mean = 0 and std = 1.")
         noise = np.random.default_rng(0).integers(0, 256, picture, np.uint8)
         points = self._usual_points * np.array([1, 0.9])[:, None, None]
@@ -146,7 +155,9 @@ class OnnxModel(Recognizer):
         return [self._pictures(crops), *[shares] * self._network.takes_points]
 
     def _pictures(self, crops: Pixels) -> Array:
-        pixels = crops.reshape(*crops.shape[:3], self._depth)[..., :: -1 if self._channels == "bgr" else 1]
+        pixels = crops.reshape(*crops.shape[:3], self._depth)[
+            ..., :: -1 if self._preprocessing["channels"] == "bgr" else 1
+        ]
         pictures = pixels.transpose(self._network.axes).astype(np.float32, order="C")
         pictures -= self._mean.transpose(self._network.axes)
         pictures *= 1 / self._std.transpose(self._network.axes)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from faceflow.engine.publishing import kind_of
+from faceflow.report.deploying import scant_eer
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section, Summary
 from faceflow.report.rows import ResultRows, key_of
 from faceflow.report.tables import Column, Table
-from faceflow.report.wording import listed
+from faceflow.report.wording import joined, listed
 from faceflow.results.model_files import changed_models, sentence
 from faceflow.results.rates import UNDER_ERROR, rows_of
 
@@ -60,6 +61,7 @@ def section(rows: ResultRows, history: Sequence[Summary]) -> Section:
             panels += [Panel(Axis("Run", whole=True), Axis(label, True), lines, recognizer)] if lines else []
     tests = rows.tests
     caption = f"The last point is this run, and unchanged reruns share a point. Each run is scored on its own {tests}."
+    caption = joined(caption, scant_eer(rows))
     columns = [Column("Run", "count"), Column("Latest ID"), Column("Started"), Column("Reruns", "count")]
     columns += [Column(tests.capitalize(), "count"), Column("Changed")]
     log = [

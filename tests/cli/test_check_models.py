@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from faceflow import InputError, evaluate
-from faceflow.pipeline.preprocessing import _alternatives, confusion
+from faceflow.pipeline.preprocessing import _alternatives, best_fit, confusion
 from tests.commands import command
 
 PLUGINS = """
@@ -69,6 +69,17 @@ def test_check_refuses_a_broken_model(lab, key, message):
         check(lab, key)
 
 
+def test_check_reads_a_file_of_embeddings(lab, small_set):
+    vectors = np.random.default_rng(0).normal(size=(len(pd.read_csv(small_set)), 8))
+    for name, own in {"sound": vectors, "void": vectors * np.nan, "flat": np.ones_like(vectors)}.items():
+        np.save(lab.parent / name, own)
+    keys = "eyes=", "recognizers=embeddings"
+    assert "has an embedding for 24 of 24 faces" in check(lab, *keys, "recognizers.0.file=sound.npy")
+    assert "Warning  embeddings: its file has an embedding for 0 of" in check(lab, *keys, "recognizers.0.file=void.npy")
+    with pytest.raises(InputError, match="collapsed"):
+        check(lab, "recognizers.1={name=embeddings, file=flat.npy}")
+
+
 def test_models_can_be_skipped(lab):
     assert "valid" in command("check", lab, "--workers", 1, "--set", "recognizers=tried:Faulty", "--skip-models")
 
@@ -94,6 +105,19 @@ def test_confusion_is_the_distance_to_oneself_over_the_median_one_to_others():
     vectors, copies = np.array([[0.0], [2], [10], [30]]), np.array([[1.0], [3], [12], [33]])
     first = (np.mean([1, 3]) / np.median([12, 33]) + np.mean([1, 1]) / np.median([10, 31])) / 2
     np.testing.assert_allclose(confusion(vectors, copies, np.array([*"aabc"])), [first, 2 / 9, 3 / 27])
+
+
+def test_only_a_hopeful_setting_is_measured_on_all_subjects():
+    given, asked = {"channels": "bgr", "mean": 0, "std": 1}, []
+
+    def measure(setting, subjects):
+        asked.append((setting, subjects))
+        level = 0.5 if setting == given else 0.45 if setting == right else 0.9
+        return level + np.linspace(0, 0.1, subjects or 32)
+
+    right = given | {"channels": "rgb"}
+    assert best_fit(given, measure, coloured=True) == (right, pytest.approx(0.5 / 0.55, abs=0.002))
+    assert [setting for setting, subjects in asked if not subjects and setting != given] == [right]
 
 
 def test_a_wrong_scaling_is_refused_with_the_one_that_fits(real_data, real_models, tmp_path, monkeypatch):
