@@ -21,9 +21,8 @@ def register(app: typer.Typer) -> None:
             str, typer.Argument(metavar="SOURCE", help="The set's folder, a pack, CSU's coordinates or a BEE sigset.")
         ],
         out: Annotated[str, typer.Option("--out", "-o", metavar="MANIFEST.csv", help="The manifest to write.")],
-        force: Annotated[
-            bool, typer.Option("--force", help="Replace a manifest that exists, and accept a questioned reading.")
-        ] = False,
+        force: Annotated[bool, typer.Option("--force", help="Replace a manifest that exists.")] = False,
+        accept: Annotated[bool, typer.Option("--accept", help="Write subjects that the import questions.")] = False,
         pattern: Annotated[
             str | None, _option("TEXT", 'files: the paths, such as "{sitting}/{subject}_*.jpg".')
         ] = None,
@@ -51,7 +50,7 @@ def register(app: typer.Typer) -> None:
         options = Options(
             images, train, gallery, probe, subjects, group, split, cameras, probe_camera, channels, pattern, join, key
         )
-        imported = import_set(format_name, source, out, options, force=force)
+        imported = import_set(format_name, source, out, options, force=force, accept=accept)
         table = imported.table
         roles = Counter(filter(None, table.get("role", ())))
         unassigned = "a run will score the listed pairs" if "pair_list" in table else "a run will assign the roles"

@@ -18,14 +18,15 @@ from faceflow.datasets.landmarks import read_landmarks, scheme_for
 
 @pytest.fixture
 def imported(tmp_path):
-    def imported(paths, name="files", people=None, force=False, **options):
+    def imported(paths, name="files", people=None, force=False, accept=False, **options):
         for path in paths:
             (tmp_path / "set" / path).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "set" / path).touch()
         if people:
             (tmp_path / "people.csv").write_text(people)
             options["join"] = str(tmp_path / "people.csv")
-        done = import_set(name, str(tmp_path / "set"), str(tmp_path / "faces.csv"), Options(**options), force=force)
+        places = str(tmp_path / "set"), str(tmp_path / "faces.csv")
+        done = import_set(name, *places, Options(**options), force=force, accept=accept)
         return pd.read_csv(tmp_path / "faces.csv", dtype=str, keep_default_na=False), " ".join(done.notes)
 
     return imported
@@ -157,13 +158,16 @@ def test_joins_by_other_fields(imported):
 
 def test_folders_that_are_sittings_are_questioned(imported, tmp_path):
     paths = [f"{sitting}/{person}_{sitting[0]}.jpg" for sitting in ("neutral", "smiling") for person in range(209, 233)]
-    with pytest.raises(InputError, match=r"(?s)48 images of 2 subjects.*gives 24 subjects.*--force") as refusal:
+    with pytest.raises(InputError, match=r"(?s)48 images of 2 subjects.*gives 24 subjects.*--accept") as refusal:
         imported(paths, "folders")
     assert not (tmp_path / "faces.csv").exists()
     *_, source, _, pattern, _, out = shlex.split(str(refusal.value).splitlines()[1])
     assert (source, pattern, out) == (str(tmp_path / "set"), "{sitting}/{subject}_*.jpg", str(tmp_path / "faces.csv"))
     assert imported([], pattern=pattern)[0]["subject"].nunique() == 24
-    assert imported([], "folders", force=True)[0]["subject"].nunique() == 2
+    with pytest.raises(InputError, match="--accept"):  # overwriting is no answer to the question
+        imported([], "folders", force=True)
+    assert imported([], "folders", force=True, accept=True)[0]["subject"].nunique() == 2
+    assert len(imported(["neutral/300_n.jpg"], "folders", force=True)[0]) == 49  # it is asked once
 
 
 @pytest.mark.parametrize(
