@@ -13,9 +13,7 @@ from faceflow.arrays import Array
 from faceflow.datasets.manifest import Manifest
 from faceflow.datasets.pair_files import tabular
 from faceflow.datasets.pair_files.base import PairFile
-from faceflow.datasets.pair_files.columns import MAX_PAIRS as MAX_PAIRS
-from faceflow.datasets.pair_files.columns import SHOWN_ROWS, UnevenRowsError, read_head
-from faceflow.datasets.pair_files.folds import DEFAULT_FOLDS as DEFAULT_FOLDS
+from faceflow.datasets.pair_files.columns import MAX_PAIRS, SHOWN_ROWS, UnevenRowsError, read_head
 from faceflow.datasets.pair_files.folds import by_subject, count_kinds, name_kinds
 from faceflow.datasets.pair_files.lfw import fields_of, read_lfw
 from faceflow.datasets.pair_files.tabular import IMAGE_COLUMNS as IMAGE_COLUMNS

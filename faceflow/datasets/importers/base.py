@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
-from faceflow.arrays import Array
 from faceflow.datasets.manifest import EYE_COLUMNS, is_reserved
 from faceflow.datasets.pairs import LIST_COLUMN
 
@@ -65,12 +63,3 @@ def metadata(cells: Mapping[str, str], tool: str) -> ImportedImage:
     """Another tool's columns as groups. One whose name means something else in a manifest gets the tool's name."""
     taken = {name for name in cells if name == LIST_COLUMN or (name != "date" and is_reserved(name))}
     return {f"{tool}_{name}" if name in taken else name: cell for name, cell in cells.items()}
-
-
-def linked(count: int, pairs: Array) -> Array:
-    """(count,) a number from 1 for each group of items that the (n, 2) pairs join, in the order of first members."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
-    return np.asarray(pd.factorize(connected_components(graph, directed=False)[1])[0] + 1)

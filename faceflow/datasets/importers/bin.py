@@ -9,9 +9,10 @@ import pandas as pd
 from PIL import Image
 
 from faceflow.arrays import Array
-from faceflow.datasets.importers.base import Imported, Options, linked
+from faceflow.datasets.importers.base import Imported, Options
 from faceflow.datasets.importers.pickles import PickledArray, read_plain_pickle
-from faceflow.datasets.pairs import DEFAULT_FOLDS, IMAGE_COLUMNS
+from faceflow.datasets.pair_files.folds import DEFAULT_FOLDS, linked
+from faceflow.datasets.pairs import IMAGE_COLUMNS
 from faceflow.datasets.text import read_input
 from faceflow.errors import InputError
 
@@ -40,7 +41,7 @@ def read(source: str, options: Options) -> Imported:
         imported.images[f"{position:05}.{suffix}"] = file
 
     names, pairs = np.array(list(imported.images), dtype=object), places.reshape(-1, 2)
-    people = linked(len(names), pairs[same])
+    people = 1 + linked(len(names), pairs[same])
     imported.rows = [
         {"image": name, "subject": f"{pack}-{person:05}", "aligned": "yes"}
         for name, person in zip(names, people.tolist(), strict=True)
@@ -131,7 +132,7 @@ def _is_bgr(pictures: list[Array], stated: str | None, notes: list[str]) -> bool
     why = (
         "as the colour of the skin shows" if abs(last - first) > _CLEARLY_BLUER else "though their colours do not tell"
     )
-    notes.append(f"The pack holds decoded pixels, taken as {taken}, {why}. --channels {other} says otherwise.")
+    notes.append(f"The pack holds decoded pixels, taken as {taken}, {why}. If not: import bin --channels {other}.")
     return bgr
 
 

@@ -2,7 +2,7 @@
 
 from faceflow.datasets.importers.base import Imported, Options
 from faceflow.datasets.importers.doubts import doubt_pattern
-from faceflow.datasets.importers.finding import below, is_image, landmark_files, list_files, note_skipped
+from faceflow.datasets.importers.finding import is_image, list_files, with_landmarks
 from faceflow.datasets.importers.joining import join
 from faceflow.datasets.importers.patterns import NamePattern
 from faceflow.datasets.manifest import ROLE_SPELLINGS, is_reserved
@@ -26,11 +26,8 @@ def read(source: str, options: Options) -> Imported:
     if unmatched := [path for path in images if path not in matched]:
         count = f"{len(unmatched):,} of {len(images):,}"
         imported.notes.append(f"Skipped images that do not fit the pattern, {count}: {name_values(unmatched)}.")
-    marks = landmark_files(files, images)
-    note_skipped(set(files) - {*images, *marks.values()}, "readable images", imported.notes)
-    for path, cells in matched.items():
-        row = {"image": below(source, path), "landmarks": below(source, marks[path]) if path in marks else ""}
-        imported.rows.append(row | {name: cell.strip() for name, cell in cells.items()})
+    found = with_landmarks(source, files, images, "readable images", imported.notes)
+    imported.rows = [found[path] | {name: cell.strip() for name, cell in own.items()} for path, own in matched.items()]
     if options.join and matched:
         join(imported, pattern.fields, resolve(options.join), options.key)
     if nameless := [path for path, row in zip(matched, imported.rows, strict=True) if not row.get("subject")]:

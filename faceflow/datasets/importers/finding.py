@@ -5,11 +5,11 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from stat import S_ISDIR
 
-from faceflow.datasets.importers.base import WRITTEN_MARK, Options
+from faceflow.datasets.importers.base import WRITTEN_MARK, ImportedImage, Options
 from faceflow.datasets.problems import Problems
 from faceflow.datasets.text import readable
 from faceflow.errors import InputError
@@ -80,16 +80,17 @@ def _walk(folder: str, prefix: str, deep: bool, above: frozenset[str]) -> Iterat
             yield from _walk(entries[name].path, f"{prefix}{name}/", deep, above | {real})
 
 
-def landmark_files(files: Sequence[str], images: Iterable[str]) -> dict[str, str]:
-    """For each image that has one, the landmark file that is named like it."""
-    marks = {path[:-4]: path for suffix in _LANDMARK_SUFFIXES for path in files if path[-4:].lower() == suffix}
-    return {image: marks[stem] for image in images if (stem := posixpath.splitext(image)[0]) in marks}
-
-
-def note_skipped(files: Iterable[str], wanted: str, notes: list[str]) -> None:
-    if skipped := Counter(posixpath.splitext(path)[1].lower() or "no suffix" for path in sorted(files)):
+def with_landmarks(
+    folder: str, files: Sequence[str], images: Sequence[str], wanted: str, notes: list[str]
+) -> dict[str, ImportedImage]:
+    """Each image's location and that of the landmark file named like it. The other files are counted in a note."""
+    named = {path[:-4]: path for suffix in _LANDMARK_SUFFIXES for path in files if path[-4:].lower() == suffix}
+    marks = {image: named.get(posixpath.splitext(image)[0], "") for image in images}
+    others = sorted(set(files) - {*images, *marks.values()})
+    if skipped := Counter(posixpath.splitext(path)[1].lower() or "no suffix" for path in others):
         counts = ", ".join(f"{count} ({suffix})" for suffix, count in skipped.most_common())
         notes.append(f"Skipped files that are not {wanted}: {counts}.")
+    return {at: {"image": below(folder, at), "landmarks": own and below(folder, own)} for at, own in marks.items()}
 
 
 def below(folder: str, path: str) -> str:

@@ -2,7 +2,7 @@
 
 from faceflow.datasets.importers.base import Imported, Options
 from faceflow.datasets.importers.doubts import doubt_folders
-from faceflow.datasets.importers.finding import below, is_image, landmark_files, list_files, note_skipped
+from faceflow.datasets.importers.finding import is_image, list_files, with_landmarks
 from faceflow.datasets.manifest import ROLE_SPELLINGS
 from faceflow.errors import InputError
 
@@ -18,12 +18,11 @@ def read(source: str, _options: Options) -> Imported:
             "Import one of them, or name them train, gallery and probe."
         )
     images = [path for path in images if path.count("/") > by_role]
-    imported, marks = Imported(), landmark_files(files, images)
-    for path in images:
+    imported, wanted = Imported(), "readable images in a subject's folder"
+    for path, own in with_landmarks(source, files, images, wanted, imported.notes).items():
         folders = path.split("/")[:-1]
         role = ROLE_SPELLINGS[folders.pop(0).lower()] if by_role else ""
-        row = {"image": below(source, path), "subject": folders[0], "role": role, "folder": "/".join(folders[1:])}
-        imported.rows.append(row | {"landmarks": below(source, marks[path]) if path in marks else ""})
+        imported.rows.append({"subject": folders[0], "role": role, "folder": "/".join(folders[1:])} | own)
 
     subjects = {row["subject"] for row in imported.rows}
     if len(subjects) < 2:
@@ -32,6 +31,5 @@ def read(source: str, _options: Options) -> Imported:
             f"{source} holds {found}. Give the folder that holds one folder for each subject or, if the file names "
             'say who is shown, use `faceflow import files` with a pattern, such as --pattern "{subject}_*.jpg".'
         )
-    note_skipped(set(files) - {*images, *marks.values()}, "readable images in a subject's folder", imported.notes)
     imported.doubt = doubt_folders(source, images, by_role)
     return imported

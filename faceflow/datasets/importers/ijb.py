@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from faceflow.arrays import Array
-from faceflow.datasets.importers.base import Imported, Options, linked
+from faceflow.datasets.importers.base import Imported, Options
 from faceflow.datasets.importers.finding import below, is_folder, list_files
 from faceflow.datasets.manifest import POINT_COLUMNS
 from faceflow.datasets.pair_files.columns import SHOWN_ROWS, note_rows, read_fields, translated, values_of
-from faceflow.datasets.pair_files.tabular import LABELS
+from faceflow.datasets.pair_files.folds import linked
+from faceflow.datasets.pair_files.tabular import read_labels
 from faceflow.datasets.pairs import LIST_COLUMN
 from faceflow.datasets.problems import Problems, name_values
 from faceflow.datasets.tables import MAX_ROWS
@@ -129,10 +130,7 @@ def _subjects(templates: pd.Series, lists: dict[str, str]) -> Array:
     """The lists name nobody, so a subject is a group of templates that the pairs of one person join."""
     codes, known = pd.factorize(templates)
     pairs, problems = read_fields(lists[_PAIRS], ("first", "second", "label")), Problems(lists[_PAIRS])
-    meanings = np.array([LABELS.get(label.lower(), -1) for label in values_of(pairs["label"])], np.int8)
-    labels = translated(pairs["label"], meanings)
-    note_rows(problems, pairs["label"], labels < 0, "not a label", "Write 1 for one person, and 0 for two.")
-    same, sides = labels == 1, []
+    same, sides = read_labels(pairs["label"], problems), []
     for column in (pairs["first"], pairs["second"]):
         places = known.get_indexer(pd.Index(values_of(column), dtype=object))
         fault = f"{posixpath.basename(lists[_MEMBERS])} has no such template"
@@ -141,6 +139,6 @@ def _subjects(templates: pd.Series, lists: dict[str, str]) -> Array:
     problems.refuse()
     if not same.any():
         raise InputError(f"{lists[_PAIRS]} has no pair with the label 1, so it shows no subjects. Restore the list.")
-    people = linked(len(known), np.stack(sides, axis=1))
+    people = 1 + linked(len(known), np.stack(sides, axis=1))
     own = hashlib.sha256(" ".join(known).encode() + people.astype("<i8").tobytes()).hexdigest()[:10]
     return np.asarray(np.array([f"{own}-{person:05}" for person in people.tolist()], dtype=object)[codes])

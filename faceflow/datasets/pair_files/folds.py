@@ -40,7 +40,7 @@ def by_subject(url: str, images: Array, same: Array, subjects: Array) -> Array:
     """
     folds = int(np.clip(min(count_kinds(same)), 2, DEFAULT_FOLDS))
     genuine = subjects[images[same]]
-    person = _people(genuine, int(subjects.max()) + 1)
+    person = linked(int(subjects.max()) + 1, genuine)
     load = np.bincount(person[genuine[:, 1]], minlength=int(person.max()) + 1)
     if np.count_nonzero(load) < folds or same.all():
         return in_order(url, same, folds)
@@ -53,11 +53,12 @@ def by_subject(url: str, images: Array, same: Array, subjects: Array) -> Array:
     return np.asarray(fold)
 
 
-def _people(genuine: Array, subjects: int) -> Array:
-    if (genuine[:, 0] == genuine[:, 1]).all():
-        return np.arange(subjects)
+def linked(count: int, pairs: Array) -> Array:
+    """(count,) a number from 0 for each group of items that the (n, 2) pairs join, in the order of first members."""
+    if (pairs[:, 0] == pairs[:, 1]).all():
+        return np.arange(count)
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    links = coo_array((np.ones(len(genuine), bool), tuple(genuine.T)), shape=(subjects, subjects))
-    return np.asarray(connected_components(links, directed=False)[1])
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
+    return np.asarray(connected_components(graph, directed=False)[1])

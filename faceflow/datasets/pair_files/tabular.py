@@ -22,7 +22,7 @@ _BFW_GROUPS = {"subgroup": ("att1", "att2"), "gender": ("g1", "g2"), "ethnicity"
 
 def read_own_table(url: str, manifest: Manifest) -> PairFile:
     sides = TEMPLATE_COLUMNS if manifest.templates else IMAGE_COLUMNS
-    table = read_columns(url, sides, ("same", "fold", *{IMAGE_COLUMNS[0]} - {*sides}))
+    table = read_columns(url, sides, ("same", "fold", IMAGE_COLUMNS[0]) if manifest.templates else ("same", "fold"))
     if manifest.templates and IMAGE_COLUMNS[0] in table:  # two templates have a row for each pair of their images
         table = table.drop_duplicates(list(sides))
     return _pairs_of(url, manifest, table, sides)
@@ -54,7 +54,7 @@ def _pairs_of(url: str, manifest: Manifest, table: pd.DataFrame, sides: tuple[st
     gallery, probe = (table[name] for name in sides)
     images = rows_named(manifest, gallery, probe, problems)
     given = {name: table[name] for name in ("same", "fold") if name in table and any(values_of(table[name]))}
-    same = _labels(given["same"], problems) if "same" in given else None
+    same = read_labels(given["same"], problems) if "same" in given else None
     fold = _folds(given["fold"], problems) if "fold" in given else None
     if same is None:
         twice = (images[:, 0] == images[:, 1]) & (images[:, 0] >= 0)
@@ -64,7 +64,7 @@ def _pairs_of(url: str, manifest: Manifest, table: pd.DataFrame, sides: tuple[st
     return PairFile(images, table.index, same, fold)
 
 
-def _labels(column: pd.Series, problems: Problems) -> Array:
+def read_labels(column: pd.Series, problems: Problems) -> Array:
     labels = translated(column, np.array([LABELS.get(value.lower(), -1) for value in values_of(column)], np.int8))
     note_rows(problems, column, labels < 0, "not a label", "Write 1 for one person, and 0 for two.")
     return np.asarray(labels == 1)
