@@ -116,7 +116,11 @@ def _unpacked(file: str, name: str, folder: str) -> str:
     from faceflow.locations import resolve
 
     manifest = f"{resolve(folder).rstrip('/')}/{name}.csv"
-    for note in import_set("bin", file, manifest).notes:
+    try:
+        notes = import_set("bin", file, manifest).notes
+    except InputError as error:  # this command has other options than `import`
+        raise InputError(re.sub(r"Choose another .*(--force|-o)\.$", "Change --unpack.", str(error))) from None
+    for note in notes:
         announce(f"{name}: {note}")
     return manifest
 

@@ -95,3 +95,14 @@ def test_bobs_list_counts_each_pair_of_templates_once(imported, tmp_path):
     assert len(read_pairs(url, manifest).same) == 2 * len(listed)
     pooled = with_templates(manifest, Templates(column="template_id"))
     assert pooled.names[read_pairs(url, pooled).images].tolist() == [[f"g{a}", f"p{b}"] for a, b in listed]
+
+
+def test_missing_cells_pool_nothing_and_a_date_can_be_the_medium(tmp_path):
+    (tmp_path / "faces.csv").write_text(
+        "image,subject,id,medium,date\nboth.jpg,a,,1,\nboth.jpg,b,,1,\n2.jpg,a,NA,1,\n3.jpg,a,NA,1,\n"
+        "4.jpg,Nan,Nan,NA,2024-01-02\n5.jpg,Nan,Nan,NA,2024-01-02\n6.jpg,Nan,Nan,2,\n7.jpg,Nan,Nan,2,\n"
+    )
+    manifest = read_manifest(tmp_path / "faces.csv")
+    for column, media in {"medium": [4, 5, 6, 6], "date": [4, 4, 6, 7]}.items():
+        pooled = with_templates(manifest, Templates(column="id", media=column)).templates
+        assert (pooled.first.tolist(), pooled.media.tolist()) == ([0, 1, 2, 3, 4, 4, 4, 4], [0, 1, 2, 3, *media])
