@@ -9,6 +9,8 @@ from faceflow.datasets.manifest import EYE_COLUMNS, is_reserved
 from faceflow.datasets.pairs import LIST_COLUMN
 
 ImportedImage = dict[str, str]
+AS_PUBLISHED = ("committees=single", "recognizers=[{name=sface,flip=true}]")
+"""The settings of InsightFace's scripts, which align once and add the mirror image."""
 WRITTEN_MARK = ".faceflow-import"
 """The file that marks a folder of images as an import's own."""
 

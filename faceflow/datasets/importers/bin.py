@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image
 
 from faceflow.arrays import Array
-from faceflow.datasets.importers.base import Imported, Options
+from faceflow.datasets.importers.base import AS_PUBLISHED, Imported, Options
 from faceflow.datasets.importers.pickles import PickledArray, read_plain_pickle
 from faceflow.datasets.pair_files.folds import DEFAULT_FOLDS, linked
 from faceflow.datasets.pairs import IMAGE_COLUMNS
@@ -31,7 +31,7 @@ def read(source: str, options: Options) -> Imported:
     packed, same = _parts(read_plain_pickle(content, source), source)
     del content
     pictures, places = _distinct(packed, source)
-    imported = Imported(pair_suffix=".txt", settings=["committees=single", "recognizers=sface"])
+    imported = Imported(pair_suffix=".txt", settings=[*AS_PUBLISHED])
     bgr = _is_bgr(list(pictures.values()), options.channels, imported.notes)
     for position, picture in pictures.items():
         file = picture.tobytes() if picture.ndim == 1 else _as_png(picture, bgr)

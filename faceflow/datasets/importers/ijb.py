@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from faceflow.arrays import Array
-from faceflow.datasets.importers.base import Imported, Options
+from faceflow.datasets.importers.base import AS_PUBLISHED, Imported, Options
 from faceflow.datasets.importers.finding import below, is_folder, list_files
 from faceflow.datasets.manifest import POINT_COLUMNS
 from faceflow.datasets.pair_files.columns import SHOWN_ROWS, note_rows, read_fields, translated, values_of
@@ -45,7 +45,7 @@ def read(source: str, options: Options) -> Imported:
         crops = below(source, "loose_crop")
     table["image"] = f"{crops.rstrip('/')}/" + table["image"]
     if _exists(crops):
-        imported.settings += ["eyes=marked"] * (_POINTS in lists) + ["committees=single", "recognizers=sface"]
+        imported.settings += ["eyes=marked"] * (_POINTS in lists) + [*AS_PUBLISHED]
     else:
         imported.notes.append(f"There is no {crops}, so a run needs embeddings: one row for each row of the manifest.")
         imported.settings.append("recognizers=[{name=embeddings,file=EMBEDDINGS.npy}]")
