@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.transforms import ScaledTranslation
 
-from faceflow.report.figures import GREY, Axis, Figure, Heatmap, Panel, Series
+from faceflow.report.figures import GREY, NAME_WIDTH, Axis, Figure, Heatmap, Panel, Series
 from faceflow.report.scales import Ruler, ruler
 from faceflow.report.wording import printable
 
@@ -71,7 +71,8 @@ def _canvas(figure: Figure) -> Canvas:
 def _panel(canvas: Canvas, panel: Panel, cell: Sequence[float]) -> dict[str, Artist]:
     """Draw into a cell (left, bottom, width, height in points); return the marks by label."""
     x, y = _rulers(panel)
-    left = 12 + LINE * bool(panel.y.label) + CHARACTER * max((len(_short(name)) for name in y.labels), default=0)
+    widest = max((len(line) for lines in _y_labels(panel, y) for line in lines), default=0)
+    left = 12 + LINE * bool(panel.y.label) + CHARACTER * widest
     left, right = max(left, 44), 56 if panel.heatmap else 14
     box = (cell[0] + left, cell[1] + 36, cell[2] - left - right, cell[3] - 58)
     axes = _axes(canvas, box)
@@ -86,6 +87,10 @@ def _panel(canvas: Canvas, panel: Panel, cell: Sequence[float]) -> dict[str, Art
         axes.axhline(value, color=GREY, linewidth=0.7, linestyle=":", zorder=1.5)
     _frame(axes, panel, x, y, box[2], left)
     return handles
+
+
+def _y_labels(panel: Panel, y: Ruler) -> list[list[str]]:
+    return panel.y.lines or [[label] for label in y.labels]
 
 
 def _rulers(panel: Panel) -> tuple[Ruler, Ruler]:
@@ -125,11 +130,13 @@ def _frame(axes: Axes, panel: Panel, x: Ruler, y: Ruler, width: float, left: flo
     if grid and not panel.heatmap:
         axes.plot(*np.transpose(grid), color=FAINT, linewidth=0.6, transform=axes.transAxes, zorder=0)
     axes.plot([0, 0, 1], [1, 0, 0], color=GREY, linewidth=0.6, transform=axes.transAxes, clip_on=False)
-    room = max(4, int(width / CHARACTER / max(len(across), 1))) if panel.x.names else 22
+    room = max(4, int(width / CHARACTER / max(len(across), 1))) if panel.x.names else NAME_WIDTH
     for at, label in zip(across, x.labels, strict=True):
         _text(axes, _short(label, room), (at, 0), (0, -11), ha="center", color=GREY)
-    for at, label in zip(up, y.labels, strict=True):
-        _text(axes, _short(label), (0, at), (-4, -2.8), ha="right", color=INK if panel.y.names else GREY)
+    for at, lines in zip(up, _y_labels(panel, y), strict=True):
+        for place, line in enumerate(lines):
+            rise = 9 * ((len(lines) - 1) / 2 - place) - 2.8
+            _text(axes, line, (0, at), (-4, rise), ha="right", color=INK if panel.y.names else GREY)
     _text(axes, _title(panel.x), (0.5, 0), (0, -25), ha="center")
     _text(axes, _title(panel.y), (0, 0.5), (13 - left, 0), ha="center", rotation=90, rotation_mode="anchor")
     indent = 0 if CHARACTER * len(panel.title) < width else 6 - left
@@ -199,7 +206,7 @@ def _title(axis: Axis) -> str:
     return printable(axis.label) + (" (%)" if axis.percent and axis.label else "")
 
 
-def _short(text: str, most: int = 22) -> str:
+def _short(text: str, most: int) -> str:
     """Long names lose their middle, since they tend to differ at the ends."""
     text = printable(text)
     return text if len(text) <= most else f"{text[: most // 2]}\N{HORIZONTAL ELLIPSIS}{text[-((most - 1) // 2) :]}"

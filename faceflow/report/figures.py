@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from textwrap import wrap
 from typing import Any, Literal
+
+from faceflow.report.wording import printable
 
 Values = Sequence[float | None]
 Intervals = Sequence[Sequence[float] | None]
@@ -10,6 +13,7 @@ Intervals = Sequence[Sequence[float] | None]
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c6d31")
 """The first six are Okabe and Ito's, which people with colour blindness can tell apart."""
 GREY = "#555b63"
+NAME_WIDTH = 22  # characters
 DASHES = ((), (4, 2), (1, 1.6), (6, 1.6, 1, 1.6), (2.5, 1.2))
 
 
@@ -25,6 +29,13 @@ class Axis:
     names: Sequence[str] = ()
     whole: bool = False  # ticks at whole numbers only
     reverse: bool = False
+
+    @property
+    def lines(self) -> list[list[str]]:
+        """Each name as it stands on a y axis. It wraps, since crossed groups may differ in any part."""
+        return [
+            wrap(printable(name), NAME_WIDTH, max_lines=6, placeholder="\N{HORIZONTAL ELLIPSIS}") for name in self.names
+        ]
 
 
 @dataclass(frozen=True)
@@ -105,10 +116,11 @@ class Figure:
     @property
     def cell(self) -> tuple[float, float]:
         """The width and height that each panel takes with its labels, in points."""
-        names = max((len(panel.y.names) for panel in self.panels), default=0)
+        lines = [[*map(len, panel.y.lines)] for panel in self.panels]
+        names = max((len(own) * max(16, 4 + 9 * max(own)) for own in lines if own), default=0)
         dots = max((sum(len(one.x) for one in panel.series) for panel in self.panels if panel.y.names), default=0)
         labelled = any(panel.y.label for panel in self.panels)
-        return 252, max(170 if labelled else 120, 62 + max(16 * names, 8 * dots)) if names else 200
+        return 252, max(170 if labelled else 120, 62 + max(names, 8 * dots)) if names else 200
 
     def boxes(self) -> list[tuple[float, float, float, float]]:
         """Each panel's left, top, width and height in the drawing, in points. The legend lies below them all."""

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from faceflow.report.rows import Fields, ResultRows, key_of
+from faceflow.report.rows import Fields, ResultRows, is_lopsided, key_of
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import SIGNIFICANCE, counted, joined, p_value, percent
+from faceflow.results.groupings import fewest_false_matches
 from faceflow.results.rates import FALSE_MATCHES, worsening
 from faceflow.results.support import few
 
@@ -54,6 +55,10 @@ def _stands_out(group: Fields, rate: str) -> bool:
     return bool(group.get("tests", {}).get(rate, {}).get("corrected_p_value", 1) < SIGNIFICANCE)
 
 
+def _scant(group: Fields, rate: str) -> str:
+    return few(group.get(FALSE_MATCHES.get(rate, "")))
+
+
 def cell(group: Fields, rate: str) -> Bracketed:
     """An FMR that rests on few false matches has their number below it, in a note as narrow as its interval."""
     count = group.get(FALSE_MATCHES.get(rate, ""))
@@ -85,14 +90,15 @@ def _gaps(breakdowns: Sequence[Fields]) -> list[_Gap]:
 def _sentence(rows: ResultRows, row: Fields) -> str:
     """The worst group in the first rate that has a real gap, or else in the first that has any."""
     own = [one for one in rows.part("breakdowns") if one["kind"] == "column" and key_of(one) == key_of(row)]
-    worse = [gap for gap in _gaps(own) if gap.error > worsening(gap.rate, gap.test["others"])]
+    told = [gap for gap in _gaps(own) if gap.rate != "shared_accuracy" or not is_lopsided(row)]
+    worse = [gap for gap in told if gap.error > worsening(gap.rate, gap.test["others"])]
     if not worse:
         return ""
     real = [gap for gap in worse if _stands_out(gap.group, gap.rate)]
     worst = min(real or worse, key=lambda gap: (list(RATES).index(gap.rate), -gap.error))
     (breakdown, group, rate), test = worst, worst.test
     is_worst = all(gap.error <= worst.error for gap in worse if gap.rate == rate)
-    scant = f" ({counts})" if (counts := few(group.get(FALSE_MATCHES.get(rate, "")))) else ""
+    scant = f" ({counts})" if (counts := _scant(group, rate)) else ""
     words = _IN_WORDS.get(rate, RATES[rate])
     chance = "more than chance explains" if real else "a gap that could be chance"
     corrected = f", corrected for {counted(breakdown['tests'], 'test')}" * (breakdown["tests"] > 1)
@@ -109,7 +115,7 @@ def tests(rows: ResultRows) -> Table:
     lines: list[tuple[Fields, list[Cell]]] = []
     for gap in _gaps([one for one in rows.part("breakdowns") if rows.is_main(one)]):
         one, group, rate = gap
-        own = Bracketed(group[rate], strong=_stands_out(group, rate))
+        own = Bracketed(group[rate], strong=_stands_out(group, rate), note=_scant(group, rate))
         test = [gap.test[key] for key in ("others", "p_value", "corrected_p_value")]
         lines.append((one, [one["by"], group["label"], RATES[rate], own, *test]))
     caption = (
@@ -128,7 +134,9 @@ def summaries(rows: ResultRows, breakdowns: Sequence[Fields]) -> Table:
             unit, (title, notes[name]) = 100 if name == "accuracy_sd" else 1, _SUMMARIES[name]
             ends = [unit * end for end in own["shuffled_interval"] or ()]
             by_chance = Bracketed(unit * own["shuffled"], ends) if ends else None
-            lines.append((one, [one["by"], title, unit * own["value"], by_chance]))
+            scant = few(fewest_false_matches(one["groups"], name))
+            value = Bracketed(unit * own["value"], note=scant and f"{scant} in one group")
+            lines.append((one, [one["by"], title, value, by_chance]))
     caption = joined(
         "Even equal groups show a gap in a small sample. \u201cShuffled\u201d is the median when subjects are shuffled",
         f"between the groups, and {rows.confidence} of shuffles fall within the brackets.",

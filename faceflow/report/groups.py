@@ -17,7 +17,6 @@ from faceflow.results.support import ENOUGH_ERRORS
 __all__ = ["breakdown", "finding", "histogram", "sections"]
 
 MOST_GROUP_PANELS = 16  # of a figure, unless one column needs more
-_LONGEST_NAME = 22  # that a plot shows whole
 RANGES = {"time_lapse": (" days", "Days"), "localisation": (" % of eye distance", "Error / eye distance (%)")}
 
 
@@ -89,8 +88,7 @@ def _figure(rows: ResultRows, breakdowns: Sequence[Fields], rate: str, file: str
     without = [one for one in in_order(map(rows.title, main)) if one not in map(rows.title, drawn)]
     sizes = f"mated {rows.tests}" if rate in ("rank1", "fnmr") else rows.tests
     caption = joined(
-        f"Lines are {rows.confidence} intervals.",
-        f"Each group's {sizes} are in brackets." * any(panel.y.names[0].endswith(")") for panel in panels),
+        f"Lines are {rows.confidence} intervals. Each group's {sizes} are in brackets.",
         _thresholds(rows, drawn) if rate.startswith("f") else "",
         _scant(drawn) if rate == "fmr" else "",
         f"There is none for {listed(without)}." if without else "",
@@ -124,13 +122,13 @@ def _panels(rows: ResultRows, breakdowns: Sequence[Fields], rate: str) -> list[P
 
 
 def _group_axis(one: Fields, size: str) -> Axis:
-    """The unit of ranges moves from their names to the axis. Sizes give way where they would cut a name short."""
+    """The unit of ranges moves from their names to the axis."""
     unit, label = RANGES.get(one["kind"], ("", ""))
     names = [group["label"].removesuffix(unit) for group in one["groups"]]
     if unit:
         names = [name.removeprefix("over ") if " to " in name else name for name in names]
     sized = [f"{name} ({group[size]:,})" for name, group in zip(names, one["groups"], strict=True)]
-    return Axis(label, names=sized if max(map(len, sized)) <= _LONGEST_NAME else names, reverse=True)
+    return Axis(label, names=sized, reverse=True)
 
 
 def _thresholds(rows: ResultRows, breakdowns: Sequence[Fields]) -> str:

@@ -34,6 +34,11 @@ def key_of(row: Fields) -> RowName:
     return tuple(str(row[factor]) for factor in ROW_FACTORS if factor in row)
 
 
+def is_lopsided(row: Fields) -> bool:
+    """With over ten impostor pairs for each genuine one, rejecting everyone is accurate, so accuracy says little."""
+    return bool(row.get("impostors", 0) > 10 * row.get("genuine", 0))
+
+
 def bracketed(row: Fields | None, rate: str, strong: bool = False) -> Bracketed:
     return Bracketed(row.get(rate), row.get(f"{rate}_interval"), strong) if row else Bracketed(None)
 

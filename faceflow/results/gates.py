@@ -13,13 +13,14 @@ from faceflow.pipeline.inputs import Inputs
 from faceflow.results import group_gates
 from faceflow.results.comparison import outcomes
 from faceflow.results.group_gates import SummaryPart
-from faceflow.results.groupings import CROSS, Columns, as_columns
+from faceflow.results.groupings import CROSS, Columns, as_columns, fewest_false_matches
 from faceflow.results.kinds import layout_of
 from faceflow.results.rates import (
     DEPLOYED,
     DISPARITIES,
     FAILURES,
     FALSE_MATCHES,
+    OF_GROUP_FMRS,
     RANKING_COMMITTEES,
     RATES,
     RATIOS,
@@ -44,7 +45,8 @@ _DEMANDS = {
     "max_drop": "it may worsen by {}",
     "max_gap": "the groups may be {} apart",
 }
-_AT_THE_THRESHOLD = (*DEPLOYED, "fmr_within", "garbe", "fdr", "fmr_ratio", "fnmr_ratio")
+_AT_THE_THRESHOLD = (*DEPLOYED, "fmr_within", "fnmr_ratio", *OF_GROUP_FMRS)
+_PLAIN_NUMBERS = (*RATIOS, "garbe", "fdr")  # the others are shown in percent
 
 
 class GateVerdict(TypedDict):
@@ -180,11 +182,12 @@ def _judge(rule: Rule, row: SummaryPart, summary: SummaryPart, baseline: _Baseli
                 found += f", as {lost}"
             excess = None if value is None else limit - value if kind == "at_least" else value - limit
             of = f" of {by} = {group['label']}" if group else f" by {by}" if by else ""
-            is_points = kind.startswith("max") and rate not in (*RATIOS, "garbe", "fdr")
+            is_points = kind.startswith("max") and rate not in _PLAIN_NUMBERS
             allowed = f"{100 * limit:.4g} points" if is_points else _spelt(rate, limit)
             message = f"{name}{': ' if name else ''}{rate}{of} {found}; {demand.format(allowed)}."
-            if value is not None and kind != "max_drop":
-                message += _grounds(rate, summary, row, breakdown, group)
+            if value is not None:
+                message += "" if kind == "max_drop" else _conditions(rate, summary, row, breakdown, group)
+                message += _support(rate, row, breakdown, group)
             passed = excess is not None and excess <= _ROUNDING
             yield verdict(passed=passed, message=message, group=group.get("label"), kind=kind, limit=limit, value=value)
 
@@ -196,19 +199,31 @@ def _gap(breakdown: SummaryPart, rate: str) -> tuple[float | None, str]:
     return ends[1][0] - ends[0][0], f"runs from {low} to {high}"
 
 
-def _grounds(rate: str, summary: SummaryPart, row: SummaryPart, breakdown: SummaryPart, group: SummaryPart) -> str:
-    """Sentences on the threshold of groups, on too few false matches, and on what chance gives."""
-    told, basis = "", breakdown.get("basis")
+def _conditions(rate: str, summary: SummaryPart, row: SummaryPart, breakdown: SummaryPart, group: SummaryPart) -> str:
+    """Sentences on how this run measured a rate by group, and on what chance gives."""
+    told = ""
     if rate in _AT_THE_THRESHOLD and breakdown.get("threshold") is not None:
         score = ScoreScale.of(summary, row["recognizer"]).score(breakdown["threshold"])
-        told += f" The threshold is {score} ({basis})."
-    of_group = group.get(FALSE_MATCHES.get(rate, ""))
-    if scant := few(of_group) if breakdown and rate in _AT_THE_THRESHOLD else rests_on(row, rate):
-        told += f" It rests on {scant}."
+        told += f" The threshold is {score} ({breakdown['basis']})."
+    if rate in ("accuracy", "accuracy_sd", "error_ratio") and breakdown.get("accuracy_basis") == "shared":
+        told += " It is at the whole list's thresholds, as a group has too few pairs to choose its own."
+    if rate.startswith(("fmr", "fnmr")) and (lost := group.get("failed_comparisons")):
+        told += f" It leaves out the group's failed comparisons, which are {lost:,}."
     if (by_chance := breakdown.get("summaries", {}).get(rate, {}).get("shuffled")) is not None:
         told += f" Shuffled groups give {_spelt(rate, by_chance)}."
     return told
 
 
+def _support(rate: str, row: SummaryPart, breakdown: SummaryPart, group: SummaryPart) -> str:
+    """A sentence where the rate rests on few false matches."""
+    if not (breakdown and rate in _AT_THE_THRESHOLD):
+        scant = rests_on(row, rate)
+    elif group:
+        scant = few(group.get(FALSE_MATCHES.get(rate, "")))
+    elif scant := few(fewest_false_matches(breakdown["groups"], rate)):
+        scant += " in one group"
+    return scant and f" It rests on {scant}."
+
+
 def _spelt(rate: str, value: float) -> str:
-    return f"{value:.4g}" if rate in (*RATIOS, "garbe", "fdr") else f"{100 * value:.4g} %"
+    return f"{value:.4g}" if rate in _PLAIN_NUMBERS else f"{100 * value:.4g} %"

@@ -24,13 +24,22 @@ from faceflow.results.groupings import (
 )
 from faceflow.results.kinds import layout_of
 from faceflow.results.measurement import Measurement
-from faceflow.results.rates import DISPARITIES, FMR_TARGETS, GROUP_RATES, label, rate_name, rates_of
+from faceflow.results.rates import (
+    DISPARITIES,
+    FALSE_MATCHES,
+    FMR_TARGETS,
+    GROUP_RATES,
+    OF_GROUP_FMRS,
+    label,
+    rate_name,
+    rates_of,
+)
 from faceflow.results.result_set import ResultSet
 
 SummaryPart = Mapping[str, Any]  # a summary, or one of its rows, breakdowns or groups
 _OF_LISTS = ("accuracy", "shared_accuracy", "accuracy_sd", "error_ratio")
 _OF_SEARCHES = ("rank1", "failure_to_acquire")
-_OF_IMPOSTORS = ("fmr", "fmr_within", "fmr_ratio", "garbe", "fdr")
+_OF_IMPOSTORS = (*FALSE_MATCHES, *OF_GROUP_FMRS)
 BY_GROUP = (*GROUP_RATES, "failure_to_acquire", *(rate_name("fnmr", target) for target in FMR_TARGETS), *DISPARITIES)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from faceflow.arrays import Array
 from faceflow.errors import InputError, suggestion
 from faceflow.experiment.statistics import Statistics
 from faceflow.results.listed_pairs import ListedPairs
-from faceflow.results.rates import Key
+from faceflow.results.rates import FALSE_MATCHES, OF_GROUP_FMRS, Key
 from faceflow.results.result_set import ResultSet, Role
 
 FEWEST_SUBJECTS = 3
@@ -89,6 +89,12 @@ def column_key(columns: Columns) -> str:
 def is_named(label: str) -> bool:
     """Whether it is a group in its own right, and not what was left over."""
     return {_POOLED, _UNKNOWN}.isdisjoint(label.split(CROSS))
+
+
+def fewest_false_matches(groups: Iterable[Mapping[str, Any]], rate: str) -> int | None:
+    """In any named one of a breakdown's groups, if the rate or the summary of the gap comes from their FMRs."""
+    key = FALSE_MATCHES.get("fmr" if rate in OF_GROUP_FMRS else rate, "")
+    return min((one[key] for one in groups if is_named(one["label"]) and one.get(key) is not None), default=None)
 
 
 def check_columns(columns: Columns, known: Iterable[str], where: str) -> None:

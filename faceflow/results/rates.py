@@ -38,6 +38,7 @@ GROUP_RATES = ("rank1", "accuracy", "shared_accuracy", *DEPLOYED, "fmr_within")
 FALSE_MATCHES = {"fmr": "false_matches", "fmr_within": "false_matches_within"}  # the keys of a group's counts
 RATIOS = ("fmr_ratio", "fnmr_ratio", "error_ratio")
 DISPARITIES = ("garbe", "fdr", "accuracy_sd", *RATIOS)  # each sums up the groups of a breakdown
+OF_GROUP_FMRS = ("garbe", "fdr", "fmr_ratio")
 
 
 def number(value: SupportsFloat | None) -> float | None:

@@ -19,11 +19,13 @@ def few(count: int | None, noun: str = "false match") -> str:
     return f"{f'only {count}' if count else 'no'} {noun}{plural}"
 
 
-def rests_on(row: Mapping[str, Any], rate: str) -> str:
-    """`few` for a rate of a row of summary.json, by the name that gates use."""
-    for point in row.get("fnir_at_fpir", ()):
-        if rate == rate_name("fnir", point["target"]):
-            return few(point.get("false_alarms"), "false alarm")
+def errors_behind(row: Mapping[str, Any], rate: str) -> int | None:
+    """The false matches, or false alarms, of a rate of a row of summary.json, by the name that gates use."""
     counts = {rate_name("fnmr", point["target"]): point.get("false_matches") for point in row.get("fnmr_at_fmr", ())}
+    counts |= {rate_name("fnir", point["target"]): point.get("false_alarms") for point in row.get("fnir_at_fpir", ())}
     counts |= {"eer": row.get("eer_false_matches"), "fmr": (row.get("deployed") or {}).get("false_matches")}
-    return few(counts.get(rate))
+    return counts.get(rate)
+
+
+def rests_on(row: Mapping[str, Any], rate: str) -> str:
+    return few(errors_behind(row, rate), "false alarm" if rate.startswith("fnir") else "false match")

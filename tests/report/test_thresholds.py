@@ -10,6 +10,7 @@ from faceflow.report.deploying import advice
 from faceflow.report.rows import ResultRows
 from faceflow.report.studies.pairs import true_accept_finding
 from faceflow.results.score_scale import with_own_scale
+from faceflow.studies.statistics import across_splits
 from tests.report.summaries import study, summary_of
 from tests.studies.made_up_results import random_results
 
@@ -97,6 +98,12 @@ def test_a_rate_on_one_false_match_says_so_in_every_format(mixed):
     assert rb"\textit{only 1 false match}" in table_files.latex(table)
     assert b"only 1 false alarm" in table_files.csv(found["open-set"])
     assert b"only 1 false match" in table_files.csv(found["error-differences"])
+
+
+def test_splits_say_where_false_matches_are_few(mixed):
+    table = tables(mixed | {"splits": across_splits([mixed["results"]] * 2)})["splits"]
+    notes = {column.header: cell.note for column, cell in zip(table.columns, table.shown()[0], strict=True)}
+    assert (notes["Rank 1"], notes["FNMR at FMR 1e-3"]) == ("", "only 1 false match")
 
 
 def test_a_deployed_threshold_that_lets_most_impostors_in_is_questioned():

@@ -2,6 +2,7 @@
 
 import json
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,9 @@ from faceflow.errors import InputError
 from faceflow.experiment.gates import Gates
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics import counting
+from faceflow.report import build
 from faceflow.report import groups as page
+from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.rows import ResultRows
 from faceflow.results.all_pairs import AllPairs
 from faceflow.results.breakdowns import breakdowns
@@ -177,6 +180,41 @@ def test_the_sentence_on_the_worst_group(run):
     assert page.finding(ResultRows({"results": run[1]["results"]})) == ""
 
 
+def test_a_list_of_mostly_impostors_has_no_worst_group_by_accuracy():
+    summary = summary_of(two_lists())
+    for group in summary["breakdowns"][0]["groups"]:
+        for test in group["tests"].values():
+            test["corrected_p_value"] = 0.5
+    assert "its accuracy" in page.finding(ResultRows(summary))
+    summary["results"][0]["impostors"] = 10_000
+    assert "its FNMR" in page.finding(ResultRows(summary))
+
+
+def test_gaps_and_tests_say_where_false_matches_are_few(run):
+    parts = {getattr(part, "name", ""): part for part in page.sections(ResultRows(run[1]))[1].content}
+    fewest = min(group["false_matches"] for group in run[1]["breakdowns"][0]["groups"][:2])
+    notes = {line[-3]: line[-2].note for line in parts["group-summaries"].rows if line[-4] == "origin"}
+    assert notes["GARBE"] == f"only {fewest} false matches in one group"
+    assert notes["Worst FNMR / geometric mean"] == ""
+    assert f"only {fewest} false matches" in [line[-4].note for line in parts["group-tests"].rows]
+
+
+def test_long_labels_stay_whole_in_a_plot():
+    names = [f"Black or African American{X}{mask}{X}over 34 to 49 (12)" for mask in ("mask", "none")]
+    figure = Figure("f", "", [Panel(Axis(), Axis(names=names), [Series([1, 2], [0, 1], kind="dots")])])
+    texts = [one.text for one in ElementTree.fromstring(build.draw(figure)["svg"]).findall(".//{*}text")]
+    assert all(name in " ".join(texts) for name in names)
+
+
+def test_a_verdict_on_a_group_says_what_it_leaves_out():
+    results = two_lists()
+    results["fold"][80:] = 5
+    run = results, summary_of(results)
+    north, south = (one["message"] for one in verdicts(run, rate="fnmr", by="origin", at_most=1))
+    assert "failed comparisons, which are 1." in north and "failed" not in south
+    assert "the whole list's thresholds" in verdicts(run, rate="accuracy", by="origin", at_least=0)[0]["message"]
+
+
 def test_plots_leave_out_no_recognizer_and_name_the_columns_that_they_do(run):
     names = [f"net{at}" for at in range(20)]
     many = {key: [one | {"recognizer": name} for name in names for one in part] for key, part in run[1].items()}
@@ -206,6 +244,8 @@ def verdicts(run, baseline=None, **rule):
         ({"rate": "rank1", "max_gap": 0.2}, [False], "from 75 % (Asian) to 100 % (NA)"),
         ({"rate": "fnmr_ratio", "at_most": 6}, [True], "is 5.477; it must be at most 6."),
         ({"rate": "fdr", "at_least": 0.9}, [False], "Shuffled groups give"),
+        ({"rate": "fmr_ratio", "at_most": 9}, [True], "false matches in one group."),
+        ({"rate": "fmr", "max_gap": 0.1}, [True], "false matches in one group."),
         ({"rate": "fmr_within", "by": ["mask", "origin"], "max_gap": 1}, [False], "not measurable"),
         ({"rate": "fnmr@1e-6", "group": "NA", "at_most": 1}, [False], "not measurable"),
         ({"rate": "rank1", "group": "Atlantis", "at_least": 0}, [False], "not measurable"),
@@ -222,7 +262,8 @@ def test_a_drop_by_group(run):
     found = verdicts(run, masked(3), rate="rank1", by="origin", max_drop=0.1)
     assert [(one["group"], one["passed"]) for one in found] == [("Asian", False), ("NA", True), ("(other)", True)]
     assert found[0]["value"] == pytest.approx(12 / 60) and "60 common probes" in found[0]["message"]
-    assert verdicts(run, masked(3), rate="fdr", by="origin", max_drop=1)[0]["value"] == pytest.approx(0.1)
+    (verdict,) = verdicts(run, masked(3), rate="fdr", by="origin", max_drop=1)
+    assert verdict["value"] == pytest.approx(0.1) and "It rests on only" in verdict["message"]
     without = masked(3).assign_coords(group=["mask", "site"])
     assert not any(one["passed"] for one in verdicts(run, without, rate="rank1", by="origin", max_drop=1))
 

@@ -8,7 +8,7 @@ from faceflow.report.rows import LONG_TABLE, Fields, ResultRows, RowName, change
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import counted
 from faceflow.results.rates import rate_name
-from faceflow.results.support import rests_on
+from faceflow.results.support import few, rests_on
 
 ARROW = "\N{RIGHTWARDS ARROW}"
 KEYS = (Column("Within"), Column("Change"))
@@ -83,7 +83,10 @@ def split_section(rows: ResultRows) -> Section:
     columns = [Column(f"{SPLIT_RATES[rate]}{part}", "rate") for rate in rates for part in ("", " SD")]
 
     def cells(spread: Fields | None) -> list[Cell]:
-        return [Bracketed(spread["mean"], (spread["min"], spread["max"])), spread["sd"]] if spread else [None, None]
+        if not spread:
+            return [None, None]
+        scant = few(spread.get("fewest_errors"))
+        return [Bracketed(spread["mean"], (spread["min"], spread["max"]), note=scant), spread["sd"]]
 
     lines = [(split, [cell for rate in rates for cell in cells(split["rates"].get(rate))]) for split in splits]
     caption = (

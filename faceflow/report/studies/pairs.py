@@ -6,12 +6,20 @@ from collections.abc import Iterator, Sequence
 from faceflow.report import deploying, failures, groups, trend, wording
 from faceflow.report.figures import Axis, Figure, Series
 from faceflow.report.parts import Page, Section, Summary
-from faceflow.report.rows import THRESHOLD, Fields, ResultRows, bracketed, evidence, is_significant, noted, power
+from faceflow.report.rows import (
+    THRESHOLD,
+    Fields,
+    ResultRows,
+    bracketed,
+    evidence,
+    is_lopsided,
+    is_significant,
+    noted,
+    power,
+)
 from faceflow.report.tables import Bracketed, Column, Table
 from faceflow.results.support import few
 
-_LOPSIDED = 10
-"""With over so many impostor pairs for each genuine one, rejecting everyone is accurate, so accuracy says little."""
 _USUAL_FMR = 1e-4
 
 
@@ -53,8 +61,7 @@ def _measured(row: Fields) -> dict[float, Fields]:
 
 def _headline_fmr(rows: ResultRows) -> float | None:
     """The FMR to lead with, where the list has far more impostor pairs than genuine ones."""
-    lopsided = [row for row in rows.all if row.get("impostors", 0) > _LOPSIDED * row.get("genuine", 0)]
-    targets = [target for row in lopsided for target in _measured(row)]
+    targets = [target for row in filter(is_lopsided, rows.all) for target in _measured(row)]
     return min(targets, key=lambda target: abs(math.log(target / _USUAL_FMR)), default=None)
 
 

@@ -13,6 +13,7 @@ from faceflow.results.breakdowns import breakdowns
 from faceflow.results.groupings import common_groupings
 from faceflow.results.rates import FACTORS, RATES, rates_of
 from faceflow.results.searches import Anchor, Searches
+from faceflow.results.support import errors_behind
 from faceflow.studies.statistics import paper
 from faceflow.studies.statistics.differences import all_differences
 from faceflow.studies.statistics.schema import Description, OverSplits, SplitRow
@@ -55,27 +56,27 @@ def description(results: Searches) -> Description:
 
 def across_splits(splits: Sequence[Sequence[Mapping[str, Any]]]) -> list[SplitRow]:
     """Each rate's spread, from the "results" of each split. They share subjects: the SD gives no standard error."""
-    rates: dict[tuple[str, ...], list[dict[str, float]]] = defaultdict(lambda: [{} for _ in splits])
+    by_key: dict[tuple[str, ...], list[Mapping[str, Any]]] = defaultdict(lambda: [{} for _ in splits])
     for place, rows in enumerate(splits):
         for row in rows:
-            rates[tuple(row[factor] for factor in FACTORS)][place] = rates_of(row)
+            by_key[tuple(row[factor] for factor in FACTORS)][place] = row
     return [
         SplitRow(
             recognizer=recognizer,
             eyes=eyes,
             committee=committee,
             splits=len(splits),
-            rates={
-                name: _over_splits([split.get(name) for split in measured])
-                for name in RATES
-                if any(name in split for split in measured)
-            },
+            rates={rate: spread for rate in RATES if (spread := _over_splits(own, rate))},
         )
-        for (recognizer, eyes, committee), measured in rates.items()
+        for (recognizer, eyes, committee), own in by_key.items()
     ]
 
 
-def _over_splits(values: list[float | None]) -> OverSplits:
-    known = [value for value in values if value is not None]
+def _over_splits(rows: Sequence[Mapping[str, Any]], rate: str) -> OverSplits | None:
+    values = [rates_of(row).get(rate) for row in rows]
+    if not (known := [value for value in values if value is not None]):
+        return None
     sd = float(np.std(known, ddof=1)) if len(known) > 1 else None
-    return OverSplits(mean=float(np.mean(known)), sd=sd, min=min(known), max=max(known), values=values)
+    fewest = min((count for row in rows if (count := errors_behind(row, rate)) is not None), default=None)
+    mean = float(np.mean(known))
+    return OverSplits(mean=mean, sd=sd, min=min(known), max=max(known), values=values, fewest_errors=fewest)

@@ -94,6 +94,7 @@ class OverSplits(TypedDict):
     min: float
     max: float
     values: list[float | None]  # one for each split
+    fewest_errors: int | None  # the false matches, or false alarms, that it rests on in the split with the fewest
 
 
 class SplitRow(RowKey):
