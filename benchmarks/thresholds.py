@@ -27,7 +27,8 @@ def trial(distance, subject, target, seed):
 
     fitting = CrossFitting(comparisons.scores, deal(distance.shape[1], seed), Compared(genuine, owner, owner), closest)
     check = CrossCheck(fitting, comparisons, bootstrap)
-    return comparisons.scores.at_fmr(target), check.rates(check.at_fmr(target))
+    point = comparisons.scores.at_fmr(target)
+    return point, check.rates(point.threshold, check.at_fmr(target))
 
 
 def measure(data: Path | None, scratch: Path) -> Iterator[dict[str, object]]:

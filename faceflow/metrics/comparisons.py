@@ -87,10 +87,12 @@ class Comparisons:
         finite = np.isfinite(self._impostor)
         if not finite.any():
             return 0.0
-        mean, chance = self._impostor.mean(where=finite, dtype=np.float64), 0.0
+        whole = bool(finite.all())  # as a rule, and masks take as long as the rest
+        mean, chance = self._impostor.mean(where=whole or finite, dtype=np.float64), 0.0
         by_subject = np.zeros(self._subjects)
         for part in parts(len(finite)):
-            centred = np.where(finite[part], self._impostor[part] - mean, 0)
+            centred = self._impostor[part] - mean
+            centred = centred if whole else np.where(finite[part], centred, 0)
             for side in self._sides:
                 add(by_subject, side[part], centred)
             chance += len(self._sides) * np.square(centred).sum()

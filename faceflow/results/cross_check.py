@@ -32,18 +32,20 @@ class CrossCheck:
     def at_equal_error(self) -> Array | None:
         return self.fitting.at_equal_error() if self.comparisons.scores.impostors <= _MOST_AT_EQUAL_ERROR else None
 
-    def rates(self, thresholds: Array | None) -> HeldOut | None:
+    def rates(self, chosen: float, thresholds: Array | None) -> HeldOut | None:
+        """What to expect of the threshold that was `chosen` on all subjects."""
         if thresholds is None or (false_matches := self.fitting.false_matches(thresholds)) is None:
             return None
         genuine, scores, interval = self.fitting.genuine, self.comparisons.scores, self._bootstrap.interval
         rejected, done = ~self.fitting.accepts(genuine, thresholds), ~np.isnan(genuine.distance)
         fmr, fnmr = false_matches / scores.impostors, self._bootstrap.rate(rejected[done], genuine.first[done])
         assert fnmr is not None
-        # The interval is that of the one threshold with as many false matches, which are nearly the same ones.
-        alike = self.comparisons.fmr(scores.at_fmr(fmr).threshold)
+        # The interval is the chosen threshold's own. One subject who is easy to imitate raises the held-out FMR
+        # and yet makes that threshold stricter, so an interval around the held-out FMR would lie too high.
+        own = self.comparisons.fmr(chosen)
         return HeldOut(
             fmr=fmr,
-            fmr_interval=interval(alike and alike._replace(value=fmr)),
+            fmr_interval=interval(own and own._replace(value=fmr)),
             false_matches=false_matches,
             fnmr=fnmr.value,
             fnmr_interval=interval(fnmr),

@@ -15,7 +15,7 @@ from faceflow.metrics.comparisons import Comparisons
 from faceflow.metrics.counting import parts, take
 from faceflow.metrics.failures import IMPOSTOR, Attempts
 from faceflow.metrics.held_out import Closest, Compared, CrossFitting, deal
-from faceflow.metrics.verification import Bins, OperatingPoint
+from faceflow.metrics.verification import Bins, OperatingPoint, rounded_down
 from faceflow.results.cross_check import CrossCheck
 from faceflow.results.rates import FMR_TARGETS, number, rate_name, rates_of
 from faceflow.results.result_set import Outcome, ResultSet, Row
@@ -152,7 +152,8 @@ class Measurement(ABC):
         if not (working := self.working_threshold()):
             return None
         threshold, basis = working
-        held_out = self.cross_check.rates(self.left_out_thresholds(basis)) if self.threshold is None else None
+        left_out = self.left_out_thresholds(basis) if self.threshold is None else None
+        held_out = None if left_out is None else self.cross_check.rates(threshold, left_out)
         return Working(basis=basis, threshold=number(threshold), held_out=held_out)
 
     def point(self, threshold: float) -> Point:
@@ -186,15 +187,17 @@ class Measurement(ABC):
             fnmr_bound=self.scores.fnmr_bound(target) if estimate else None,
             frr=number(point.fnmr * completed + (1 - completed)),
             false_matches=round(point.fmr * self.scores.impostors) if estimate else None,
-            held_out=self.cross_check.rates(self.cross_check.at_fmr(target)) if estimate else None,
+            held_out=self.cross_check.rates(point.threshold, self.cross_check.at_fmr(target)) if estimate else None,
         )
 
 
 def _within(results: ResultSet, pairs: Pairs, limit: float) -> Iterator[Compared]:
     for places in parts(max(len(pairs.distance), 1)):
         part = Pairs(*(column[places] for column in pairs))
-        near = part.distance <= np.float64(limit)
-        yield _with_subjects(results, part if near.all() else Pairs(*(column[near] for column in part)))
+        if not (is_near := part.distance <= rounded_down(limit, part.distance)).all():
+            near = np.flatnonzero(is_near)
+            part = Pairs(*(column.take(near) for column in part))
+        yield _with_subjects(results, part)
 
 
 def _with_subjects(results: ResultSet, pairs: Pairs) -> Compared:

@@ -203,7 +203,7 @@ class SearchMeasurement(Measurement):
         return Anchor(basis, self._chosen(threshold, thresholds if self.threshold is None else None), thresholds, fmr)
 
     def _chosen(self, threshold: float, left_out: Array | None) -> ChosenPoint:
-        return ChosenPoint(**self.point(threshold), held_out=self.cross_check.rates(left_out))
+        return ChosenPoint(**self.point(threshold), held_out=self.cross_check.rates(threshold, left_out))
 
     def restored(self, anchor: Anchor) -> Restored | None:
         single = anchor.point
@@ -232,7 +232,7 @@ class SearchMeasurement(Measurement):
         estimate = self.estimates.get(rate_name("fnir", target))
         check, scores = self._searches, self._searches.comparisons.scores
         point = scores.at_fmr(target) if estimate else UNMEASURED
-        held = check.rates(check.at_fmr(target)) if estimate else None
+        held = check.rates(point.threshold, check.at_fmr(target)) if estimate else None
         return FnirAtFpir(
             target=target,
             threshold=number(point.threshold),

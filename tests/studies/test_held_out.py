@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from benchmarks.coverage import skewed
+from benchmarks.thresholds import trial
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.held_out import deal
 from faceflow.metrics.verification import Scores
@@ -89,6 +91,17 @@ def test_one_subject_whom_everyone_resembles_does_not_set_their_own_threshold():
     assert point["fmr"] <= 0.01
     assert point["held_out"]["fmr"] > 0.06
     assert point["held_out"]["fmr_interval"][0] <= point["held_out"]["fmr"] <= point["held_out"]["fmr_interval"][1]
+
+
+def test_the_interval_holds_the_fmr_of_new_subjects_where_some_are_easy_to_imitate():
+    random, held = np.random.default_rng(5), []
+    (distance,), subject = skewed(random, 1000, 1, [0.0])
+    new = distance[subject[:, None] != np.arange(1000)]
+    for seed in range(40):
+        (distance,), subject = skewed(random, 40, 8, [0.0])
+        point, rates = trial(distance, subject, 0.001, seed)
+        held.append(rates["fmr_interval"][0] <= np.mean(new <= point.threshold) <= rates["fmr_interval"][1])
+    assert sum(held) >= 38
 
 
 def test_the_open_set_holds_out_the_searching_subject():
