@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from faceflow.report import build
+from faceflow.report.parts import Page, Section
+from faceflow.report.tables import Bracketed, Column, Table
 from faceflow.results.pictures import failure_section, picture
 from tests.browser import chromium_page
 from tests.report.summaries import HOSTILE, summary_of, write_report
@@ -57,6 +60,18 @@ def test_tables_fit_on_paper_and_folded_ones_are_printed(page, full_report):
     visit(page, full_report / "report.html", 680, "print")
     assert page.evaluate(OVERFLOW) == 0
     assert page.locator("#table-rank-changes table").evaluate("table => table.checkVisibility()")
+
+
+def test_the_widest_table_of_groups_fits_on_paper(page, tmp_path):
+    names = ["Recognizer", "Eyes", "Committee", "Column", "Group"]
+    columns = [*map(Column, names), *(Column(name, "count") for name in ("Probes", "Mated", "Subjects", "Failed"))]
+    columns += [Column(name, "rate") for name in ("Rank 1", "FNMR", "FMR", "FMR within")]
+    line = ["adaface_ir101_webface12m", "detected", "weighted", "ethnicity", "Afro-Caribbean", *[123_456] * 4]
+    line += [Bracketed(0.0000123, (0.0000012, 0.00012), note="only 12")] * 4
+    wide = Page("Groups", [], [Section("Groups", [Table("by-group", "Rates", columns, [line])])])
+    (tmp_path / "report.html").write_bytes(build.files(wide)["report.html"])
+    visit(page, tmp_path / "report.html", 672, "print")  # A4, less its margins
+    assert page.evaluate(OVERFLOW) == 0
 
 
 def test_names_stay_text_in_the_report(page, hostile_report):
