@@ -57,8 +57,8 @@ class Patchy(Pixels):
 
 
 class Blind(Pixels):
-    def embed(self, crops):
-        return np.ones((len(crops), 2), np.float32)
+    def distances(self, probes, gallery):
+        return probes.sum(1, keepdims=True).repeat(len(gallery), 1)
 '''
 
 
