@@ -29,9 +29,13 @@ def refuse_leaks(manifest: Manifest, digests: Array, thumbnails: Pixels, roles: 
             f"Remove one of each pair, {allow}",
             [f"{names[row]} ({roles.names[row]}) is row {numbers[partner[row]]}'s picture" for row in rows],
         )
-    elif roles.pairs and not roles.pairs.labelled and thumbnails.size and not manifest.templates:
-        twice, problems = are_same_picture(digests, thumbnails, roles.pairs.images), Problems(roles.pairs.url)
-        problems.add(roles.pairs.row[twice], "the pair's two images are the same picture", f"Replace the pair, {allow}")
+    elif roles.pairs and not roles.pairs.labelled and (thumbnails.size or manifest.templates):
+        problems, listed = Problems(roles.pairs.url), roles.pairs.images
+        if manifest.templates:
+            twice, fault = _share_a_file(digests, roles.first, listed), "the pair's two templates hold the same file"
+        else:
+            twice, fault = are_same_picture(digests, thumbnails, listed), "the pair's two images are the same picture"
+        problems.add(roles.pairs.row[twice], fault, f"Replace the pair, {allow}")
     problems.refuse()
 
 
@@ -69,6 +73,19 @@ def are_same_picture(digests: Array, thumbnails: Pixels, pairs: Array) -> Array:
         alike = usable[one] & usable[other] & _alike(thumbnails[one], thumbnails[other])
         same[start + near] = alike | ((digests[one] == digests[other]) & ~is_flat[one])
     return same
+
+
+def _share_a_file(digests: Array, first: Array, pairs: Array) -> Array:
+    """(n,) bool for the (n, 2) first rows of templates in `pairs`."""
+    from scipy.sparse import csr_array
+
+    _, files, counts = np.unique(digests, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(counts[files] > 1)
+    holds = csr_array((np.ones(len(rows), bool), (first[rows], files[rows])), (len(first), len(counts)))
+    shared, places = np.zeros(len(pairs), bool), np.flatnonzero(np.isin(pairs, first[rows], kind="table").all(1))
+    for part in np.array_split(places, len(places) // (16 * _BATCH) + 1):
+        shared[part] = (holds[pairs[part, 0]] * holds[pairs[part, 1]]).sum(1) > 0
+    return shared
 
 
 def _alike(one: Pixels, other: Pixels) -> Array:

@@ -28,7 +28,8 @@ def embeddings_index(bench: Bench, found: Sequence[Found]) -> bytes:
     if manifest.templates:
         rows = np.union1d(roles.gallery, roles.probes).searchsorted(roles.first)
     index = {"gallery": rows[roles.gallery], "probe": rows[roles.probes]}
-    index["rows"] = 1 + np.max(np.concatenate(list(index.values())) if manifest.templates else rows)
+    whole = bench.inputs.trial.whole if bench.inputs.trial else roles
+    index["rows"] = np.array(len(np.union1d(roles.gallery, roles.probes)) if manifest.templates else len(whole.names))
     for at, (lane, own) in enumerate(zip(bench.lanes, found, strict=True)):
         if lane.gallery.model.create().has_vectors:
             for role, blocks, parts in (

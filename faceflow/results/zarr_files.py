@@ -17,8 +17,9 @@ def dataset_files(name: str, dataset: xr.Dataset) -> dict[str, bytes]:
     for key, variable in dataset.variables.items():
         chunks = _chunks(variable.shape, max(variable.dtype.itemsize, 32 * (variable.dtype.kind in "OUT")))
         encoding[key] = {"compressors": [ZstdCodec(level=1), Crc32cCodec()]} | ({"chunks": chunks} if chunks else {})
-    warnings.filterwarnings("ignore", "Consolidated metadata")  # optional for readers, and it spares them a warning
-    _with_text(dataset).to_zarr(memory, mode="w", zarr_format=3, encoding=encoding, write_empty_chunks=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata")  # optional for readers, and it spares them a warning
+        _with_text(dataset).to_zarr(memory, mode="w", zarr_format=3, encoding=encoding, write_empty_chunks=True)
     return {f"{name}.zarr/{key}": buffer.to_bytes() for key, buffer in buffers.items()}
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -36,16 +35,14 @@ class Publication:
     more_files: dict[str, Callable[[], bytes]] = field(default_factory=dict)  # made last of all
 
     def publish(self, run: Run, findings: Findings) -> Results:
-        beside = ThreadPoolExecutor(1)  # the client would only wait while the workers draw
-        encoding = [beside.submit(dataset_files, *own) for own in findings.datasets.items()]
-        beside.shutdown(wait=False)
         summary, earlier, drawn = run.stage("report", self._draw, run, findings)
 
         def write() -> Results:
             whole = summary | _progress(run)
             files = findings.files | build.pages(whole, earlier, drawn, findings.pictures)
             files |= {name: make() for name, make in self.more_files.items()}
-            files |= {name: content for own in encoding for name, content in own.result().items()}
+            for name, dataset in findings.datasets.items():
+                files |= dataset_files(name, dataset)
             publishing.publish(run.store, whole, files, run.used, map(subject_tag, findings.subjects))
             return Results(run.store.url, whole, dict(findings.datasets))
 

@@ -125,9 +125,11 @@ def conclude(
     pictures.append(failed_images(findings.datasets["results"], bench.training, bench.left_out))
     counts = findings.summary.get("counts", {}) | {"train_failed": len(bench.training) - len(bench.training.usable)}
     seconds = bench.inputs.trial and run.stage("estimate", whole_seconds, run, bench, found)
+    notes = list(findings.summary.get("notes", ()))
     if bench.inputs.manifest.templates:
-        counts["pooled_failed"] = len(set().union(*(faces.rows.tolist() for faces in bench.left_out)))
+        counts["pooled_failed"] = failed = len(set().union(*(faces.rows.tolist() for faces in bench.left_out)))
+        notes += [f"Templates lack {failed:,} of their images, which failed. cases.html lists them."] * bool(failed)
     files = {**findings.files, **errors.files, INDEX: embeddings_index(bench, found[: len(bench.lanes)])}
-    summary = findings.summary | {"counts": counts, "label_errors": errors.summary}
+    summary = findings.summary | {"counts": counts, "label_errors": errors.summary, "notes": notes}
     whole = replace(findings, summary=summary, files=files, pictures=pictures)
     return whole.about(bench.inputs, bench.images, seconds and times * seconds)

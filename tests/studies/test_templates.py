@@ -72,7 +72,10 @@ def test_embeddings_go_in_and_come_out_by_the_manifests_rows(lab):
     command("export", results.url, "--format", "embeddings", "-o", lab.folder / "out.npy")
     np.testing.assert_allclose(np.load(lab.folder / "out.npy"), unit(lab.vectors), atol=1e-6)
     assert pd.read_csv(lab.folder / "out.npy.csv")["name"].tolist() == lab.table["image"].tolist()
-    assert_cosines(lab.run(sample=3).arrays, dict(zip(lab.table["image"], unit(lab.vectors), strict=True)))
+    trial = lab.run(sample=2)
+    assert_cosines(trial.arrays, dict(zip(lab.table["image"], unit(lab.vectors), strict=True)))
+    command("export", trial.url, "--format", "embeddings", "-o", lab.folder / "out.npy")
+    assert np.load(lab.folder / "out.npy").shape == lab.vectors.shape
 
 
 def test_templates_are_counted_named_and_exported(lab):
@@ -80,6 +83,7 @@ def test_templates_are_counted_named_and_exported(lab):
     results, templates = lab.run(templates=POOLING), ijb_templates(lab.table, lab.vectors)
     assert_cosines(results.arrays, templates)
     assert (results.table["probes"].item(), results.summary["counts"]["pooled_failed"]) == (24, 1)
+    assert "lack 1 of their images" in results.summary["notes"][0]
     assert set(results.probes["probe"]) == set(lab.table["template_id"][lab.table["role"] == "probe"])
     command("export", results.url, "--format", "embeddings", "-o", lab.folder / "out.npy")
     names = pd.read_csv(lab.folder / "out.npy.csv", dtype=str)["name"]
@@ -164,6 +168,16 @@ def test_one_name_on_both_sides_is_a_leak(lab):
     lab.table.loc[probe, "image"] = gallery["image"]
     with pytest.raises(faceflow.InputError, match="two roles"):
         lab.run()
+
+
+def test_listed_templates_that_share_a_file_are_a_leak(lab):
+    lab.table = lab.table.drop(columns="role")
+    one, other = (lab.table.index[lab.table["template_id"] == name][-1] for name in ("3", "4"))
+    lab.table.loc[other, "image"] = lab.table["image"][one]
+    rows = [f"{first},{first + step}" for first in (0, 3, 6, 9) for step in (1, 5)]
+    (lab.folder / "pairs.csv").write_text("\n".join(["gallery_template,probe_template", *rows]))
+    with pytest.raises(faceflow.InputError, match="row 4: the pair's two templates hold the same file"):
+        lab.run(templates=POOLING, pairs="pairs.csv")
 
 
 def test_muct_in_ijb_style_templates_with_flip_agrees_with_a_plain_script(real_data, real_models, client, tmp_path):
