@@ -33,7 +33,6 @@ def run(
 
     from faceflow.cli.console import announce, progress_bars, show_results
     from faceflow.orchestration.server import api_is_configured
-    from faceflow.pipeline.collapse import refuse_one_score
 
     with progress_bars() as progress:
         options: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "sample": sample}
@@ -47,7 +46,6 @@ def run(
 
             results = evaluate(settings, out, **options)
     show_results(results)
-    refuse_one_score(results.arrays)
     if not all(gate["passed"] for gate in results.summary.get("gates", ())):
         raise typer.Exit(BROKEN_GATE)
 

@@ -20,7 +20,10 @@ def page_of(summary: Summary, history: Sequence[Summary] = ()) -> Page:
     study = import_module(f"faceflow.report.studies.{summary.get('study', 'perturbation')}")
     runs = [without_idle_committees(run) for run in (*comparable(summary, history), summary)]
     page = study.page(runs[-1], runs[:-1])
-    return framed(replace(page, notices=[*page.notices, *filter(None, [label_notice(summary)])]), summary)
+    return framed(
+        replace(page, notices=[*page.notices, *summary.get("notes", ()), *filter(None, [label_notice(summary)])]),
+        summary,
+    )
 
 
 def figures(summary: Summary, history: Sequence[Summary] = ()) -> list[Figure]:

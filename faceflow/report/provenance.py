@@ -75,6 +75,6 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, st
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}.")
         elif isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
-            yield from _flat({str(number): item for number, item in enumerate(value, 1)}, f"{prefix}{key}.")
+            yield from _flat({str(number): item for number, item in enumerate(value)}, f"{prefix}{key}.")
         elif value is not None and value != []:
             yield prefix + key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

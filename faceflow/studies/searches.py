@@ -13,6 +13,7 @@ from faceflow.matching.binning import BINS
 from faceflow.matching.committees import Rules
 from faceflow.matching.grid import PAPER_POINTS, PAPER_WINDOW, Grid, steps
 from faceflow.pipeline.bench import Bench
+from faceflow.pipeline.collapse import refuse_one_score
 from faceflow.pipeline.cost import COMPARISON_BYTES, RESAMPLE_BYTES, Cost, Load, bench_cost, search_cost
 from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.reducers.committees import Committees
@@ -119,6 +120,7 @@ def conclude(
     run: Run, bench: Bench, findings: Findings, sheets: Sequence[Sheet], found: Sequence[Found], times: float = 1
 ) -> Findings:
     """The last stages: draw the examples, and time a trial. Its whole run does the searches `found` so many `times`."""
+    refuse_one_score(findings.datasets["results"])
     rows = findings.summary.get("results", ())
     errors = run.stage("aggregate", find_label_errors, bench, findings.datasets["results"], rows)
     pictures = run.stage("cases", draw, run, bench.images, [*errors.sheets, *sheets])

@@ -99,6 +99,7 @@ def test_the_command_fails_on_a_matcher_with_one_score_and_tells_of_a_passed_gat
     assert "Gate passed: tried:Poor/marked/single: eer" in command(*run, "gates.rules.0={rate=eer, at_most=1}")
     with pytest.raises(InputError, match="the same score"):
         command(*run, "recognizers=tried:Stuck")
+    assert len(list(lab.parent.glob("out/runs/*"))) == 1
 
 
 def test_confusion_is_the_distance_to_oneself_over_the_median_one_to_others():
