@@ -53,9 +53,9 @@ def measure(data, scratch):
     )
     path, out = experiment(scratch / "set.csv", "set", SETTINGS), scratch / "out"
     ours = run(path, out, "--workers", 2)
-    for batch in (100_000, 256):  # as in InsightFace's script, and one that stays in the CPU's cache
-        plain = timed(sys.executable, Path(__file__).with_name("peers") / "ijb_script.py", scratch, batch)
-        peer = f"a plain script, {batch:,} pairs at a time"
+    for way in ("usual", "lean", "tuned"):
+        plain = timed(sys.executable, Path(__file__).with_name("peers") / "ijb_script.py", scratch, way)
+        peer = f"a plain script, {way}"
         yield figure("IJB-C's size, whole command", "s", ours.seconds, peer, plain.seconds, "3 x")
         yield figure("Its largest process", "MB", max(ours.client_mb, ours.worker_mb), peer, plain.client_mb, "2 GB")
     rates = [point["fnmr"] for point in ours.summary["results"][0]["fnmr_at_fmr"]]

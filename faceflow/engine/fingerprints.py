@@ -23,7 +23,7 @@ def fingerprint(*parts: Any) -> str:
 
 def _stand_in(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype != object:
-        return [value.dtype.str, value.shape, digest(value.tobytes())]
+        return [value.dtype.str, value.shape, digest(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if is_dataclass(value) and not hasattr(value, "fingerprint"):

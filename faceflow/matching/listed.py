@@ -22,12 +22,13 @@ def grouped(keys: Array, count: int) -> tuple[Array, Array]:
 
 
 @fast_kernel
-def minus_dots(probes: Array, gallery: Array, probe: Array, entry: Array) -> Array:
-    """(pairs,) float32, for each pair's rows of `probes` and `gallery`."""
-    distances = np.empty(len(probe), np.float32)
-    for pair in range(len(probe)):
-        one, other, total = probes[probe[pair]], gallery[entry[pair]], np.float32(0)
-        for at in range(len(one)):
-            total += one[at] * other[at]
-        distances[pair] = -total
-    return distances
+def minus_dots(
+    probes: Array, pane: Array, pairs: Array, probe: Array, position: Array, places: Array, distances: Array
+) -> None:
+    """Fill in `distances` for those of `pairs` whose `position` has one of the `places` in the pane."""
+    for pair in pairs:
+        if places[position[pair]] >= 0:
+            one, other, total = probes[probe[pair]], pane[places[position[pair]]], np.float32(0)
+            for at in range(len(one)):
+                total += one[at] * other[at]
+            distances[pair] = -total

@@ -4,10 +4,10 @@ Limits come from medians and their deviations, which a few wrong labels do not m
 docs/checking.md gives the rules and how they fare.
 """
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from faceflow.arrays import Array
 
@@ -29,7 +29,7 @@ class _Bulk(NamedTuple):
 
     def reach(self, chance: float = _CHANCE) -> float:
         """How far from the centre the furthest of them lies, with that chance."""
-        return float(-self.spread * ndtri(chance / self.size))
+        return float(-self.spread * NormalDist().inv_cdf(chance / self.size))
 
     @classmethod
     def of(cls, sample: Array, count: int) -> "_Bulk":

@@ -1,8 +1,8 @@
 """Templates that are ready before enrolment: the rows of a file, and the means of several images."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -36,10 +36,9 @@ def pool(
         key: _pooled(inputs, images.faces, _stored(run, images))
         for key, images in zip(wanted, enrol(run, enrolments), strict=True)
     }
-    with ThreadPoolExecutor(1) as beside:
-        for label, file in inputs.files.items():
-            beside.submit(getattr, file, "sha256")  # for the summary
-            pooled |= {(label, faces): _from_file(inputs, faces, file) for faces in sides}
+    for label, file in inputs.files.items():
+        Thread(target=getattr, args=(file, "sha256"), daemon=True).start()  # the summary will need it
+        pooled |= {(label, faces): _from_file(inputs, faces, file) for faces in sides}
     return pooled
 
 

@@ -12,7 +12,7 @@ from faceflow.pipeline.embedding import compare
 from faceflow.pipeline.panes import Pane
 from faceflow.pipeline.streaming import Meeting, Reducer, Search
 
-_CACHED = 128  # probes whose templates stay in the CPU's cache while the entries pass
+_CACHED = 32  # entries whose templates stay in the CPU's cache while the probes pass
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,26 @@ class Listed(Reducer[Array]):
         counts, positions = np.split(aims, [len(probes)])
         owners, usable = np.repeat(np.arange(len(probes), dtype=np.int32), counts), [not one.failure for one in probes]
         distance = np.full((len(owners), len(DISTANCE_COMMITTEES) if disturbance.size > 1 else 1), np.nan, np.float32)
-        order, starts = grouped(positions, gallery.size)
+        order, starts = grouped(positions // _CACHED, gallery.size // _CACHED + 1)
         if is_plain := disturbance.size == 1 and recognizer.scores_by_dot and any(usable):
             nothing = np.full_like(probes[usable.index(True)].templates, np.nan)
             templates = np.concatenate([nothing if one.failure else one.templates for one in probes])
+        places = np.full(gallery.size, -1, np.int32)  # in the present pane
         for pane in panes:
-            here = order[starts[pane.entries[0]] : starts[pane.entries[-1] + 1]]
-            entries = np.repeat(np.arange(len(pane.entries)), starts[pane.entries + 1] - starts[pane.entries])
+            first, last = pane.entries[[0, -1]]
+            here = order[starts[first // _CACHED] : starts[last // _CACHED + 1]]  # with some of its neighbours'
+            places[pane.entries] = np.arange(len(pane.entries))
             if is_plain:
-                own = grouped(owners[here] // _CACHED, len(probes))[0]
-                distance[here[own], 0] = minus_dots(templates, pane.templates, owners[here[own]], entries[own])
-                continue
-            by_probe, ends = grouped(owners[here], len(probes))
-            for owner in np.flatnonzero(np.diff(ends) * usable).tolist():
-                own = by_probe[ends[owner] : ends[owner + 1]]
-                distances = compare(recognizer, probes[owner].templates, pane.templates[entries[own]])
-                standings = scan(distances, disturbance.weights(), disturbance.centre, 1).standings
-                distance[here[own]] = standings[: distance.shape[1]].T
+                minus_dots(templates, pane.templates, here, owners, positions, places, distance[:, 0])
+            else:
+                here = here[places[positions[here]] >= 0]
+                by_probe, ends = grouped(owners[here], len(probes))
+                for owner in np.flatnonzero(np.diff(ends) * usable).tolist():
+                    own = here[by_probe[ends[owner] : ends[owner + 1]]]
+                    distances = compare(recognizer, probes[owner].templates, pane.templates[places[positions[own]]])
+                    standings = scan(distances, disturbance.weights(), disturbance.centre, 1).standings
+                    distance[own] = standings[: distance.shape[1]].T
+            places[pane.entries] = -1
         return distance
 
     def finish(self, parts: list[Array], search: Search, points: Array) -> Arrays:
