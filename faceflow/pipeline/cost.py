@@ -28,7 +28,7 @@ WORKER_BASE, CLIENT_BASE = 400 * MB, 400 * MB  # the libraries, a decoded image 
 ROW_BYTES = 1500  # of the client's memory for each row of the manifest
 COMPARISON_BYTES = 55  # of the client's memory while it measures one row of a whole matrix
 RESAMPLE_BYTES = 50 * MB  # and for that row's resamples
-_READ_BYTES = 300  # stored for each image by the read stage and in the roster
+_READ_BYTES, _ROSTER_BYTES = 300, 20  # stored for each image: in all by the read stage, and by its roster alone
 _MOST_BINS, _BIN_BYTES = 30_000, 28  # that a block of probes fills with its impostors
 
 
@@ -100,7 +100,7 @@ def bench_cost(inputs: Inputs) -> Cost:
     galleries = len({(one.gallery_source, one.unmarked_source * lacks_marks) for one in conditions})
     located = len({one.probe_source for one in conditions} & inputs.locators.keys())
     tasks = expected_blocks(images, *READ_BLOCKS) + located * expected_blocks(counts["probe"], *LOCATE_BLOCKS)
-    stored = images * _READ_BYTES + 10 * counts["gallery"] + 2 * MB
+    stored = images * (_READ_BYTES if inputs.reads_images else _ROSTER_BYTES) + 10 * counts["gallery"] + 2 * MB
     for label, recognizer in zip(inputs.recognizers, recognizers, strict=True):
         tasks += galleries * expected_blocks(counts["gallery"], *GALLERY_BLOCKS) + recognizer.trains
         stored += recognizer.model_bytes(counts["train"])
