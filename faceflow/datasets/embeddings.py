@@ -12,7 +12,7 @@ from faceflow.arrays import Array
 from faceflow.datasets.manifest import Manifest
 from faceflow.datasets.text import read_input, readable
 from faceflow.errors import InputError
-from faceflow.locations import is_url
+from faceflow.locations import is_url, without_query
 
 MOST_NUMBERS = 65_536  # in one embedding
 MOST_REMOTE_BYTES = 4 * 2**30  # a local file is read a piece at a time, and has no limit
@@ -55,6 +55,10 @@ class EmbeddingFile:
             piece = array[own[0] : own[-1] + 1] if own[-1] - own[0] < len(own) else array[own]
             with np.errstate(over="ignore"):
                 yield part, np.ascontiguousarray(piece, np.float32).reshape(len(own), -1)
+
+    def record(self) -> dict[str, str]:
+        """What a summary says of it."""
+        return {"file": Path(without_query(self.url)).name, "sha256": self.sha256}
 
     @cached_property
     def sha256(self) -> str:

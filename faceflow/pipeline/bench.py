@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from faceflow.datasets.leaks import refuse_leaks
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.run import Run
 from faceflow.faces.disturbances import UNDISTURBED
-from faceflow.locations import without_query
 from faceflow.pipeline.conditions import Condition
 from faceflow.pipeline.enrolment import Enrolment, Gallery, enrol
 from faceflow.pipeline.eyes import DETECTED, MARKED, EyeSources
@@ -109,10 +107,8 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
     members = {role: own if role == "train" else roles.images_of(own) for role, own in roles.by_name.items() if role}
     tested = np.concatenate([members["gallery"], members["probe"]])
     ordered = {role: np.sort(images.digests[own]) for role, own in members.items()}
-    digests, least = (
-        {role: fingerprint(own) for role, own in ordered.items()},
-        [*ordered["gallery"][:16], *ordered["probe"][:16]],
-    )
+    digests = {role: fingerprint(own) for role, own in ordered.items()}
+    least = sorted([*ordered["gallery"][:16], *ordered["probe"][:16]])[:16]
     pooling = {
         "images": int(np.count_nonzero(np.bincount(tested))),
         "templates": len(np.union1d(roles.gallery, roles.probes)),
@@ -126,15 +122,7 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
             for one in inputs.conditions
         ],
         "scales": inputs.scales,
-        "models": [
-            {
-                "kind": "recognizer",
-                "label": label,
-                "file": PurePath(without_query(file.url)).name,
-                "sha256": file.sha256,
-            }
-            for label, file in inputs.files.items()
-        ],
-        "image_sketch": [digest[:12].decode() for digest in sorted(least)[:16]],
+        "models": [{"kind": "recognizer", "label": label, **file.record()} for label, file in inputs.files.items()],
+        "image_sketch": [digest[:12].decode() for digest in least],
         "synthetic": "synthetic" in groups and bool(groups["synthetic"].str.lower().isin(("yes", "true", "1")).any()),
     }
