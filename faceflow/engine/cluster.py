@@ -136,7 +136,6 @@ def _security(settings: Cluster) -> "Security | None":
 
 @contextmanager
 def _running_scheduler(address: str, settings: Cluster) -> Iterator["Client"]:
-    from distributed import Client
     from distributed.comm.addressing import get_address_host_port
     from distributed.comm.core import FatalCommClosedError
 
@@ -152,7 +151,7 @@ def _running_scheduler(address: str, settings: Cluster) -> Iterator["Client"]:
     except (ValueError, NotImplementedError) as error:
         raise InputError(f"{address!r} is not a scheduler's address. Write it as tcp://HOST:PORT.") from error
     try:
-        client = Client(address, security=security)
+        client = _client_of(address, security)
     except (FatalCommClosedError, TypeError, RuntimeError) as error:
         raise InputError(
             f"No secure connection to {address}: {error}. A tls:// address needs tls_ca, tls_cert and tls_key under "
@@ -165,6 +164,19 @@ def _running_scheduler(address: str, settings: Cluster) -> Iterator["Client"]:
         with _plain_failures(client):
             restart_stuck_workers(client)
         yield client
+
+
+def _client_of(address: str, security: object) -> "Client":
+    """One that cannot connect is closed now. Left to the garbage collector, it can deadlock the start of the next."""
+    from distributed import Client
+
+    client = Client.__new__(Client)
+    try:
+        Client.__init__(client, address, security=security)
+    except Exception:
+        client.__del__()  # which closes it if it got as far as that
+        raise
+    return client
 
 
 def _is_no_cancellation(record: logging.LogRecord) -> bool:

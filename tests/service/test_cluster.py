@@ -3,6 +3,7 @@ import re
 import signal
 import sys
 import textwrap
+import threading
 import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
@@ -183,6 +184,13 @@ def test_a_running_scheduler_with_tls_and_workers_that_join_later(tmp_path):
             stack.enter_context(connect(settings.model_copy(update={"tls_ca": str(stranger)})))
         with Client(address, security=client.security) as other:
             assert len(other.nthreads()) == 2  # a scheduler that faceflow did not start is left running
+
+
+def test_a_refused_connection_leaves_no_loop_for_the_garbage_collector():
+    before = set(threading.enumerate())
+    with pytest.raises(InputError, match="needs tls_ca"), connect(Cluster(scheduler=f"tls://127.0.0.1:{free_port()}")):
+        pass
+    assert "IO loop" not in {thread.name for thread in set(threading.enumerate()) - before}
 
 
 def test_a_pool_grows_from_nothing_and_ends_on_sigterm(tmp_path):

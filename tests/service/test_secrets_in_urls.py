@@ -110,7 +110,7 @@ def test_an_error_names_no_secret(use, form, folder, host, tmp_path):
 def test_the_command_names_a_store_without_its_login(folder, tmp_path):
     for subject in ("ann", "bo"):
         shutil.copytree(folder / "images", tmp_path / subject)
-    command = [*FACEFLOW, "import", "folders", tmp_path, "--force", "-o", f"memory://ann:{SECRET}@lab/faces.csv"]
+    command = [*FACEFLOW, "import", "folders", tmp_path, "--accept", "-o", f"memory://ann:{SECRET}@lab/faces.csv"]
     assert "Wrote memory://lab/faces.csv" in subprocess.run(command, capture_output=True, text=True).stdout
 
 
