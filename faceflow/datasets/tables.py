@@ -32,7 +32,8 @@ def column_name(heading: str) -> str:
     return "_".join(heading.lower().replace("\ufeff", "").split())
 
 
-def _letters(name: str) -> str:
+def column_letters(name: str) -> str:
+    """What a column is found by: whatever its punctuation, and in the plural too."""
     return re.sub(r"[\W_]", "", name).removesuffix("s")
 
 
@@ -61,7 +62,7 @@ def has_column(content: bytes, url: str, name: str) -> bool:
     start = content[: 2**18].replace(b"\0", b"").lower()  # without the zeros of UTF-16
     if not (start.startswith(b"pk\3\4") or all(word.encode() in start for word in name.split("_"))):
         return False
-    known = {_letters(name): name}
+    known = {column_letters(name): name}
     return any(not _best_header(rows, known, [name]).missing for rows in _readings(content, url).values())
 
 
@@ -162,7 +163,7 @@ def _bad_quotes(url: str, row: int) -> InputError:
 
 
 def _find_header(readings: dict[str, Rows], url: str, required: Sequence[str], optional: Sequence[str]) -> _Header:
-    known = {_letters(name): name for name in (*optional, *required)}
+    known = {column_letters(name): name for name in (*optional, *required)}
     headers = {label: _best_header(rows, known, required) for label, rows in readings.items()}
     whole = [label for label, header in headers.items() if not header.missing]
     if len(whole) > 1 and whole[0].startswith("sheet"):
@@ -195,7 +196,7 @@ def _best_header(rows: Rows, known: dict[str, str], required: Sequence[str]) -> 
         for number, row in enumerate(islice(rows, HEADER_WITHIN), start=1):
             plain = [column_name(cell) for cell in row[:20_000]]  # no spreadsheet is wider
             taken = set(plain)
-            aliases = [known.get(_letters(name), name) for name in plain]
+            aliases = [known.get(column_letters(name), name) for name in plain]
             names = [name if alias in taken else alias for name, alias in zip(plain, aliases, strict=True)]
             header = _Header(names, number, rows, [name for name in required if name not in names])
             best = min(best, header, key=_shortfall)
@@ -226,7 +227,7 @@ def _block(rows: list[list[str]], first: int, names: list[str], problems: Proble
     keep = np.asarray(cells.astype(bool).any(axis=0))
     header = [names[index] for index in named]
     for at in np.flatnonzero(np.isin(cells[0], [header[0], header[0].upper(), header[0].title()])):
-        keep[at] = [_letters(cell.lower()) for cell in cells[:, at]] != list(map(_letters, header))
+        keep[at] = [column_letters(cell.lower()) for cell in cells[:, at]] != list(map(column_letters, header))
     numbers = first + np.flatnonzero(keep)  # without empty rows, and without the header where files were joined
     return pd.DataFrame(cells[:, keep].T, index=numbers, columns=header, dtype=object)
 

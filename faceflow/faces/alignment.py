@@ -31,6 +31,7 @@ class Crop:
         return (self.height, self.width, 3) if self.colour else (self.height, self.width)
 
 
+MIRRORED = [1, 0, 2, 4, 3]  # the point that takes the place of each of five in a mirror image
 CSU_CROP = Crop(130, 150, template=((30, 45), (100, 45)), ellipse=(65, 50, 64, 118))
 UNPERTURBED = np.zeros((1, 2, 2))
 _NOMINAL_EYES = np.array([(0.346, 0.465), (0.661, 0.465)])  # ArcFace's, as shares of the width and height

@@ -15,7 +15,7 @@ import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import InputError
-from faceflow.faces.alignment import Crop, Face
+from faceflow.faces.alignment import MIRRORED, Crop, Face
 from faceflow.faces.locator import Location, Locator
 from faceflow.faces.reduction import Reduced
 from faceflow.faces.sightings import TURNS, Sighting, location, merged, turned_back
@@ -31,7 +31,6 @@ DOUBTFUL = 0.87  # below this even its box may be wrong, so the whole of the sma
 TURN_PENALTY = 0.01  # a clear face scores about 0.03 more the right way up, but a covered one much the same
 _MIDDLE = (WINDOW - 1) / 2
 _WINDOW_CROP = Crop(WINDOW, WINDOW, ((_MIDDLE, _MIDDLE), (_MIDDLE + 1, _MIDDLE)), colour=True)
-_OTHER_SIDE = [1, 0, 2, 4, 3]
 _ERRORS_ONLY = 2
 
 
@@ -134,7 +133,7 @@ class YuNet(Locator):
                 break
         else:
             return None
-        seen, scale = replace(seen, points=seen.points[_OTHER_SIDE]) if mirrored else seen, (across * step, step)
+        seen, scale = replace(seen, points=seen.points[MIRRORED]) if mirrored else seen, (across * step, step)
         return _moved(seen, lambda at: middle + (turned_back(at, turn, window.shape) - _MIDDLE) * scale, step)
 
     def _detect(self, detector: cv2.FaceDetectorYN, picture: Pixels) -> list[Sighting]:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from faceflow.arrays import Array
 from faceflow.human.run import ComponentsRun
-from faceflow.human.significance import TwoWayBootstrap, d_prime, holm, percentile_interval, t_interval, t_test
+from faceflow.human.significance import TwoWayBootstrap, d_prime, percentile_interval, t_interval, t_test
+from faceflow.metrics.significance import holm
 
 JsonObject = dict[str, Any]
 

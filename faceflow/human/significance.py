@@ -1,4 +1,4 @@
-"""The paper's t-tests, Holm's correction, d', and a bootstrap over participants and pairs."""
+"""The paper's t-tests, d', and a bootstrap over participants and pairs."""
 
 from collections.abc import Sequence
 from typing import TypedDict
@@ -37,16 +37,6 @@ def t_interval(values: Array) -> list[float] | None:
     if len(values) < 2:
         return None
     return [float(values.mean() + t * stats.sem(values)) for t in stats.t.interval(LEVEL, len(values) - 1)]
-
-
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's step-down correction, over the tests that have a p. scipy has none."""
-    ranked = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
-    corrected: list[float | None] = [None] * len(p_values)
-    highest = 0.0
-    for rank, (p, index) in enumerate(ranked):
-        corrected[index] = highest = min(1.0, max(highest, (len(ranked) - rank) * p))
-    return corrected
 
 
 def d_prime(said_same: Array, same: Array) -> tuple[float, float] | None:

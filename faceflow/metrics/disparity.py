@@ -1,7 +1,7 @@
 """Whether groups differ in an error rate, and by how much. A subject may be in several groups."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -58,13 +58,6 @@ def _worst_rate(errors: Errors, size: Array) -> Array:
 
 def _angle(rate: Array) -> Array:
     return np.asarray(np.arcsin(np.sqrt(np.clip(rate, 0, 1))))
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Corrected for their number, however they depend on each other."""
-    order, corrected = np.argsort(p_values, kind="stable"), np.ones(len(p_values))
-    corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
-    return [min(1.0, float(p)) for p in corrected]
 
 
 def gini(rates: Array) -> Array:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from faceflow.arrays import Array
 
 _NULL_DRAWS = 20_000
+_P = TypeVar("_P", float, float | None)
 
 
 class PairedTest(NamedTuple):
@@ -66,8 +67,8 @@ def corrected(tests: Sequence[PairedTest]) -> list[float]:
         null = np.minimum(null, _normal_scores(least)[:, None])
         greatest = np.maximum.accumulate(null[::-1])[::-1]
         chance = (1 + (greatest >= _normal_scores(own)[:, None]).sum(axis=1)) / (1 + _NULL_DRAWS)
-        holm = own * np.triu(least <= own[:, None]).sum(axis=1)  # a bound that has no noise
-        found[order] = np.maximum.accumulate(np.clip(chance, own, holm))
+        by_holm = own * np.triu(least <= own[:, None]).sum(axis=1)  # a bound that has no noise
+        found[order] = np.maximum.accumulate(np.clip(chance, own, by_holm))
     return [float(p) for p in found]
 
 
@@ -85,3 +86,13 @@ def _correlated_normals(draws: Array) -> Array:
     variances, axes = np.linalg.eigh(correlation)
     normals = np.random.default_rng(0).standard_normal((len(draws), _NULL_DRAWS))
     return np.asarray(axes * np.sqrt(np.maximum(variances, 0)) @ normals)
+
+
+def holm(p_values: Sequence[_P]) -> list[_P]:
+    """Holm's step-down correction, over the tests that have a p. scipy has none."""
+    ranked = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    found = list(p_values)
+    highest = 0.0
+    for rank, (p, index) in enumerate(ranked):
+        found[index] = highest = min(1.0, max(highest, (len(ranked) - rank) * p))
+    return found

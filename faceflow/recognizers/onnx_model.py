@@ -9,7 +9,7 @@ import numpy as np
 
 from faceflow.arrays import Array, Arrays, Pixels
 from faceflow.errors import InputError
-from faceflow.faces.alignment import Crop, Face, as_complex, as_points
+from faceflow.faces.alignment import MIRRORED, Crop, Face, as_complex, as_points
 from faceflow.recognizers.base import Recognizer
 from faceflow.recognizers.distances import euclidean
 from faceflow.recognizers.options import number, one_of, whole_number
@@ -18,7 +18,6 @@ Preprocessing = dict[str, Any]  # channels, mean and std
 
 _RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 _FIVE_POINTS = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
-_MIRRORED = [1, 0, 2, 4, 3]  # the point that takes the place of each in a mirror image
 _DLIB_POINTS = ((47.5, 46.6), (100.5, 46.6), (74, 76.9), (52.1, 107.8), (95.9, 107.8))  # ArcFace's, at dlib's eyes
 PRESETS: dict[str, dict[str, Any]] = {
     # InsightFace's utils/face_align.py and model_zoo/arcface_onnx.py
@@ -131,7 +130,7 @@ class OnnxModel(Recognizer):
             return self.embed(crops)
         points = np.array([*map(self._points, faces)]) if self._network.takes_points else self._usual_points
         if mirrored:
-            points = points[..., _MIRRORED, :] * (-1, 1) + (self.crop.width - 1, 0)
+            points = points[..., MIRRORED, :] * (-1, 1) + (self.crop.width - 1, 0)
         return self._network(self._inputs(crops, points))
 
     def distances(self, probes: Array, gallery: Array) -> Array:

@@ -7,8 +7,9 @@ import numpy as np
 from faceflow.arrays import Array
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.counting import take
-from faceflow.metrics.disparity import Errors, against_the_rest, disparities, holm, shuffled
+from faceflow.metrics.disparity import Errors, against_the_rest, disparities, shuffled
 from faceflow.metrics.folds import fold_accuracy
+from faceflow.metrics.significance import holm
 from faceflow.results.group_counts import Cells, RowTrials, Trials
 from faceflow.results.group_schema import Breakdown, Disparity, Group, GroupTest
 from faceflow.results.groupings import Grouping, is_named

@@ -17,6 +17,7 @@ from faceflow.human.roster import numbered_roster
 from faceflow.human.run import find_run
 from faceflow.human.session import Response, Session
 from faceflow.human.study import Study
+from faceflow.metrics.significance import holm
 from faceflow.report.studies.human import page
 from tests.human.made_up_run import faceflow, truth, write_run
 
@@ -100,7 +101,7 @@ def test_t_tests_agree_with_scipy(count):
 
 
 def test_holm_never_falls_and_a_test_without_spread_has_no_p():
-    assert significance.holm([0.04, None, 0.01, 0.03, 0.6]) == pytest.approx([0.09, None, 0.04, 0.09, 0.6])
+    assert holm([0.04, None, 0.01, 0.03, 0.6]) == pytest.approx([0.09, None, 0.04, 0.09, 0.6])
     assert significance.t_test(np.array([0.8 - 0.7, 0.3 - 0.2, 0.1]))["p"] is None
 
 

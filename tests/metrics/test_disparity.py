@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from faceflow.metrics.bootstrap import Bootstrap
-from faceflow.metrics.disparity import Errors, against_the_rest, disparities, holm, shuffled
+from faceflow.metrics.disparity import Errors, against_the_rest, disparities, shuffled
+from faceflow.metrics.significance import holm
 
 
 def out_of(trials, *wrong):

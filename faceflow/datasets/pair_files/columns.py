@@ -11,7 +11,7 @@ import pandas as pd
 
 from faceflow.arrays import Array
 from faceflow.datasets.problems import Problems
-from faceflow.datasets.tables import DELIMITERS, MAX_ROWS, column_name, read_table
+from faceflow.datasets.tables import DELIMITERS, MAX_ROWS, column_letters, column_name, read_table
 from faceflow.datasets.text import as_text, read_input, readable
 from faceflow.errors import InputError
 from faceflow.jit import kernel
@@ -47,7 +47,8 @@ def read_columns(url: str, required: Sequence[str], optional: Sequence[str] = ()
         lines = _count_lines(url, headers=1)
         for delimiter in DELIMITERS:
             first = next(csv.reader([head.splitlines()[0].decode(errors="replace")[:99_999]], delimiter=delimiter), [])
-            names = [_known_as(heading, (*required, *optional)) for heading in first]
+            known = {column_letters(name): name for name in (*optional, *required)}
+            names = [known.get(column_letters(name), name) for name in map(column_name, first)]
             if set(required) <= set(names) and len(set(names)) == len(names):
                 try:
                     return _read_long(url, names, {*required, *optional}, delimiter, headers=1)
@@ -85,12 +86,6 @@ def note_rows(problems: Problems, column: pd.Series, wrong: Array, fault: str, r
     if count := int(np.count_nonzero(wrong)):
         shown = column.iloc[np.flatnonzero(wrong)[:SHOWN_ROWS]]
         problems.add(shown.index, fault + f", in {count:,} rows in all" * (count > SHOWN_ROWS), remedy, shown)
-
-
-def _known_as(heading: str, known: Sequence[str]) -> str:
-    """As `read_table` finds a column: whatever its punctuation, and in the plural too."""
-    letters = "".join(filter(str.isalnum, heading.lower())).removesuffix("s")
-    return next((name for name in known if name.replace("_", "") == letters), column_name(heading))
 
 
 def _is_plain(head: bytes) -> bool:
