@@ -63,6 +63,7 @@ class Experiment(Settings):
 
     paths: ClassVar[tuple[str, ...]] = ("manifest", "pairs")
 
+    title: str = Field("", max_length=200)
     manifest: str
     study: Literal["perturbation", "robustness", "components", "sensitivity", "scores"] = "perturbation"
     recognizers: Annotated[tuple[Choice, ...], _one_or_more] = Field(("pca",), min_length=1, validate_default=True)
@@ -138,7 +139,8 @@ class Experiment(Settings):
                 choice["options"] = _each_text(choice["options"], _file_name if choice["name"] in built_in else _hidden)
         for own in shown["robustness"]["disturbances"]:
             own["options"] = _each_text(own["options"], _hidden)
-        return dict(_each_text(shown, lambda text: _file_name(text) if _LOCATION.match(text) else text))
+        shown = _each_text(shown, lambda text: _file_name(text) if _LOCATION.match(text) else text)
+        return {**shown, "title": " ".join(self.title.split()) or None}
 
 
 _LOCATION = re.compile(r"^(\w+://|[/\\~]|[A-Za-z]:[/\\])")

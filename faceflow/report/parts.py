@@ -39,7 +39,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """`finding` is a few paragraphs in plain words, of which the first is set large. `notices` stand above it."""
+    """`finding` is a few short paragraphs in plain words. The first is the headline, which is set large and stands
+    for the run in the index, in Prefect and in the terminal. `notices` stand above it."""
 
     title: str
     finding: Sequence[str]
@@ -47,14 +48,15 @@ class Page:
     subtitle: str = ""
     notices: Sequence[str] = ()
     stamp: str = ""  # goes into every figure and LaTeX table, which travel without the notices
-    card: Table | None = None  # stands right below the finding's first paragraph, on the first screen
+    card: Table | None = None  # stands right below the headline, on the first screen
+    chart: Figure | None = None  # the finding in a picture; stands below it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "finding", [paragraph for paragraph in self.finding if paragraph])
 
     @property
     def figures(self) -> list[Figure]:
-        parts = [part for section in self.sections for part in section.content]
+        parts = [self.chart, *(part for section in self.sections for part in section.content)]
         return [replace(part, stamp=self.stamp) for part in parts if isinstance(part, Figure)]
 
     @property

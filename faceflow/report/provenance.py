@@ -15,9 +15,12 @@ def framed(page: Page, summary: Summary) -> Page:
     """The study's page with the run's notices before it and its record after it."""
     stamps = "Synthetic faces." * bool(summary.get("synthetic")), "Trial on a sample." * bool(summary.get("sample"))
     started = str(summary.get("started") or "")[:10]
+    title = summary.get("settings", {}).get("title")
+    about = [page.title * bool(title), page.subtitle]
     return replace(
         page,
-        subtitle=" \N{MIDDLE DOT} ".join(filter(None, [page.subtitle, started, f"run {summary.get('run', '')}"])),
+        title=title or page.title,
+        subtitle=" \N{MIDDLE DOT} ".join(filter(None, [*about, started, f"run {summary.get('run', '')}"])),
         notices=[*_notices(summary), *page.notices],
         sections=[*page.sections, _gates(summary), _record(summary)],
         stamp=wording.joined(*stamps, page.stamp),

@@ -39,7 +39,8 @@ RECIPES: dict[str, Recipe] = {
     "pairs": pairs,
     "scores": scores,
 }
-_ALWAYS = ("manifest", "study", "folder", "seed", "gates", "cluster", "statistics.confidence", "statistics.resamples")
+_ALWAYS: tuple[str, ...] = ("title", "manifest", "study", "folder", "seed", "gates", "cluster")
+_ALWAYS += ("statistics.confidence", "statistics.resamples")
 
 
 def plan_of(experiment: Experiment, sample: int | None = None) -> Plan:
