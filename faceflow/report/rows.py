@@ -112,6 +112,10 @@ class ResultRows:
     def part(self, name: str) -> list[Fields]:
         return self.summary.get(name) or []
 
+    def colour(self, recognizer: str) -> int:
+        """For `Series.colour`. A recognizer keeps it throughout a report."""
+        return self.recognizers.index(recognizer)
+
     def scale(self, row: Fields) -> ScoreScale:
         return ScoreScale.of(self.summary, row["recognizer"])
 
