@@ -3,11 +3,13 @@
 import os
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+MEDIA = {"desktop": (1280, 800), "phone": (375, 740), "print": (672, 1000)}  # the last is A4, less margins of 16 mm
 
 
 @contextmanager
@@ -24,3 +26,13 @@ def chromium_page(**options):
         page.on("pageerror", lambda error: page.errors.append(str(error)))
         yield page
         browser.close()
+
+
+def check_layout(page, address, medium):
+    """Open a file or URL on one of MEDIA, and fail on what `layout_faults.js` finds there, or on a script error."""
+    width, height = MEDIA[medium]
+    page.set_viewport_size({"width": width, "height": height})
+    page.emulate_media(media="print" if medium == "print" else "screen")
+    page.goto(address.as_uri() if isinstance(address, Path) else address)
+    faults = [*page.evaluate(Path(__file__).with_name("layout_faults.js").read_text("utf-8")), *page.errors]
+    assert not faults, f"{len(faults)} faults on {medium}: {faults[:8]}"

@@ -6,7 +6,7 @@ import pandas as pd
 
 from faceflow.datasets.tables import spreadsheet_csv
 from faceflow.report import wording
-from faceflow.report.tables import Bracketed, Shown, Table
+from faceflow.report.tables import Bracketed, Link, Shown, Table
 
 _ROWS_A_PAGE = 42
 _LATEX = str.maketrans(
@@ -36,7 +36,8 @@ def csv(table: Table) -> bytes:
     for index, column in enumerate(table.columns):
         cells = [row[index] for row in table.rows]
         headers.append(column.header)
-        columns.append([cell.value if isinstance(cell, Bracketed) else cell for cell in cells])
+        plain = (cell.text if isinstance(cell, Link) else cell for cell in cells)
+        columns.append([cell.value if isinstance(cell, Bracketed) else cell for cell in plain])
         intervals = [cell.interval if isinstance(cell, Bracketed) else None for cell in cells]
         if any(intervals):
             headers += [f"{column.header} low", f"{column.header} high"]

@@ -41,7 +41,15 @@ class Bracketed:
     note: str = ""  # stands below it, such as "only 3 false matches"
 
 
-Cell = str | float | Bracketed | None
+@dataclass(frozen=True)
+class Link:
+    """Text that leads somewhere on the page, and is plain in CSV and LaTeX. `href` is a quoted, relative address."""
+
+    text: str
+    href: str
+
+
+Cell = str | float | Bracketed | Link | None
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,7 @@ class Shown:
     interval: str = ""
     strong: bool = False
     note: str = ""
+    href: str = ""
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,8 @@ class Table:
 def _shown(column: Column, cell: Cell) -> Shown:
     if isinstance(cell, str):
         return Shown(cell)
+    if isinstance(cell, Link):
+        return Shown(cell.text, href=cell.href)
     number = cell if isinstance(cell, Bracketed) else Bracketed(cell)
     if number.value is None:
         return Shown(column.missing)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.browser import chromium_page
 from tests.report.summaries import HOSTILE, with_everything, write_report
 
 
@@ -21,3 +22,9 @@ def hostile_report(tmp_path_factory):
     summary = with_everything(HOSTILE[:1], ("marked", HOSTILE[1]), (HOSTILE[2], HOSTILE[3:]))
     summary["settings"]["manifest"] = HOSTILE[0]
     return write_report(tmp_path_factory.mktemp("hostile"), summary)
+
+
+@pytest.fixture(scope="module")
+def page():
+    with chromium_page() as page:
+        yield page

@@ -5,19 +5,13 @@ import pytest
 
 from faceflow.report import build
 from faceflow.report.parts import Page, Section
-from faceflow.report.tables import Bracketed, Column, Table
+from faceflow.report.tables import Bracketed, Column, Link, Table
 from faceflow.results.pictures import failure_section, picture
-from tests.browser import chromium_page
+from tests.browser import check_layout
 from tests.report.summaries import HOSTILE, summary_of, write_report
 from tests.studies.made_up_results import random_results
 
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
-
-
-@pytest.fixture(scope="module")
-def page():
-    with chromium_page() as page:
-        yield page
 
 
 def visit(page, path, width=1280, media="screen"):
@@ -91,3 +85,14 @@ def test_pictures_stand_under_a_warning_and_their_names_stay_text(page, tmp_path
     assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)") == [100] * 6
     assert page.locator("td").all_text_contents() == [HOSTILE[2], "no face found"]
     assert page.evaluate(OVERFLOW) == 0
+
+
+def test_a_link_in_a_table_is_plain_text_in_its_files(page, tmp_path):
+    table = Table("runs", "Runs", [Column("Run")], [[Link("a <b>", "../a/report.html")]])
+    files = build.files(Page("Trend", [], [Section("Trend", [table])]))
+    (tmp_path / "report.html").write_bytes(files["report.html"])
+    check_layout(page, tmp_path / "report.html", "phone")
+    assert page.get_by_role("link", name="a <b>").get_attribute("href") == "../a/report.html"
+    assert files["tables/runs.csv"].decode("utf-8-sig").splitlines() == ["Run", "a <b>"]
+    assert rb"a \textless{}b" in files["tables/runs.tex"]
+    assert b"report.html" not in files["tables/runs.tex"]
