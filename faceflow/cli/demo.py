@@ -33,7 +33,7 @@ def demo(
 
     from faceflow import locations
     from faceflow.api import evaluate
-    from faceflow.cli.console import announce, progress_bars, show_results
+    from faceflow.console import announce, progress_bars, show_results
 
     out = locations.resolve(out).rstrip("/")
     _claim(out)

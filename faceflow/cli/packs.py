@@ -44,7 +44,7 @@ def packs(
     settings = _experiment([*tables, *({"name": name} for name in recognizer or ())], flip, assignments or ())
 
     from faceflow.api import evaluate
-    from faceflow.cli.console import announce, progress_bars
+    from faceflow.console import announce, progress_bars
     from faceflow.datasets.tables import spreadsheet_csv
     from faceflow.engine import cluster
     from faceflow.locations import write_bytes
@@ -111,7 +111,7 @@ def _checked(out: str, unpack: str | None) -> str:
 
 
 def _unpacked(file: str, name: str, folder: str) -> str:
-    from faceflow.cli.console import announce
+    from faceflow.console import announce
     from faceflow.datasets.importers import import_set
     from faceflow.locations import resolve
 

@@ -31,7 +31,7 @@ def run(
     overrides = parse_overrides(assignments or ())
     settings = load_experiment(experiment, overrides)
 
-    from faceflow.cli.console import announce, progress_bars, show_results
+    from faceflow.console import announce, progress_bars, show_results
     from faceflow.orchestration.server import api_is_configured
 
     with progress_bars() as progress:

@@ -17,7 +17,7 @@ def scores(
     query: _Beside = None,
 ) -> None:
     """Publish the statistics and report of a bob or BEE score file."""
-    from faceflow.cli.console import show_results
+    from faceflow.console import show_results
     from faceflow.scores import evaluate_scores
 
     show_results(evaluate_scores(file, out, name=name, threshold=threshold, mask=mask, target=target, query=query))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from faceflow.cli.console import show_results
+from faceflow.console import show_results
 from faceflow.experiment.axes import AXES
 from faceflow.report import build
 from faceflow.report.notebook import results_html
