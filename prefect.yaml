@@ -1,4 +1,4 @@
-# Deployments for a Prefect server that you already run. docs/deploying.md has the commands.
+# Deployments for a Prefect server that you already run. docs/service.md has the commands.
 # FACEFLOW_EXPERIMENT and FACEFLOW_OUT are read when you deploy. They become parameters, so keep secrets out of them.
 name: faceflow
 

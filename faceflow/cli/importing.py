@@ -40,7 +40,9 @@ def register(app: typer.Typer) -> None:
             str | None,
             _option("NAME", "muct: 'reference' (one probe a subject, as documented) or 'subjects' (all their images)."),
         ] = None,
-        cameras: Annotated[str | None, _option("LETTERS", "muct: the cameras to use, such as a or ad.")] = None,
+        cameras: Annotated[
+            str | None, _option("LETTERS", "muct: the cameras to use, the gallery's first. A split's default is ad.")
+        ] = None,
         probe_camera: Annotated[str | None, _option("LETTER", "muct: the camera of the probes.")] = None,
         channels: Annotated[str | None, _option("ORDER", "bin: rgb or bgr, for a pack of decoded pixels.")] = None,
     ) -> None:

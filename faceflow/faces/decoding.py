@@ -33,7 +33,10 @@ warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlu
 
 
 def decode(content: bytes, colour: bool = False) -> Pixels:
-    """(height, width) grey or (height, width, 3) RGB, turned as its EXIF says. Alpha and later frames are dropped."""
+    """(height, width) grey or (height, width, 3) RGB, turned as its EXIF says. Alpha and later frames are dropped.
+
+    Colour profiles are ignored. A progressive JPEG that was cut and then given an end marker still reads, blurred.
+    """
     pixels, _ = _decode(content, colour, may_reduce=False)
     return pixels
 

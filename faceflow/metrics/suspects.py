@@ -1,7 +1,7 @@
 """Distances that contradict their labels by more than the recognizer's own errors would.
 
 Limits come from medians and their deviations, which a few wrong labels do not move, and hold on any scale.
-docs/checking.md gives the rules and how they fare.
+The constants were set on MUCT's training subjects. docs/validation.md says how they fare on others.
 """
 
 from statistics import NormalDist

@@ -1,4 +1,7 @@
-"""What a run will need, projected before any work, and whether this machine has it."""
+"""What a run will need, projected before any work, and whether this machine has it.
+
+What a plug-in does with a whole picture is not counted.
+"""
 
 import shutil
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,8 @@
-"""The client's part in a long manifest: have its pieces enrolled, and learn of the entries that the results name."""
+"""The client's part in a long manifest: have its pieces enrolled, and learn of the entries that the results name.
+
+Rates count the whole gallery. Intervals and held-out rates resample only the listed people, so they may differ slightly
+from those of a run that lists everyone.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""Whether another channel order or scaling would clearly suit an ONNX model better. docs/checking.md has the method."""
+"""Whether another channel order or scaling would clearly suit an ONNX model better.
+
+A setting fits better where it lowers `confusion` clearly, by a paired t-test over the subjects. Grey images cannot show
+a wrong channel order. The limits were set on MUCT's training subjects, and docs/validation.md says how they fare.
+"""
 
 import json
 import time

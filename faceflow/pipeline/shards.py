@@ -1,4 +1,9 @@
-"""A large gallery is stored in shards of whole subjects, which stay as they are when others are enrolled."""
+"""A large gallery is stored in shards of whole subjects, which stay as they are when others are enrolled.
+
+A later run searches only what changed: new people, or the shard of a person who was removed or got another image. New
+probes visit every shard, and so do all probes if hardening learns anew or `soft`'s temperature moves. Entries at
+exactly the same distance may be listed in another order in a gallery that grew than in one enrolled at once.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -163,8 +163,8 @@ class Network:
             if provider not in available:
                 raise self._error(
                     f"asks for the execution provider {provider!r}, but ONNX Runtime here has only "
-                    f"{', '.join(available)}. Install a build with it and no other, as docs/models.md says under "
-                    "GPUs, or change 'providers'."
+                    f"{', '.join(available)}. Install a build with it and no other, as docs/recognizers.md says "
+                    "under 'Run on a GPU', or change 'providers'."
                 )
         providers = [(name, {**_EXACT.get(name, {}), **options}) for name, options in providers]
         if _NVIDIA.intersection(dict(providers)):

@@ -198,7 +198,7 @@ def _context(bench: Bench) -> dict[str, Any]:
 
 
 def gather_listed(bench: Bench, found: Sequence[Found], committees: Mapping[str, Sequence[str]]) -> xr.Dataset:
-    """Of a pair list, for each lane. docs/pairs.md has its layout."""
+    """Of a pair list, for each lane. docs/output.md has its layout."""
     pairs, (probe, entry) = bench.inputs.roles.pairs, bench.inputs.roles.listed
     assert pairs
     gathering = _Gathering(bench, committees, pair=len(pairs.same))

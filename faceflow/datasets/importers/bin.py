@@ -41,6 +41,8 @@ def read(source: str, options: Options) -> Imported:
         imported.images[f"{position:05}.{suffix}"] = file
 
     names, pairs = np.array(list(imported.images), dtype=object), places.reshape(-1, 2)
+    # A pack names nobody, so a subject is a group of images that pairs of one person join: one person may be several.
+    # The checksum in its name keeps two packs in one store apart.
     people = 1 + linked(len(names), pairs[same])
     imported.rows = [
         {"image": name, "subject": f"{pack}-{person:05}", "aligned": "yes"}

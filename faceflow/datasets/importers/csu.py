@@ -74,7 +74,7 @@ def _read_list(url: str) -> CsuLines:
 
 
 def _read_eyes(url: str) -> tuple[CsuLines, dict[str, ImportedImage]]:
-    """The names in a coordinates file, and each one's eyes."""
+    """The names in a coordinates file, and each one's eyes. A line is `name x1 y1 x2 y2`, and any more is ignored."""
     lines = _read_list(url)
     problems = Problems(url)
     problems.add([number for number, fields in lines if len(fields) < 5], "too few fields", "Write name x1 y1 x2 y2.")

@@ -8,6 +8,7 @@ from faceflow.datasets.importers.finding import below, is_image, list_files
 from faceflow.errors import InputError
 
 _NAME = re.compile(r"(\d+)-([1-6])([mf])", re.IGNORECASE)
+# The neutral shot sorts first, so a run enrols it.
 _SHOTS = {"1": "neutral", "2": "happy", "3": "turned right", "4": "turned left", "5": "side light", "6": "free"}
 
 

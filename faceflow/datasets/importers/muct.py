@@ -1,4 +1,4 @@
-"""The MUCT Landmarked Face Database (Milborrow, Morkel and Nicolls, 2010)."""
+"""The MUCT Landmarked Face Database (Milborrow, Morkel and Nicolls, 2010), from github.com/StephenMilborrow/muct."""
 
 import posixpath
 import re
@@ -113,7 +113,10 @@ def _read_shapes(url: str) -> dict[_Shot, Array]:
 
 
 def _split(shots: list[_Shot], split: str, cameras: str, probe_camera: str | None) -> dict[_Shot, str]:
-    """The gallery is each test subject's first lighting, seen by the first of `cameras`."""
+    """The gallery is each test subject's first lighting, seen by the first of `cameras`.
+
+    The probe of "reference" is the last lighting by that camera. Those of "subjects" are all the other images.
+    """
     lightings = defaultdict(list)
     for shot in shots:
         lightings[shot.subject].append(shot.lighting)

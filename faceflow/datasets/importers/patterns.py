@@ -55,6 +55,8 @@ def _positions(bits: int) -> Iterator[int]:
 
 
 class NamePattern:
+    """Covers a whole path. A repeated field must have one text. With no suffix, or `.*`, any kind of image fits."""
+
     def __init__(self, pattern: str) -> None:
         self.pattern = pattern
         text = unicodedata.normalize("NFC", pattern).replace("\\", "/").removeprefix("./")

@@ -37,6 +37,7 @@ def by_subject(url: str, images: Array, same: Array, subjects: Array) -> Array:
     """Each person is in one fold, with the pairs that they probe in. With fewer people than folds, `in_order`.
 
     `subjects` numbers the subject of each manifest row. Subjects that a label calls the same are one person.
+    No threshold is then chosen on the genuine pairs of a person whom it judges.
     """
     folds = int(np.clip(min(count_kinds(same)), 2, DEFAULT_FOLDS))
     genuine = subjects[images[same]]
