@@ -1,11 +1,13 @@
 """A summary's result rows: how to find them, name them and colour them."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from faceflow.report import wording
+from faceflow.report import names, wording
 from faceflow.report.figures import COLOURS, Axis, Panel, Series
 from faceflow.report.parts import Summary
 from faceflow.report.tables import Bracketed, Cell, Column, Table
@@ -87,7 +89,12 @@ class ResultRows:
         self.by_key: dict[RowName, Fields] = {key_of(row): row for row in self.all}
         values = {name: in_order(row[name] for row in self.all if name in row) for name in ROW_FACTORS}
         self.recognizers, self.eyes, self.committees = (values[name] for name in FACTORS)
-        self.regions = {region["case"]: region for region in self.part("regions")}
+        self.regions = {
+            one["case"]: {**one, "key": one["label"], "label": names.region(one["case"], one["groups"])}
+            for one in self.part("regions")
+        }
+        self._sources = {key: words for key, words in names.SOURCES.items() if words not in self.eyes}
+        self._committees = {key: names.committee(key) for key in self.committees}
         self._conditions = {condition["label"]: condition for condition in self.part("conditions")}
         self.setups = {key[:2]: row for key, row in self.by_key.items()}
         """For each recognizer and eye source, one of its rows. All its committees have the same failures."""
@@ -155,11 +162,35 @@ class ResultRows:
     def probe_source(self, eyes: str) -> str:
         return str(self._conditions.get(eyes, {}).get("probe_source", eyes))
 
+    @property
+    def keyed(self) -> "ResultRows":
+        """The same rows, named by the experiment's keys. A CSV has these names where people read words."""
+        twin = copy(self)
+        twin._sources, twin._committees = {}, {}
+        return twin
+
+    def source_in_words(self, source: str) -> str:
+        return self._sources.get(source, source)
+
     def eyes_in_words(self, eyes: str) -> str:
         """With the gallery's source too, where a run compares several."""
         source = self.probe_source(eyes)
-        words = _WITHOUT_EYES.get(source, f"{source} eyes")
-        return words + ("" if eyes == source else f" (gallery: {self._conditions[eyes]['gallery_source']})")
+        words = _WITHOUT_EYES.get(source, f"{self.source_in_words(source)} eyes")
+        if eyes == source:
+            return words
+        return f"{words} (gallery: {self.source_in_words(self._conditions[eyes]['gallery_source'])})"
+
+    def committee_in_words(self, committee: str) -> str:
+        return self._committees.get(committee, committee)
+
+    def column(self, factor: str, header: str = "") -> Column:
+        """For a factor's keys, which it shows in words."""
+        words = {
+            "eyes": {eyes: re.sub(r" eyes(?=$| \(gallery)", "", self.eyes_in_words(eyes)) for eyes in self.eyes},
+            "committee": self._committees,
+            "case": {region["key"]: region["label"] for region in self.regions.values()},
+        }
+        return Column(header or ("Region" if factor == "case" else factor.capitalize()), words=words.get(factor, {}))
 
     def title(self, row: Fields) -> str:
         return str(row["recognizer"]) + (f", {self.eyes_in_words(row['eyes'])}" if "eyes" in self.factors else "")
@@ -169,7 +200,7 @@ class ResultRows:
         if "case" in row:
             return f"{row['recognizer']} on {self.regions[row['case']]['label']}"
         words = [self.eyes_in_words(row["eyes"])] * (len(self.eyes) > 1)
-        words += [row["committee"]] * (len(self.committees) > 1)
+        words += [self.committee_in_words(row["committee"])] * (len(self.committees) > 1)
         return str(row["recognizer"]) + f" ({', '.join(words)})" * bool(words)
 
     def styled(self, series: Series, row: Fields, *, by_eyes: bool = False) -> Series:
@@ -202,14 +233,14 @@ class ResultRows:
         """A table whose lines start with their result row's names. Unless told, it is folded if it is long."""
         factors = [factor for factor in self.factors if committees or factor != "committee"]
         cells = [[*(self._name(row, factor) for factor in factors), *values] for row, values in lines]
-        columns = [*(Column("Region" if factor == "case" else factor.capitalize()) for factor in factors), *columns]
+        columns = [*map(self.column, factors), *columns]
         folded = len(cells) > LONG_TABLE if folded is None else folded
         if any(isinstance(cell, Bracketed) and cell.note for line in cells for cell in line):
             caption = wording.joined(caption, _FEW)
         return Table(name, title, columns, cells, caption, len(factors) + more_keys, folded)
 
     def _name(self, row: Fields, factor: str) -> str:
-        return str(self.regions[row[factor]]["label"] if factor == "case" else row[factor])
+        return str(self.regions[row[factor]]["key"] if factor == "case" else row[factor])
 
 
 def is_significant(change: Fields) -> bool:

@@ -1,7 +1,7 @@
 """A table holds raw values. The page and LaTeX show them formatted; its CSV keeps them whole."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from faceflow.report import wording
@@ -16,6 +16,7 @@ class Column:
     kind: Literal["text", "count", "number", "level", "score", "rate", "points", "p"] = "text"
     digits: int | None = None  # the decimals of a "number"; by default four significant figures
     missing: str = wording.MISSING  # shown for None
+    words: Mapping[str, str] = field(default_factory=dict, hash=False)  # shown for these texts, which the CSV keeps
 
     @property
     def unit(self) -> str:
@@ -100,7 +101,7 @@ class Table:
 
 def _shown(column: Column, cell: Cell) -> Shown:
     if isinstance(cell, str):
-        return Shown(cell)
+        return Shown(column.words.get(cell, cell))
     if isinstance(cell, Link):
         return Shown(cell.text, href=cell.href)
     number = cell if isinstance(cell, Bracketed) else Bracketed(cell)

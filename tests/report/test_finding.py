@@ -35,7 +35,7 @@ def finding(summary):
     ],
 )
 def test_the_headline_follows_the_numbers(hits, headline):
-    assert finding(with_hits(*hits))[0].startswith(f"With pca, perturbing the detected eyes {headline}")
+    assert finding(with_hits(*hits))[0].startswith(f"With pca, perturbing the Haar-cascade eyes {headline}")
 
 
 def test_the_order_of_eyes_and_committees_does_not_matter():
@@ -43,7 +43,7 @@ def test_the_order_of_eyes_and_committees_does_not_matter():
     backwards = finding(with_hits(70, 50, 82, 80, eyes=("detected", "marked"), committees=("nearest", "single")))
     assert backwards == usual
     assert "+20.0 points" in usual[1]
-    assert "from marked to detected eyes lowers rank 1 from 80.0 % to 50.0 % (p < 0.001)" in usual[1]
+    assert "from marked to Haar-cascade eyes lowers rank 1 from 80.0 % to 50.0 % (p < 0.001)" in usual[1]
 
 
 def test_the_best_committee_is_not_picked_after_the_fact():
@@ -62,7 +62,7 @@ def test_a_small_p_is_not_enough_where_the_interval_over_subjects_holds_zero():
 def test_recognizers_are_sorted_by_what_happened_to_them():
     summary = summary_of(study({"up": [4, 4, 2, 4], "flat": [4, 4, 3, 3], "down": [4, 4, 4, 2]}))
     assert finding(summary)[0] == (
-        "Perturbing the detected eyes raises rank 1 for up; it makes no clear difference to rank 1 for flat; "
+        "Perturbing the Haar-cascade eyes raises rank 1 for up; it makes no clear difference to rank 1 for flat; "
         "it lowers rank 1 for down."
     )
 
@@ -81,7 +81,7 @@ def test_a_source_of_eyes_that_always_fails_is_not_called_a_result():
     options = {"eyes": ("marked", "detected"), "committees": ("single", "nearest")}
     told = finding(summary_of(with_eye_data(results_of(distance, list("abcd"), list("abcd"), **options))))
     assert "perturbing the marked eyes leaves rank 1 at 100.0 %" in told[0]
-    assert "4 probes (no face found) and 4 gallery images failed with detected eyes" in told[-1]
+    assert "4 probes (no face found) and 4 gallery images failed with Haar-cascade eyes" in told[-1]
 
 
 def test_notices_lead_the_page_and_the_notebook_and_travel_with_the_files():
@@ -117,8 +117,8 @@ def test_the_finding_is_about_the_probes_eyes_where_the_gallerys_vary_too():
     hits = with_hits(80, 82, 60, 61, 50, 70, eyes=eyes)
     assert "marked, gallery detected eyes" in " ".join(finding(hits))  # an earlier summary has no conditions
     headline, details, *_ = finding(hits | {"conditions": conditions})
-    assert "the detected eyes raises rank 1 from 50.0 % to 70.0 %" in headline
-    assert "to marked eyes (gallery: detected) lowers rank 1 from 80.0 % to 60.0 %" in details
+    assert "the Haar-cascade eyes raises rank 1 from 50.0 % to 70.0 %" in headline
+    assert "to marked eyes (gallery: Haar-cascade) lowers rank 1 from 80.0 % to 60.0 %" in details
 
 
 def test_a_failure_with_every_source_of_eyes_is_told_once():

@@ -62,7 +62,7 @@ def committees_shown(page, recognizer):
 def test_one_point_is_no_perturbation(committees):
     page = build.page_of(with_points(committees, deep=1))
     assert "perturb" not in " ".join([page.title, *page.finding]).lower()
-    assert page.finding[0].startswith("With detected eyes, deep ranks the right person first")
+    assert page.finding[0].startswith("With Haar-cascade eyes, deep ranks the right person first")
     assert committees_shown(page, "deep") == {"single"}
 
 

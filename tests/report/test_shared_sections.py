@@ -85,7 +85,7 @@ def test_a_run_records_the_sources_behind_each_label(stored):
     summary = json.loads(stored["perturbation"])
     both = {"label": "marked, gallery detected", "probe_source": "marked", "gallery_source": "detected"}
     assert summary["conditions"][1] == both
-    assert "marked eyes (gallery: detected)" in " ".join(build.page_of(summary).finding)
+    assert "marked eyes (gallery: Haar-cascade)" in " ".join(build.page_of(summary).finding)
 
 
 def test_finer_errors_and_rank_1_under_error_are_told_only_where_they_were_measured(stored):

@@ -68,14 +68,14 @@ def test_every_table_shows_each_recognizer_on_its_own_scale(mixed):
 
 def test_the_finding_gives_the_threshold_with_its_held_out_rates(mixed):
     working = mixed["results"][0]["working"]
-    assert f"with sface (single), accept a cosine of {-working['threshold']:.5g} or more" in told(mixed)
+    assert f"with sface (single alignment), accept a cosine of {-working['threshold']:.5g} or more" in told(mixed)
     assert f"accepts {wording.percentage(working['held_out']['fmr'])} %" in told(mixed)
     assert f"rests on only {working['held_out']['false_matches']} false matches" in told(mixed)
 
 
 def test_no_threshold_is_advised_for_regions_or_ideal_data(mixed):
     row = {key: value for key, value in mixed["results"][0].items() if key not in ("eyes", "committee")}
-    regions = {"components": [row | {"case": 1}], "regions": [{"case": 1, "label": "case 1"}]}
+    regions = {"components": [row | {"case": 1}], "regions": [{"case": 1, "label": "Case 1", "groups": ["eyes"]}]}
     assert advice(ResultRows(mixed))
     assert advice(ResultRows(regions)) == advice(ResultRows(mixed | {"sensitivity": {"ideal": True}})) == ""
 
