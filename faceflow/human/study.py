@@ -1,4 +1,8 @@
-"""A study as it is stored: its settings, its pool of pairs, and its participants with their links and trials."""
+"""A study as it is stored: its settings, its pool of pairs, and its participants with their links and trials.
+
+URL/human/RUN/NAME/ holds study.json (the settings and the pool), key.json (which makes the links), participants/
+(names and trials), answers/ (consent, and two records a trial), withdrawn/ (ended links) and report/.
+"""
 
 import hashlib
 import hmac

@@ -59,6 +59,8 @@ class Identifier:
     ) -> Self:
         """A row of a store's latest run, or of URL/runs/ID, with its gallery and threshold.
 
+        A robustness run gives its clean row, and a pair list a gallery of its first images. With `[templates]` the
+        gallery is pooled, but each image that is passed later is a template of its own.
         `options` gives those of a user's plug-in that hold text. It may be a secret, so it is never stored.
         """
         from faceflow.identifier.runs import take_row  # brings pandas and xarray, which nothing else here needs

@@ -2,7 +2,7 @@
 
 A probe whose unperturbed match already stands out is left alone. The others get a coarse spread of faces. From then on
 each entry's distance is modelled as a Gaussian process over the grid, and the next faces are those likeliest to come
-nearer than the best so far, until none is likely to. docs/perturbation.md says how the constants were chosen.
+nearer than the best so far, until none is likely to. docs/validation.md says how the constants were chosen.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -3,6 +3,7 @@
 For templates whose distance is minus their dot product. An entry is passed over only where its int8 distance is more
 than six SDs of the rounding error away from mattering, so ranks, votes and candidate lists are those of float32.
 The error of a soft minimum is a weighted mean of its distances' errors, so the same margin serves it.
+Only the impostors' bins of `nearest` and `soft` keep int8 values. The reported error bounds leave that rounding out.
 """
 
 from dataclasses import dataclass

@@ -15,7 +15,7 @@ from faceflow.pipeline.panes import Enrolled
 from faceflow.pipeline.versions import code_version
 
 _PEOPLE = 100  # the first by a hash of their names: enrolling a few more changes few of them
-_SHARE = 0.15  # of the distances' SD, at the paper's window. docs/perturbation.md says how it was chosen
+_SHARE = 0.15  # of the distances' SD, at the paper's window. docs/validation.md says how it was chosen
 _QUARTILES_APART = 1.349  # SDs of a normal distribution
 
 

@@ -14,7 +14,11 @@ DISTANCES = ("mahalanobis-angle", "yambor-angle", "euclidean", "cityblock", "mah
 
 
 class PCA(Subspace):
-    """`components` keeps only the leading ones; by default all are kept."""
+    """`components` keeps only the leading ones; by default all are kept.
+
+    With u and v the projections and L the eigenvalues, the "mahalanobis" distances are the angle (-cos, CSU's
+    MahCosine), L2 and L1 between u / sqrt L and v / sqrt L. "yambor-angle" is -sum(u v / sqrt L) / (|u| |v|).
+    """
 
     def __init__(self, distance: str = "mahalanobis-angle", components: int | None = None) -> None:
         self.distance = one_of("distance", distance, DISTANCES)

@@ -58,6 +58,25 @@ def with_matrix(dataset: xr.Dataset) -> xr.Dataset:
 
 
 class AllPairs(ResultSet):
+    """A row is (recognizer, case). It has `distance` (image, other), and a `threshold` below which it accepts.
+
+    Each image has its `subject`, `landmarks` and `image_group`, whether it `failed`, and the reason in `failure`.
+    Without training rows `threshold` is NaN. Each image then has a `fold`, and each row a `fold_threshold`
+    (first_fold, second_fold).
+
+    A large run has these in the place of `distance`. Images count along `image`; lists are padded with -1 or count 0.
+    - `genuine`, between the images `genuine_first` and `genuine_second`.
+    - `kept_distance`, among those in `kept_image`.
+    - The impostors' bins: `impostor_low`, `_high` and `_counts`. With folds, `margin_low`, `_high` and `_counts` bin
+      each distance less its pair's threshold.
+    - Every impostor pair below `near_limit`: `near_first`, `_second` and `_distance`.
+    - A sample of all impostor pairs: `sample_first`, `_second`, `_distance` and `_weight`.
+    - By image: whether it is `usable`, its `unscored_impostors`, and the count and mean of the impostor pairs in which
+      it comes first, as `first_impostors` and `first_mean`.
+
+    stimuli.zarr has `stimulus` (case, image, y, x): each region as PCA gets it before the mean face is subtracted.
+    """
+
     factors, tested, noun = ("recognizer", "case"), "image", "test images"
     rates = ("accuracy", *OF_COMPARISONS)
     chooses_threshold = symmetric = True

@@ -55,7 +55,10 @@ class Rated(NamedTuple):
 def error_against_discard(
     results: ResultSet, rated: Sequence[Rated], threshold: float, name: str = CONFIDENCE, lower_is_better: bool = False
 ) -> Discard | None:
-    """The rows' mated pairs, pooled, under the factors that they share. None if no pair has a score and a quality."""
+    """The rows' mated pairs, pooled, under the factors that they share. None if no pair has a score and a quality.
+
+    A pair has the worse quality of its two images, and is left out if a side that counts has none.
+    """
     sign = -1 if lower_is_better else 1
     sides = {
         side: np.stack(own) * sign

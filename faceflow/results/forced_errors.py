@@ -15,6 +15,14 @@ _RANKS = ["curve_rank", "failed", "mated"]
 
 
 class ForcedSearches(Searches):
+    """Beside a search's variables, by recognizer and eyes. Errors are in eye distances.
+
+    `map_rank1` (map, y, x), `curve_rank1` (curve, error) and `points_rank1` (deviation) are rank 1 at each error, and
+    `tolerated` (kind) the tolerated errors. Each probe has its `map_rank`, its `curve_rank`, and whether it `failed`.
+    An unmeasured cell is NaN, or rank -1. Rank 0 is a miss: at every error for a probe that failed, and at one alone
+    where the recognizer refused that crop.
+    """
+
     rates = (*Searches.rates, UNDER_ERROR)
 
     def __init__(self, dataset: xr.Dataset, settings: Statistics, seed: int = 0) -> None:

@@ -22,6 +22,9 @@ _IMAGE_OF: dict[Role, str] = {"probe": "pair_probe", "gallery": "pair_entry"}
 class ListedPairs(ResultSet):
     """Each pair is a test, and its enrolled image an entry of its own.
 
+    Each row has a `pair_distance`. A pair has `same`, its `fold` from 1, and its images' places in `gallery` and
+    `probe`, as `pair_entry` and `pair_probe`. Failures and groups are as in a search.
+
     There may be 50 million, so what is kept for each has the narrowest type: subjects' numbers are often 16 bits.
     """
 
@@ -81,6 +84,7 @@ class PairMeasurement(Measurement):
         return {"accuracy": share._replace(value=self._folds.mean, draws=draws)}
 
     def summary(self) -> dict[str, Any]:
+        """`fold_accuracies` and `thresholds` are by fold. `metrics.folds` defines the figures that sum them up."""
         verification, (_, fmr, fnmr) = self.verification(), self.scores.roc()
         scale = self.results.dataset.attrs.get("scales", {}).get(self.row.key["recognizer"])
         return {

@@ -1,4 +1,8 @@
-"""A run's results.zarr as statistics, comparisons, gates and exports read it. Each layout is a subclass."""
+"""A run's results.zarr as statistics, comparisons, gates and exports read it.
+
+Each layout is a subclass, which describes its variables: `searches.Searches`, `forced_errors.ForcedSearches`,
+`listed_pairs.ListedPairs` and `all_pairs.AllPairs`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

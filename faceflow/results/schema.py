@@ -2,6 +2,13 @@
 
 Rates are fractions, and None where they cannot be measured. A threshold is a distance: at or below it is accepted.
 Publication puts `own_threshold` beside it, on the recognizer's own scale.
+
+The other parts of summary.json are described where they are made:
+- `breakdowns`: results/group_schema.py. `discard`: results/discard.py. `gates`: results/gates.py.
+- `differences`, `splits` and the analyses of eye errors: studies/statistics/schema.py.
+- `robustness`: studies/robustness/schema.py. `recommendations`: studies/remedies/schema.py.
+- `sensitivity`: studies/sensitivity/outputs.py. `tradeoff`: studies/perturbation/variations.py.
+- A pair list's rows: results/listed_pairs.py. The components study: studies/components/aggregation.py.
 """
 
 from typing import TypedDict

@@ -30,6 +30,29 @@ _EVERY_RANK_UP_TO = 50
 
 
 class Searches(ResultSet):
+    """docs/output.md has the main variables of this layout. An entry is an index into `gallery`, or -1 for none.
+
+    By row and probe: `mate_entry` is the mate's nearest image, `winning_points` the eyes of the best match, and
+    `extremity` the SDs by which that match lies below the probe's mean distance.
+    By recognizer and eyes: `faces` counts each probe's alignments, and `perturbation_distance` has all their
+    distances, with `[storage] every_perturbation`.
+    By eyes: `probe_points`, `gallery_points`, `faces_seen` and `guessed_eyes` are what that source located.
+    From the manifest: `marked_points`, `mated`, `lapse_days`, `probe_group` and `gallery_group`.
+
+    A large run has these in the place of `distance`:
+    - `impostor_count` between `bin_low` and `bin_high`. A row fills only its own bins, which do not overlap.
+    - `scored_genuine` and `scored_impostors` count a probe's comparisons that gave a score. A score file adds those
+      attempted, as `entries_met` and `enrolled_entries_met`.
+    - `sample_entry`, `sample_distance` and `sample_weight`: some impostors, and how many each stands for.
+    - `impostor_mean`, of the probe's finite impostor distances.
+
+    Of a long manifest, `gallery` lists only some entries, with their rows in `gallery_place`. `unlisted` counts the
+    others, and `unlisted_failed` those of them that failed.
+
+    A robustness run adds the coordinates `eye_source`, `condition` and `located` along `eyes`, each row's
+    `clean_threshold`, and the `cosine` between each probe's template and its clean one. It keeps no points.
+    """
+
     tested, noun = "probe", "probes"
     rates = (*OF_SEARCHES, *OF_COMPARISONS)
 

@@ -1,4 +1,4 @@
-"""Poor captures, simulated on a photograph in physical units: see docs/captures.md."""
+"""Poor captures, simulated on a photograph in physical units: see docs/robustness.md."""
 
 from faceflow.faces.captures.capture import Capture
 from faceflow.faces.captures.scene import Scene

@@ -1,4 +1,10 @@
-"""From the stored pairs to the study's part of summary.json, results.zarr and stimuli.zarr."""
+"""From the stored pairs to the study's part of summary.json, results.zarr and stimuli.zarr.
+
+The summary's `components` has a row for each recognizer and case, with the `eigenvectors` that the held-out subjects
+chose and their `held_out_eer`. `component_curves` has each row's ROC (`far`, `gar`) and its EER by eigenvector count.
+`case_differences` are paired, `second` less `first`. `regions` gives each case's groups and size, and `protocol` counts
+the teaching, held-out and test images. `landmark_error`, in eye distances, is null with marked landmarks.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

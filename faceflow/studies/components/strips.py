@@ -1,4 +1,4 @@
-"""Gather a large test set's strips into results.zarr. docs/components.md has the layout."""
+"""Gather a large test set's strips into results.zarr. `AllPairs` describes the layout."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -77,7 +77,11 @@ class Variations:
         return across_splits([_measure(run, prepare(run, split, sources), self.grids) for split in self.splits])
 
     def trade_off(self, run: Run, sources: EyeSources) -> dict[str, Any]:
-        """For each recognizer, `nearest` over several grids."""
+        """For each recognizer, `nearest` over several grids.
+
+        Each of its `settings` has its cost and rates on the test, and with `held_out_` on the untested subjects.
+        `recommended` is the place of the one that those subjects choose.
+        """
         assert self.held_out
         benches = [prepare(run, inputs, sources) for inputs in (self.held_out, _with_one_source(self.inputs))]
         found = []

@@ -1,4 +1,10 @@
-"""What a sensitivity run adds to the results of a plain search: arrays, summary and pictures."""
+"""What a sensitivity run adds to the results of a plain search: arrays, summary and pictures.
+
+summary["sensitivity"] has the lattice's `errors`, in eye distances, and `rows` by recognizer and eyes. Each has
+rank 1 on the `maps`, along the `curves` and under noise on the `points`, and its `tolerated` errors by kind.
+`at_threshold` has the last three again for the FNMR at the working threshold, which the intervals take as fixed.
+A result row gains the least tolerated error, as `tolerated_error` and `tolerated_error_at_threshold`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
