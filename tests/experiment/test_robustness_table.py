@@ -196,13 +196,13 @@ def test_a_disturbance_that_is_no_axis_is_refused(lab, old, new, message):
 
 
 def test_the_docs_give_the_levels_and_a_disturbance_that_works(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "captures.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "robustness.md").read_text("utf-8")
     rows = {cells[0]: cells[1:] for line in page.splitlines() if len(cells := line.strip("|` ").split("` | ", 1)) > 1}
     for axis in AXES.values():
         limits = "" if axis.harmless is None else " {} to {}".format(*axis.limits)
         assert rows[axis.name][0].endswith(f"|{limits} | {', '.join(map(str, axis.levels))}")
     assert {name: tomllib.loads(f"own = {{{rows[name][0]}}}")["own"] for name in READY} == READY
-    first, code, second = re.findall(r"```\w+\n(?:\[robustness]\n)?(.*?)```", page, re.DOTALL)
+    _, first, code, second = re.findall(r"```\w+\n(?:\[robustness]\n)?(.*?)```", page, re.DOTALL)
     (tmp_path / "mylab.py").write_text(code)
     assert chosen(first)[1] == ["cctv", "night"]
     harbour = captures_of(experiment(second, folder=tmp_path)).named["harbour"]
