@@ -1,10 +1,9 @@
 """The workers, started only when there is work for them and fed a bounded number of tasks."""
 
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,8 @@ from faceflow.plugins.faults import in_hand
 
 if TYPE_CHECKING:
     from distributed import Client, Future
+
+    from faceflow.engine.task_counts import TaskCounts
 
 _LEAST_WINDOW = 256
 
@@ -49,13 +50,20 @@ class Pool(ExitStack):
             self._client = self.enter_context(self._connect())
         return self._client
 
+    @cached_property
+    def _counts(self) -> "TaskCounts":
+        from faceflow.engine.task_counts import TaskCounts
+
+        return self.enter_context(closing(TaskCounts(self.client)))
+
     def threads(self) -> int:
         return max(sum(self.client.nthreads().values()), 1)
 
-    def map(self, name: str, calls: Iterable[Call], heavy: bool = False) -> Iterator[tuple[int, Any]]:
+    def map(self, name: str, calls: Iterable[Call], heavy: bool = False, total: int = 0) -> Iterator[tuple[int, Any]]:
         """Each call's position and result, as they finish. Leaving early cancels the rest.
 
-        Few `heavy` calls wait at a time, since their arguments take megabytes.
+        Few `heavy` calls wait at a time, since their arguments take megabytes. Dask's dashboard shows a bar
+        with this `name`, and needs the `total` of calls that are made only as they are asked for.
         """
         from distributed import KilledWorker, as_completed
 
@@ -72,7 +80,9 @@ class Pool(ExitStack):
         try:
             # Enough to keep every worker busy and to make an adaptive cluster grow.
             least, each = (8, 2) if heavy else (_LEAST_WINDOW, 4)
-            submit(window := max(least, each * self.threads()))
+            window = max(least, each * self.threads())
+            self._counts.expect(name, len(calls) if isinstance(calls, Sized) else total)
+            submit(window)
             for done, future in enumerate(self._patience.finished(self.client, finishing), 1):
                 position, call = running.pop(future)
                 try:
@@ -99,9 +109,9 @@ class Pool(ExitStack):
     def _submit(
         self, name: str, call: Call, priority: int, isolate: bool = False, isolate_inputs: bool = False
     ) -> "Future[Any]":
-        inputs = [self._submit(f"{name}_part", part, priority, isolate_inputs) for part in call.inputs]
+        inputs = [self._submit(f"{name}-part", part, priority, isolate_inputs) for part in call.inputs]
         task = _Task(Call(call.function, call.arguments), isolate)
-        future: Future[Any] = self.client.submit(task, *inputs, key=f"{name}-{uuid.uuid4().hex}", priority=priority)
+        future: Future[Any] = self.client.submit(task, *inputs, key=self._counts.key(name), priority=priority)
         return future
 
 
@@ -115,7 +125,7 @@ class InProcess(Pool):
     def threads(self) -> int:
         return 1
 
-    def map(self, name: str, calls: Iterable[Call], heavy: bool = False) -> Iterator[tuple[int, Any]]:
+    def map(self, name: str, calls: Iterable[Call], heavy: bool = False, total: int = 0) -> Iterator[tuple[int, Any]]:
         return enumerate(map(Call.run_here, calls))
 
 

@@ -97,7 +97,9 @@ class Run:
         self.used.update(block.path for block in distinct)
         if missing:
             pool = InProcess() if light and not self.pool.started else self.pool
-            finished = pool.map(kind, self._tasks(missing))
+            tasks = self._tasks(missing)
+            calls = (_storing_all(task, missing) for task in tasks)
+            finished = pool.map(self.task_name(kind), calls, total=len(tasks))
             self.progress(log.name, 0, len(missing))
             for _, seconds in finished:
                 log.computed += len(seconds)
@@ -105,18 +107,20 @@ class Run:
                 self.progress(log.name, done := done + len(seconds), len(missing))
         return blocks
 
-    def _tasks(self, jobs: dict[Block, Job]) -> Iterator[Call]:
+    def task_name(self, kind: str) -> str:
+        """As Dask's dashboard shows it. Dask expects tasks of one name to take equally long, so the kind is in it."""
+        return kind if self.log.name in ("", kind) else f"{self.log.name}-{kind}"
+
+    def _tasks(self, jobs: dict[Block, Job]) -> list[list[Block]]:
         """Jobs that belong together are one task, unless that would leave workers idle."""
-        groups = defaultdict(list)
+        alone, groups = [], defaultdict(list)
         for block, job in _largest_first(jobs):
             if job.together:
                 groups[job.together].append(block)
             else:
-                yield _storing(block, job)
+                alone.append([block])
         shares = max(self.pool.threads() // len(groups), 1) if groups else 1
-        for blocks in groups.values():
-            for share in range(min(shares, len(blocks))):
-                yield Call(_in_turn, ([_storing(block, jobs[block]) for block in blocks[share::shares]],))
+        return alone + [own[share::shares] for own in groups.values() for share in range(min(shares, len(own)))]
 
     def missing(self, kind: str, keys: Sequence[str]) -> list[int]:
         """The places of the keys that have no sound block."""
@@ -195,7 +199,7 @@ class Run:
             present = set(self.store.names(f"cache/{kind}"))
             blocks = [block for block in blocks if block.key in present]
         if not trusting and len(blocks) > 64 and _size(blocks[0]) * len(blocks) > _MOST_CHECKED_HERE:
-            checks = self.pool.map("verify", (Call(Block.is_sound, (block,)) for block in blocks))
+            checks = self.pool.map(self.task_name("verify"), [Call(Block.is_sound, (block,)) for block in blocks])
             return {blocks[position] for position, sound in checks if sound}
         return set(compress(blocks, self._each(_size if trusting else Block.is_sound, blocks)))
 
@@ -230,6 +234,11 @@ def _read_if_sound(block: Block) -> Arrays | None:
 
 def _with_items(call: Call, keys: Array) -> Arrays:
     return {**call.run_here(), "item": keys}
+
+
+def _storing_all(blocks: list[Block], jobs: dict[Block, Job]) -> Call:
+    calls = [_storing(block, jobs[block]) for block in blocks]
+    return Call(_in_turn, (calls,)) if jobs[blocks[0]].together else calls[0]
 
 
 def _storing(block: Block, job: Job) -> Call:

@@ -44,7 +44,7 @@ def enrol_crowd(run: Run, bench: Bench) -> tuple[Bench, list[Receipt]]:
     commission = Commission(run.store.url, replace(bare, roles=Roles.of(nobody[:0])), wanted, others, run.is_wary)
     calls, done = (Call(enrol_piece, (commission, piece)) for piece in crowd.pieces()), dict[int, Receipt]()
     run.progress(run.log.name, 0, len(crowd))
-    for at, receipt in run.pool.map("piece", calls, heavy=True):
+    for at, receipt in run.pool.map(run.task_name("piece"), calls, heavy=True, total=len(crowd)):
         done[at] = receipt
         run.used.update([*receipt.used, _block(run, receipt).path])
         run.log.computed += receipt.computed
@@ -152,4 +152,4 @@ def _picked(run: Run, galleries: list[Gallery], receipts: Sequence[Receipt], nam
             positions.append(own[slice(*own.searchsorted([start, starts[at]]))] - start)
         calls.append(Call(pick, (_block(run, receipt), positions, room)))
         room = max(room - sum(stand.failed for stand in receipt.stands), 0)
-    return [picked for _, picked in sorted(run.pool.map("pick", calls), key=lambda done: done[0])]
+    return [picked for _, picked in sorted(run.pool.map(run.task_name("pick"), calls), key=lambda done: done[0])]

@@ -1,4 +1,6 @@
 import asyncio
+import io
+import logging
 import os
 import re
 import signal
@@ -145,7 +147,7 @@ def test_the_dashboard_loads_and_moves_when_its_port_is_taken(local):
 def test_the_performance_report_is_saved_with_the_run_and_needs_no_network(local, experiment, store):
     settings = faceflow.load_experiment(experiment).model_copy(update={"cluster": Cluster(performance_report=True)})
     page = Path(faceflow.evaluate(settings, store, local).url, "dask-performance.html").read_text()
-    assert "train_part" in page
+    assert "train-part" in page
     assert ".jpg" not in page.split("</head>")[1]
     assert local.dashboard_link.split("/")[3] not in page
     assert not re.search(r"<script[^>]* src=", page)
@@ -257,3 +259,15 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask_jobqueue", None)
     with pytest.raises(InputError, match=r"\[jobqueue\] extra"), connect(Cluster(**{"class": "dask_jobqueue.X"})):
         pass
+
+
+def test_a_local_cluster_neither_fills_nor_mutes_the_users_log(monkeypatch):
+    handler, dask_log = logging.StreamHandler(log := io.StringIO()), logging.getLogger("distributed")
+    monkeypatch.setattr(logging.root, "handlers", [handler])
+    monkeypatch.setattr(dask_log, "handlers", [handler])
+    monkeypatch.setattr(dask_log, "propagate", True)
+    with connect(Cluster(dashboard_port=0), workers=1):
+        logging.getLogger("distributed.scheduler").error("Dask's, inside")
+        logging.getLogger("lab").warning("the lab's")
+    logging.getLogger("distributed.scheduler").error("Dask's, afterwards")
+    assert log.getvalue().splitlines() == ["the lab's", *["Dask's, afterwards"] * 2]  # once for each logger

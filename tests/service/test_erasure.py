@@ -66,7 +66,7 @@ class Lab:
 
 
 class InThisProcess(Pool):
-    def map(self, kind, calls):
+    def map(self, kind, calls, total=0):
         return enumerate(call.run_here() for call in calls)
 
 

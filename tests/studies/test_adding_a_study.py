@@ -16,7 +16,7 @@ from faceflow import evaluate
 from faceflow.engine.pool import Pool
 from faceflow.studies.comparison.runs import compare_runs
 
-Pool.map = lambda _, __, calls: enumerate(call.run_here() for call in calls)
+Pool.map = lambda _, __, calls, total=0: enumerate(call.run_here() for call in calls)
 Pool.threads = lambda _: 1
 plain = {"manifest": sys.argv[1], "eyes": "marked", "committees": "single"}
 dim = plain | {"study": "dimming", "gates": {"rules": [{"rate": "rank1", "at_most": 1}]}}

@@ -128,7 +128,9 @@ def test_a_gallery_in_shards_and_screened_gives_the_same(small_set, store, tmp_p
     """The limits are lowered to the size of this set, so the work must run in this process."""
     experiment = settings(small_set, perturbation={"points": 13}, storage={"matrix_pairs": 0, "candidates": 3})
     expected = evaluate(experiment, store, client)
-    monkeypatch.setattr("faceflow.engine.pool.Pool.map", lambda _, __, calls: enumerate(map(Call.run_here, calls)))
+    monkeypatch.setattr(
+        "faceflow.engine.pool.Pool.map", lambda _, __, calls, total=0: enumerate(map(Call.run_here, calls))
+    )
     monkeypatch.setattr("faceflow.engine.pool.Pool.threads", lambda _: 100)
     monkeypatch.setattr("faceflow.pipeline.panes.PANE", 2)
     monkeypatch.setattr("faceflow.pipeline.shards.SHARD_BLOCKS", 8)

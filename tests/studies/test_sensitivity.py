@@ -179,7 +179,7 @@ def test_a_large_gallery_is_read_once_for_a_block_of_probes(study, folder, monke
         return iter(own)
 
     monkeypatch.setattr(
-        "faceflow.engine.pool.Pool.map", lambda _, __, calls: enumerate(one.run_here() for one in calls)
+        "faceflow.engine.pool.Pool.map", lambda _, __, calls, total=0: enumerate(one.run_here() for one in calls)
     )
     monkeypatch.setattr("faceflow.pipeline.panes.PANE", 2)
     monkeypatch.setattr(Enrolled, "panes", counting)
