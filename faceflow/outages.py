@@ -48,7 +48,7 @@ def warn(message: str) -> None:
     global _last_warning
     if time.monotonic() - _last_warning >= _REMINDER:
         _last_warning = time.monotonic()
-        print(message, file=sys.stderr, flush=True)  # a local cluster silences the root logger's handlers
+        print(message, file=sys.stderr, flush=True)
 
 
 tell: Callable[[str], None] = warn

@@ -27,6 +27,7 @@ _NO_SAMPLING = {
 }
 _START_SECONDS = 120
 _START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+_DASK_LOGS = ("distributed", "distributed.client", "distributed.gc", "bokeh", "tornado", "tornado.application")
 LOCAL_NAME = "faceflow-local"
 
 
@@ -133,6 +134,7 @@ def local_cluster(
         from faceflow.engine.dashboard import PrivateCluster, PrivateScheduler
         from faceflow.engine.stuck_workers import FreshWorkers
 
+        stack.enter_context(_dask_silenced())
         config = {} if profile else _NO_SAMPLING
         folder = stack.enter_context(cluster_key.folder_with_new_key())
         security = cluster_key.security(folder)
@@ -150,7 +152,6 @@ def local_cluster(
                     scheduler={"cls": PrivateScheduler, "options": options},
                     security=security,
                     name=LOCAL_NAME,
-                    silence_logs=logging.CRITICAL + 1,
                 )
             )
         stack.callback(supervisor.close)  # the scheduler closes faster without workers
@@ -162,6 +163,23 @@ def local_cluster(
         if lasting:
             cluster.scheduler.add_plugin(FreshWorkers(supervisor.replace_workers))
         yield client
+
+
+@contextmanager
+def _dask_silenced() -> Iterator[None]:
+    """The client reports failures itself. The dashboard still gets the scheduler's log.
+
+    Dask's `silence_logs` mutes the handlers of its loggers, which the user's own may share, and misses what passes on
+    to the root logger.
+    """
+    before = [(logger, logger.handlers, logger.propagate) for logger in map(logging.getLogger, _DASK_LOGS)]
+    for logger, _, _ in before:
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
+    try:
+        yield
+    finally:
+        for logger, handlers, propagate in before:
+            logger.handlers, logger.propagate = handlers, propagate
 
 
 def _wait_for_workers(scheduler: Any, count: int) -> None:
