@@ -66,7 +66,7 @@ def evaluate(
         plan.cost.refuse_if_too_large(local, store)
         store.create()
         opening = cluster.connect(settings.cluster, workers=workers, scheduler=scheduler, announce=announce)
-        publication = Publication(plan.experiment, started)
+        publication = Publication(plan.experiment, started, announce)
         patience, files = Patience(settings.cluster.wait, announce), publication.more_files
         connect = partial(_prepared, nullcontext(client) if client else opening, plan, store, files, patience)
         with live_run(store, settings.gates.baseline), Pool(connect, patience) as pool:

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -47,9 +47,9 @@ def publish(
         store.put({"latest.json": text})
 
 
-def summaries(store: Store) -> Iterator[dict[str, Any]]:
-    """Of the published runs, from the newest. Trials, copies and what is no summary are left out."""
-    paths = [f"runs/{run}/{SUMMARY}" for run in reversed(store.names("runs"))]
+def summaries(store: Store, runs: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
+    """Of these runs or else all, from the newest. Trials, copies and what is no summary are left out."""
+    paths = [f"runs/{run}/{SUMMARY}" for run in reversed(store.names("runs") if runs is None else runs)]
     for start in range(0, len(paths), _FETCHED):
         for path, content in store.get(paths[start : start + _FETCHED]).items():
             summary = parse(content)

@@ -1,31 +1,39 @@
 """Rates over the runs of a store."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from urllib.parse import quote
 
 from faceflow.engine.publishing import kind_of
+from faceflow.report.changes import changes
 from faceflow.report.deploying import scant_eer
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section, Summary
 from faceflow.report.rows import ResultRows, key_of
-from faceflow.report.tables import Column, Table
-from faceflow.report.wording import joined, listed
+from faceflow.report.tables import Cell, Column, Link, Table
+from faceflow.report.wording import joined
 from faceflow.results.model_files import changed_models, sentence
 from faceflow.results.rates import UNDER_ERROR, rows_of
 
 MEAN_LOSS = "mean_loss"
 RATES = {"rank1": "Rank 1", UNDER_ERROR: "Rank 1 under error", "accuracy": "Accuracy", "eer": "EER"}
 RATES[MEAN_LOSS] = "Mean loss under poor captures"
+MATCHED = ("run", "study", "settings", "sample", "synthetic", "counts", "inputs", "image_sketch")
+"""The keys of a summary that `comparable` reads, besides `sensitivity.ideal`."""
 
 
 def comparable(current: Summary, history: Sequence[Summary]) -> list[Summary]:
-    """The earlier runs that a line may join to this one: of its kind, and each on the data set of the next."""
-    chain = [current]
+    """The earlier runs that a line may join to this one, oldest first."""
+    return [*predecessors(current, history)][::-1]
+
+
+def predecessors(current: Summary, history: Sequence[Summary]) -> Iterator[Summary]:
+    """From the newest: the runs of its kind, each on the data set of the one after it. Trials do not count."""
+    kind, following = _kind(current), current
     for run in reversed(history):
         is_earlier = run.get("run") != current.get("run") and not run.get("sample")
-        if is_earlier and _kind(run) == _kind(current) and _same_data_set(run, chain[-1]):
-            chain.append(run)
-    return chain[:0:-1]
+        if is_earlier and _kind(run) == kind and _same_data_set(run, following):
+            yield (following := run)
 
 
 def _kind(run: Summary) -> tuple[str, bool, bool, bool]:
@@ -47,8 +55,7 @@ def section(rows: ResultRows, history: Sequence[Summary]) -> Section:
     earlier = [run for run in history if any(key_of(row) in rows.by_key for row in rows_of(run))]
     if not earlier or current.get("sample"):
         return Section("Trend", [])
-    # Unchanged reruns share a point, so that they have nothing new to draw.
-    repeats = [list(same) for _, same in groupby([*earlier, current], _state)]
+    repeats = _repeats([*earlier, current])
     runs, numbers = [same[-1] for same in repeats], list(range(1, len(repeats) + 1))
     if len(runs) == 1:
         return Section("Trend", [f"Nothing changed over {len(repeats[0]):,} runs in inputs, settings or results."])
@@ -68,7 +75,14 @@ def section(rows: ResultRows, history: Sequence[Summary]) -> Section:
     columns = [Column("Run", "count"), Column("Latest ID"), Column("Started"), Column("Reruns", "count")]
     columns += [Column(tests.capitalize(), "count"), Column("Changed")]
     log = [
-        [number, run["run"], run.get("started", "")[:10], len(same) - 1, rows_of(run)[0][tests], _changed(before, run)]
+        [
+            number,
+            _link(run, current),
+            run.get("started", "")[:10],
+            len(same) - 1,
+            rows_of(run)[0][tests],
+            _changed(before, run),
+        ]
         for number, same, before, run in zip(numbers, repeats, [None, *runs], runs, strict=False)
     ]
     table = Table("runs", "The runs", columns, log, "What differs from the run before.", folded=len(log) > 6)
@@ -76,24 +90,19 @@ def section(rows: ResultRows, history: Sequence[Summary]) -> Section:
     return Section("Trend", [*news, Figure("trend", "Rates over this store's runs", panels, caption), table])
 
 
-def _state(run: Summary) -> list[object]:
-    return [*map(run.get, ("inputs", "settings", "versions", "models")), rows_of(run)]
+def _repeats(runs: Sequence[Summary]) -> list[list[Summary]]:
+    """Unchanged reruns share a point, so that they have nothing new to draw."""
+    repeats = [[runs[0]]]
+    for before, run in pairwise(runs):
+        if changes(before, run) or rows_of(before) != rows_of(run):
+            repeats.append([])
+        repeats[-1].append(run)
+    return repeats
+
+
+def _link(run: Summary, current: Summary) -> Cell:
+    return run["run"] if run is current else Link(run["run"], f"../{quote(run['run'])}/report.html")
 
 
 def _changed(before: Summary | None, run: Summary) -> str | None:
-    if before is None:
-        return None
-    inputs = [name for name, value in run.get("inputs", {}).items() if before.get("inputs", {}).get(name) != value]
-    models = [f"the model of {change['label']}" for change in changed_models(before, run)]
-    others = [
-        key for key in ("settings", "versions") if _without_unset(before.get(key)) != _without_unset(run.get(key))
-    ]
-    return listed([*models, *inputs, *others]) or "results"
-
-
-def _without_unset(value: object) -> object:
-    """A later release has more keys, which are no change until they are set. A plug-in's options have no such rule."""
-    if isinstance(value, dict):
-        own = {key: item if key == "options" else _without_unset(item) for key, item in value.items()}
-        return {key: item for key, item in own.items() if item is not False and item not in (None, {})}
-    return [*map(_without_unset, value)] if isinstance(value, list) else value
+    return None if before is None else "; ".join(changes(before, run)) or "only the results"

@@ -16,13 +16,15 @@ from faceflow.experiment.settings import Experiment
 from faceflow.locations import without_query
 from faceflow.pipeline.versions import reported_versions
 from faceflow.plugins import BUILT_IN
-from faceflow.report import build
+from faceflow.redaction import without_secrets
+from faceflow.report import build, trend
 from faceflow.report.markup import Drawn
 from faceflow.results.gates import judge
 from faceflow.results.score_scale import with_own_scale
 from faceflow.results.zarr_files import dataset_files
+from faceflow.studies.index import Index
 from faceflow.studies.plan import Findings
-from faceflow.studies.results import Results, history, open_results
+from faceflow.studies.results import Results, in_brief, open_results
 
 TREND_RUNS = 60
 
@@ -31,11 +33,13 @@ TREND_RUNS = 60
 class Publication:
     experiment: Experiment
     started: datetime
+    announce: Callable[[str], None]
     run_id: str = field(default_factory=publishing.new_run_id)
     more_files: dict[str, Callable[[], bytes]] = field(default_factory=dict)  # made last of all
 
     def publish(self, run: Run, findings: Findings) -> Results:
-        summary, earlier, drawn = run.stage("report", self._draw, run, findings)
+        index = Index(run.store.url)
+        summary, earlier, drawn = run.stage("report", self._draw, run, findings, index)
 
         def write() -> Results:
             whole = summary | _progress(run)
@@ -44,12 +48,22 @@ class Publication:
             for name, dataset in findings.datasets.items():
                 files |= dataset_files(name, dataset)
             publishing.publish(run.store, whole, files, run.used, map(subject_tag, findings.subjects))
+            self._update(index, run.store.url)
             return Results(run.store.url, whole, dict(findings.datasets))
 
         return run.stage("publish", write)
 
-    def _draw(self, run: Run, findings: Findings) -> tuple[dict[str, Any], list[dict[str, Any]], Drawn]:
-        """The summary, the store's earlier ones, and the figures."""
+    def _update(self, index: Index, url: str) -> None:
+        """The run is published by now, so nothing that happens to the index may fail it."""
+        try:
+            problem = "" if index.write() else "it is not faceflow's. Move it away to get a list of the runs"
+        except Exception as error:
+            problem = f"{str(error).rstrip('.') or repr(error)}. The next run tries again"
+        if problem:
+            self.announce(without_secrets(f"The run is published, but {url}/index.html was not written: {problem}."))
+
+    def _draw(self, run: Run, findings: Findings, index: Index) -> tuple[dict[str, Any], list[dict[str, Any]], Drawn]:
+        """The summary, the earlier ones that its trend may join, and the figures."""
         experiment, url = self.experiment, run.store.url
         summary: dict[str, Any] = {"format": FORMAT, "run": self.run_id, "study": experiment.kind}
         summary |= {"started": _stamp(self.started)}
@@ -62,7 +76,8 @@ class Publication:
                 f"{url}/runs/{experiment.gates.baseline}",
             )
             summary["gates"] = judge(experiment.gates, summary, results, lambda: open_results(baseline).measured())
-        earlier = history(url, TREND_RUNS)
+        comparable = [] if "sample" in summary else trend.comparable(summary, index.outlines())[-TREND_RUNS:]
+        earlier = [*map(in_brief, publishing.summaries(run.store, [other["run"] for other in comparable]))][::-1]
         figures, version = build.figures(summary, earlier), source_digest(Path(build.__file__).parent)
         jobs = [Job(fingerprint(version, figure.name, figure.data), Call(build.draw, (figure,))) for figure in figures]
         drawn = documents.files(run, "figure", jobs)

@@ -4,7 +4,6 @@ import json
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -115,12 +114,12 @@ def open_results(url: str | os.PathLike[str]) -> Results:
         raise InputError(f"{store.url}/{name} is damaged. Run the experiment again, or name another run.") from error
 
 
-def history(url: str | os.PathLike[str], most: int | None = None) -> list[dict[str, Any]]:
-    """The summaries of a store's runs (the newest `most`), oldest first, with no more than a trend needs."""
-    return [*map(_brief, islice(publishing.summaries(Store(url)), most))][::-1]
+def history(url: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """The summaries of a store's runs, oldest first, with no more than a trend needs."""
+    return [*map(in_brief, publishing.summaries(Store(url)))][::-1]
 
 
-def _brief(summary: dict[str, Any]) -> dict[str, Any]:
+def in_brief(summary: dict[str, Any]) -> dict[str, Any]:
     """A robustness run's has hundreds of rows, each with its groups."""
     if "robustness" not in summary:
         return summary

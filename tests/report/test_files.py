@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from faceflow.report import build
 from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
 from faceflow.report.scales import ruler
+from faceflow.report.tables import Link
 from tests.report.summaries import HOSTILE, study, summary_of, with_eye_data, write_report
 from tests.studies.made_up_results import results_of
 
@@ -87,16 +88,17 @@ def test_pdf_embeds_no_type_3_font(full_report):
 )
 def test_degenerate_runs_get_a_report(dataset, headline, tmp_path):
     summary = summary_of(dataset())
-    html = (write_report(tmp_path, summary, [summary | {"run": "earlier", "inputs": {}}]) / "report.html").read_text(
-        "utf-8"
-    )
+    html = (
+        write_report(tmp_path, summary, [summary | {"run": "earlier", "inputs": {"manifest": "another"}}])
+        / "report.html"
+    ).read_text("utf-8")
     assert headline in html
     assert not any(word in html for word in (">None", " None", ">nan", " nan"))
 
 
 @pytest.mark.parametrize("changed_before", [False, True])
 def test_an_unchanged_rerun_has_nothing_new_to_draw(full_summary, changed_before):
-    history = [full_summary | {"run": "earlier", "inputs": {}}] * changed_before
+    history = [full_summary | {"run": "earlier", "inputs": {"manifest": "another"}}] * changed_before
     again = full_summary | {"run": "later", "started": "2028-01-01T00:00:00Z", "stages": []}
     first, second = build.figures(full_summary, history), build.figures(again, [*history, full_summary])
     assert (second[-1].name == "trend") == changed_before
@@ -106,11 +108,14 @@ def test_an_unchanged_rerun_has_nothing_new_to_draw(full_summary, changed_before
 
 def test_the_trend_skips_trials_and_other_studies_and_names_what_changed():
     summary = summary_of(study({"pca": [3, 4]}, 10, eyes=("marked",)))
-    earlier = summary_of(study({"pca": [1, 2]}, 10, eyes=("marked",)), run="earlier", inputs={"manifest": "a1" * 16})
+    earlier = summary_of(study({"pca": [1, 2]}, 10, eyes=("marked",)), run="earlier", inputs={"manifest": "another"})
     others = [earlier | {"sample": {"subjects": 2}}, {"run": "parts", "study": "components"}]
     page = build.page_of(summary, [earlier, *others, summary])
     assert page.figures[-1].panels[0].series[0].y == [run["results"][0]["rank1"] for run in (earlier, summary)]
-    assert [row[-1] for row in next(table for table in page.tables if table.name == "runs").rows] == [None, "probe"]
+    assert [(row[1], row[-1]) for row in next(table for table in page.tables if table.name == "runs").rows] == [
+        (Link("earlier", "../earlier/report.html"), None),
+        (summary["run"], "the manifest changed"),
+    ]
 
 
 def test_pages_are_made_without_matplotlib(full_summary):
@@ -157,13 +162,14 @@ def test_an_axis_holds_its_values_and_has_a_few_distinct_ticks(values, scale):
 @pytest.mark.parametrize(
     ("added", "changed"),
     [
-        ({"flip": False}, "versions"),
-        ({"flip": True}, "settings and versions"),
-        ({"options": {"fast": False}}, "settings and versions"),
+        ({"flip": False}, "faceflow 0.0 → 0.1.0"),
+        ({"flip": True}, "recognizer pca, flip: false → true; faceflow 0.0 → 0.1.0"),
+        ({"options": {"fast": False}}, "recognizer pca, fast: unset → false; faceflow 0.0 → 0.1.0"),
     ],
 )
 def test_a_new_releases_keys_are_no_change_of_settings_until_they_are_set(added, changed):
-    summary, pca = summary_of(study({"pca": [3, 4]}, 10, eyes=("marked",))), {"name": "pca", "options": {}}
+    summary = summary_of(study({"pca": [3, 4]}, 10, eyes=("marked",)))
+    pca = {"name": "pca", "label": "pca", "options": {}}
     earlier = summary | {"run": "earlier", "settings": {"recognizers": [pca]}, "versions": {"faceflow": "0.0"}}
     settings = {"recognizers": [pca | added], "templates": {"column": None}}
     page = build.page_of(summary | {"settings": settings}, [earlier])

@@ -23,7 +23,7 @@ def run():
 
 def joined(current, *history):
     page = build.page_of(current, [*history, current])
-    return [row[1] for table in page.tables if table.name == "runs" for row in table.rows]
+    return [row[1].text for table in page.tables if table.name == "runs" for row in table.shown()]
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_the_trend_joins_an_earlier_run(summary):
     page = build.page_of(summary, [earlier])
     panel = next(panel for panel in named(page.figures, "trend").panels if panel.y.label == "EER")
     assert panel.series[0].y == [0.456, rows_of(summary)[0]["eer"]]
-    assert [row[-1] for row in named(page.tables, "runs").rows] == [None, "results"]
+    assert [row[-1] for row in named(page.tables, "runs").rows] == [None, "only the results"]
 
 
 def test_failed_comparisons_are_told(summary):

@@ -1,0 +1,62 @@
+"""The two files of a store's index. Both derive from the runs' summaries, so either may be deleted at any time."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from faceflow.engine.fingerprints import digest
+from faceflow.engine.store import Store, parse
+
+PAGE = "index.html"
+ENTRIES = "faceflow-index.json.gz"  # gzip has a checksum, and a thousand runs repeat much the same settings
+_LAYOUT = 1  # of the entries. Those of another layout are made again
+_MARK = b"<!-- faceflow writes this page anew after each run. "
+_PAGE = re.compile(re.escape(_MARK) + rb"SHA-256: (\w+) -->\n(.*)", re.DOTALL)
+
+
+def read_entries(store: Store) -> dict[str, Any]:
+    """By run ID. There are none if the file is missing, damaged or not for this user to read."""
+    try:
+        found = _unpacked(_content(store, ENTRIES))
+    except (PermissionError, IsADirectoryError):
+        return {}
+    return dict(found["runs"]) if found.get("format") == _LAYOUT else {}
+
+
+def write(store: Store, entries: Mapping[str, Any], page: bytes) -> bool:
+    """False if index.html is somebody else's, which then stays as it is."""
+    text = json.dumps({"format": _LAYOUT, "runs": entries}, separators=(",", ":"))
+    store.put({ENTRIES: gzip.compress(text.encode(), 3, mtime=0)})
+    if is_ours := _is_ours(_content(store, PAGE)):
+        store.put({PAGE: b"%bSHA-256: %b -->\n%b" % (_MARK, digest(page).encode(), page)})
+    return is_ours
+
+
+def damaged(store: Store) -> list[str]:
+    """Those of the two that exist, are faceflow's and are not what it wrote."""
+    found = store.get([PAGE, ENTRIES])
+    parts = _PAGE.fullmatch(page := found.get(PAGE, b""))
+    sound = {
+        PAGE: not _is_ours(page) or (parts and parts[1].decode() == digest(parts[2])),
+        ENTRIES: _unpacked(found.get(ENTRIES, b"")),
+    }
+    return [name for name in found if not sound[name]]
+
+
+def _is_ours(page: bytes) -> bool:
+    """Also if it is cut short or blank, as after a crash."""
+    return _MARK.startswith(page.rstrip(b"\0")[: len(_MARK)])
+
+
+def _content(store: Store, name: str) -> bytes:
+    return store.get([name]).get(name, b"")
+
+
+def _unpacked(content: bytes) -> dict[str, Any]:
+    try:
+        return parse(gzip.decompress(content))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return {}

@@ -1,0 +1,131 @@
+"""What differs between two runs, in a few words each: for the store's index and the trend's table."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from faceflow.experiment.settings import Experiment
+from faceflow.redaction import without_secrets
+from faceflow.report.parts import Summary
+from faceflow.report.wording import counted
+from faceflow.results.model_files import changed_models
+
+COMPARED = ("study", "settings", "grids", "counts", "inputs", "models", "versions")
+"""The keys of a summary that `changes` reads."""
+_CHOICES = {"recognizers": "recognizer", "locators": "locator"}
+_OWN_TABLES = {"components", "sensitivity", "robustness"}  # each counts only in its study
+_COUNTED = {  # the singular and the plural of what an input holds
+    "probe": ("probe", "probes"),
+    "gallery": ("gallery entry", "gallery entries"),
+    "train": ("training image", "training images"),
+    "pairs": ("pair", "pairs"),
+}
+_CODE = "faceflow code"
+_LONGEST = 80  # characters of a value
+
+
+def changes(before: Summary, run: Summary) -> list[str]:
+    """Such as "perturbation.points: 41 → 25", "recognizer lda added" and "12 more probes". A title is no change."""
+    found = [*_settings(before, run), *_models(before, run), *_inputs(before, run), *_versions(before, run)]
+    return [without_secrets(change) for change in found]
+
+
+def _settings(before: Summary, run: Summary) -> Iterator[str]:
+    skipped = {"title", *_CHOICES, *_OWN_TABLES - {run.get("study")}}
+    old, new = before.get("settings", {}), run.get("settings", {})
+    for key, noun in _CHOICES.items():
+        first, second = ({one["label"]: _flattened(one) for one in own.get(key, ())} for own in (old, new))
+        yield from (f"{noun} {label} added" for label in second if label not in first)
+        yield from (f"{noun} {label} removed" for label in first if label not in second)
+        for label in (label for label in second if label in first):
+            yield from (f"{noun} {label}, {change}" for change in _differences("", first[label], second[label], {}))
+    old, new = ({key: value for key, value in own.items() if key not in skipped} for own in (old, new))
+    if old.get("perturbation", {}).get("points") != new.get("perturbation", {}).get("points"):
+        old, new = _with_points(old, before), _with_points(new, run)
+    yield from _differences("", old, new, _defaults())
+
+
+def _flattened(choice: Mapping[str, Any]) -> dict[str, Any]:
+    """A recognizer's keys as the experiment file has them. Only those that are set, since a later release has more."""
+    own = {key: value for key, value in choice.items() if key not in ("options", "perturbation") and value}
+    return {"flip": False, "harden": False, **choice.get("options", {}), **choice.get("perturbation", {}), **own}
+
+
+def _with_points(settings: dict[str, Any], run: Summary) -> dict[str, Any]:
+    """An unset number of points is the one that the run took, if its recognizers agree."""
+    table, taken = settings.get("perturbation", {}), {grid.get("points") for grid in run.get("grids", {}).values()}
+    is_known = table.get("points") is None and len(taken) == 1
+    return settings | {"perturbation": table | {"points": taken.pop()}} if is_known else settings
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return Experiment(manifest="").public()
+
+
+def _differences(path: str, old: Any, new: Any, default: Any) -> Iterator[str]:
+    """A key that one side lacks is at its default there."""
+    if old == new:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in new | old:
+            own = default.get(key) if isinstance(default, dict) else None
+            yield from _differences(f"{path}.{key}".lstrip("."), old.get(key, own), new.get(key, own), own)
+    elif _are_tables(old) and _are_tables(new):
+        old, new = (
+            [{key: value for key, value in one.items() if value is not None} for one in own] for own in (old, new)
+        )
+        gone, come = [one for one in old if one not in new], [one for one in new if one not in old]
+        if len(gone) == len(come) == 1:
+            yield from _differences(f"{path}[{new.index(come[0]) + 1}]", gone[0], come[0], None)
+        else:
+            yield from (f"{path}: {_spelled(one)} added" for one in come)
+            yield from (f"{path}: {_spelled(one)} removed" for one in gone)
+    else:
+        yield f"{path}: {_spelled(old)} → {_spelled(new)}"
+
+
+def _are_tables(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _spelled(value: object) -> str:
+    """Much as an experiment file would have it."""
+    if isinstance(value, list):
+        text = f"[{', '.join(map(_spelled, value))}]"
+    elif isinstance(value, dict):
+        text = "{" + ", ".join(f"{key} = {_spelled(item)}" for key, item in value.items()) + "}"
+    elif isinstance(value, str):
+        text = without_secrets(value) or '""'
+    else:
+        text = "unset" if value is None else json.dumps(value).removesuffix(".0")
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}…{text[1 - _LONGEST // 2 :]}"
+
+
+def _models(before: Summary, run: Summary) -> Iterator[str]:
+    return (f"the model of {change['label']} changed" for change in changed_models(before, run))
+
+
+def _inputs(before: Summary, run: Summary) -> Iterator[str]:
+    names = [name for name, _, _ in _differing(before, run, "inputs")]
+    for name, (noun, nouns) in _COUNTED.items():
+        old, new = (own.get("counts", {}).get(name) for own in (before, run))
+        if old is not None and new is not None and old != new:
+            word = "more" if new > old else "fewer"
+            yield counted(abs(new - old), f"{word} {noun}", f"{word} {nouns}")
+        elif name in names:
+            yield f"the {nouns} changed"
+    explained = {*_COUNTED, "manifest"} if _COUNTED.keys() & names else _COUNTED.keys()
+    yield from (f"the {name} changed" for name in names if name not in explained)
+
+
+def _versions(before: Summary, run: Summary) -> Iterator[str]:
+    versions = {name: f"{name} {old} → {new}" for name, old, new in _differing(before, run, "versions")}
+    return (change for name, change in versions.items() if name != _CODE or "faceflow" not in versions)
+
+
+def _differing(before: Summary, run: Summary, key: str) -> list[tuple[str, str, str]]:
+    """Among what both runs recorded."""
+    old = before.get(key, {})
+    return [(name, old[name], value) for name, value in run.get(key, {}).items() if old.get(name, value) != value]
