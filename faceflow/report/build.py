@@ -44,16 +44,18 @@ def pages(
     """Every file of the report, by its path in the run's folder. `drawn` holds `draw(figure)` by figure name."""
     page = page_of(summary, history)
     pictures_page = markup.pictures_html(page, pictures, bool(summary.get("synthetic")))
-    return files(page, drawn, has_pictures=bool(pictures)) | {"cases.html": pictures_page}
+    return files(page, drawn, has_pictures=bool(pictures), in_store=True) | {"cases.html": pictures_page}
 
 
-def files(page: Page, drawn: Drawn | None = None, has_pictures: bool = False) -> dict[str, bytes]:
+def files(
+    page: Page, drawn: Drawn | None = None, has_pictures: bool = False, in_store: bool = False
+) -> dict[str, bytes]:
     """report.html, figures/ and tables/ of any page. Figures that `drawn` lacks are drawn here."""
     drawn = {figure.name: (drawn or {}).get(figure.name) or draw(figure) for figure in page.figures}
-    written = {"report.html": markup.report_html(page, drawn, has_pictures)}
+    written: dict[str, bytes] = {}
     for name, drawings in drawn.items():
         written |= {f"figures/{name}.{extension}": content for extension, content in drawings.items()}
     for table in page.tables:
         written[f"tables/{table.name}.csv"] = table_files.csv(table)
         written[f"tables/{table.name}.tex"] = table_files.latex(table, page.stamp)
-    return written
+    return {"report.html": markup.report_html(page, written, has_pictures, in_store)} | written

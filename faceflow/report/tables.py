@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from faceflow.report import wording
+from faceflow.report.text_width import BOLD, ems, widest_word
 from faceflow.results.score_scale import spelled
+
+# As table.css sets a table, and in DejaVu Sans, which is wider than the other fonts that a browser may choose.
+_WIDEST_SANS, _HEADING, _SMALL, _PADDING = 1.25, 1.08, 0.82, 0.6
+_SHORTEST_LINE = 5  # in ems: text that wraps more narrowly is hard to read
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,10 @@ class Column:
     @property
     def unit(self) -> str:
         return {"rate": "%", "points": "points"}.get(self.kind, "")
+
+    @property
+    def heading(self) -> str:
+        return f"{self.header} ({self.unit})" if self.unit else self.header
 
     def spell(self, value: float) -> str:
         spellings: dict[str, Callable[[float], str]] = {
@@ -66,7 +75,7 @@ class Shown:
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is its file's, in tables/. The first `keys` columns name a row, and are not repeated on the page."""
+    """`name` is its file's, in tables/. The first `keys` columns name a row."""
 
     name: str
     title: str
@@ -81,18 +90,18 @@ class Table:
         return [[_shown(column, cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
 
     @property
-    def crowded(self) -> bool:
-        """Whether intervals should stand below their values, for want of room beside them."""
-        columns = zip(*self.shown(), strict=True)
-        return len(self.columns) + sum(any(cell.interval for cell in column) for column in columns) > 11
+    def has_links(self) -> bool:
+        return any(isinstance(cell, Link) for row in self.rows for cell in row)
 
-    @property
-    def first_is_constant(self) -> bool:
-        """Whether a narrow screen can do without the first column."""
-        return self.keys > 1 and len(self.rows) > 1 and all(row[0] == self.rows[0][0] for row in self.rows)
+    def page_width(self, stacked: bool) -> float:
+        """The least room that it takes on the page, in ems. If `stacked`, intervals stand below their values."""
+        widths = [_HEADING * widest_word(column.heading) for column in self.columns]
+        for row in self.shown():
+            widths = [max(width, _page_width(cell, stacked)) for width, cell in zip(widths, row, strict=True)]
+        return sum(_WIDEST_SANS * width + _PADDING for width in widths)
 
     def repeats(self, index: int) -> int:
-        """How many leading cells of a row only repeat the row above. The last key always shows."""
+        """How many leading cells of a row only repeat the row above. The last key never counts."""
         if index == 0:
             return 0
         row, above, last = self.rows[index], self.rows[index - 1], max(self.keys - 1, 0)
@@ -109,3 +118,9 @@ def _shown(column: Column, cell: Cell) -> Shown:
         return Shown(column.missing)
     interval = f"[{', '.join(map(column.spell, number.interval))}]" if number.interval else ""
     return Shown(column.spell(number.value), interval, number.strong, number.note)
+
+
+def _page_width(cell: Shown, stacked: bool) -> float:
+    text = max(widest_word(cell.text), min(ems(cell.text), _SHORTEST_LINE)) * (BOLD if cell.strong else 1)
+    interval = _SMALL * ems(cell.interval)
+    return max(max(text, interval) if stacked else text + interval, _SMALL * widest_word(cell.note))

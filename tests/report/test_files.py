@@ -123,7 +123,8 @@ def test_pages_are_made_without_matplotlib(full_summary):
 import json, sys
 from faceflow.report import build
 summary = json.load(sys.stdin)
-build.pages(summary, [], {f.name: {"svg": b'<g id="figure_1"></g></svg>'} for f in build.figures(summary, [])}, [])
+drawn = {"svg": b'<g id="figure_1"></g></svg>', "pdf": b""}
+build.pages(summary, [], {figure.name: drawn for figure in build.figures(summary, [])}, [])
 sys.exit("matplotlib" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], input=json.dumps(full_summary), text=True).returncode == 0

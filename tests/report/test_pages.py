@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 
 from faceflow.report import build
+from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Page, Section
-from faceflow.report.tables import Bracketed, Column, Link, Table
+from faceflow.report.tables import Column, Link, Table
 from faceflow.results.pictures import failure_section, picture
-from tests.browser import check_layout
+from tests.browser import MEDIA, check_layout
 from tests.report.summaries import HOSTILE, summary_of, write_report
 from tests.studies.made_up_results import random_results
-
-OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 
 
 def visit(page, path, width=1280, media="screen"):
@@ -30,8 +29,10 @@ def test_the_report_is_self_contained_and_names_nobody(page, full_report):
     assert page.locator("img, script, link[rel=stylesheet]").count() == 0
     for path in full_report.rglob("*.*"):
         assert not any(name in path.read_bytes() for name in (b"person00", b"probe1.jpg", b"entry1.jpg"))
-    for link in page.locator("a").evaluate_all("links => links.map(link => link.getAttribute('href'))"):
-        assert page.locator(link).count() == 1 if link.startswith("#") else (full_report / link).is_file()
+    links = page.locator("a:not([download])").evaluate_all("links => links.map(link => link.getAttribute('href'))")
+    assert [link for link in links if not link.startswith("#")] == ["../../index.html"]
+    assert all(page.locator(link).count() == 1 for link in links if link.startswith("#"))
+    assert page.inner_text("nav .store").split("\n")[:2] == ["In the store:", "All runs"]
 
 
 def test_the_finding_comes_first_and_every_panel_is_drawn(page, full_report):
@@ -43,29 +44,33 @@ def test_the_finding_comes_first_and_every_panel_is_drawn(page, full_report):
     assert len(ids) == len(set(ids))
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_the_page_fits_the_screen(page, full_report, width):
-    visit(page, full_report / "report.html", width)
-    assert page.evaluate(OVERFLOW) == 0
-    assert page.locator(".panels svg").first.bounding_box()["width"] > 320
+@pytest.mark.parametrize("medium", MEDIA)
+def test_the_report_fits_every_medium(page, hostile_report, medium):
+    check_layout(page, hostile_report / "report.html", medium)
+    assert page.locator(".panels svg").first.bounding_box()["width"] > (200 if medium == "print" else 300)
 
 
-def test_tables_fit_on_paper_and_folded_ones_are_printed(page, full_report):
-    visit(page, full_report / "report.html", 680, "print")
-    assert page.evaluate(OVERFLOW) == 0
-    assert page.locator("#table-rank-changes table").evaluate("table => table.checkVisibility()")
+def test_a_phone_has_contents(page, hostile_report):
+    visit(page, hostile_report / "report.html", 375)
+    page.get_by_text("Contents").click()
+    page.get_by_role("link", name="To repeat this run").click()
+    assert 0 <= page.get_by_role("heading", name="To repeat this run").bounding_box()["y"] < 900
 
 
-def test_the_widest_table_of_groups_fits_on_paper(page, tmp_path):
-    names = ["Recognizer", "Eyes", "Committee", "Column", "Group"]
-    columns = [*map(Column, names), *(Column(name, "count") for name in ("Probes", "Mated", "Subjects", "Failed"))]
-    columns += [Column(name, "rate") for name in ("Rank 1", "FNMR", "FMR", "FMR within")]
-    line = ["adaface_ir101_webface12m", "detected", "weighted", "ethnicity", "Afro-Caribbean", *[123_456] * 4]
-    line += [Bracketed(0.0000123, (0.0000012, 0.00012), note="only 12")] * 4
-    wide = Page("Groups", [], [Section("Groups", [Table("by-group", "Rates", columns, [line])])])
-    (tmp_path / "report.html").write_bytes(build.files(wide)["report.html"])
-    visit(page, tmp_path / "report.html", 672, "print")  # A4, less its margins
-    assert page.evaluate(OVERFLOW) == 0
+def test_a_lone_copy_keeps_its_downloads(page, tmp_path):
+    line = Panel(Axis(HOSTILE[0]), Axis("it's #1?"), [Series([0, 1], [0, 1], HOSTILE[1])])
+    names = Table("names", "Names", [Column("Name")], [[name] for name in (*HOSTILE, "a\tb\r\n%41 &amp; '\u9854 ")])
+    huge = Table("huge", "Over the 2 MB of an address", [Column("Text")], [["word " * 500_000]], folded=True)
+    files = build.files(Page("Alone", [], [Section("All", [names, huge])], chart=Figure("line", "Line", [line])))
+    (tmp_path / "copy.html").write_bytes(files.pop("report.html"))
+    visit(page, tmp_path / "copy.html")
+    saved = {}
+    for link in page.locator("a[download]").all():
+        with page.expect_download() as download:
+            link.dispatch_event("click")
+        saved[download.value.suggested_filename] = download.value.path().read_bytes()
+    assert saved == {path.partition("/")[2]: content for path, content in files.items()}
+    assert "store" not in page.inner_text("body")
 
 
 def test_names_stay_text_in_the_report(page, hostile_report):
@@ -84,7 +89,7 @@ def test_pictures_stand_under_a_warning_and_their_names_stay_text(page, tmp_path
     assert "Do not publish" in page.locator(".notice").first.inner_text()  # a set may be only partly synthetic
     assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)") == [100] * 6
     assert page.locator("td").all_text_contents() == [HOSTILE[2], "no face found"]
-    assert page.evaluate(OVERFLOW) == 0
+    check_layout(page, tmp_path / "cases.html", "phone")
 
 
 def test_a_link_in_a_table_is_plain_text_in_its_files(page, tmp_path):
@@ -93,6 +98,7 @@ def test_a_link_in_a_table_is_plain_text_in_its_files(page, tmp_path):
     (tmp_path / "report.html").write_bytes(files["report.html"])
     check_layout(page, tmp_path / "report.html", "phone")
     assert page.get_by_role("link", name="a <b>").get_attribute("href") == "../a/report.html"
+    assert "Its links lead into the store." in page.inner_text("#table-runs")
     assert files["tables/runs.csv"].decode("utf-8-sig").splitlines() == ["Run", "a <b>"]
     assert rb"a \textless{}b" in files["tables/runs.tex"]
     assert b"report.html" not in files["tables/runs.tex"]

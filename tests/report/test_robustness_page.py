@@ -11,10 +11,9 @@ from faceflow.report.notebook import results_html
 from faceflow.report.robustness import card
 from faceflow.report.robustness.sweep import Sweep
 from faceflow.studies.results import Results
-from tests.browser import chromium_page
+from tests.browser import check_layout, chromium_page
 from tests.report.summaries import HOSTILE, write_report
 from tests.report.sweeps import everything, sweep_summary
-from tests.report.test_pages import OVERFLOW
 
 
 def blurred(alone, whole, **options):
@@ -155,8 +154,5 @@ def test_the_card_fits_one_screen_a_phone_and_paper_and_names_stay_text(crowded,
         assert (page.locator("img, script").count(), HOSTILE[0] in page.inner_text(".card")) == (0, True)
         page.goto((write_report(tmp_path, crowded) / "report.html").as_uri())
         assert page.locator(".card table").evaluate("card => card.getBoundingClientRect().bottom") < 800
-        for width, media in ((360, "screen"), (680, "print")):
-            page.set_viewport_size({"width": width, "height": 800})
-            page.emulate_media(media=media)
-            assert page.evaluate(OVERFLOW) == 0
-            assert page.locator(".card .faceflow-table").evaluate("card => card.scrollWidth - card.clientWidth") == 0
+        for medium in ("phone", "print"):
+            check_layout(page, tmp_path / "report.html", medium)

@@ -15,7 +15,7 @@ def test_names_and_faces_are_in_the_pictures_alone(small_set, client, tmp_path):
     shared = [folder / "report.html", *folder.glob("tables/*"), *folder.glob("figures/*.svg")]
     text = "".join(path.read_text("utf-8") for path in shared)
     assert [name for name in {*images, *(row["subject"] for row in rows), str(small_set)} if name in text] == []
-    assert "data:image" not in text
+    assert text.count("data:image") == text.count("data:image/svg+xml,")  # the plots, in which a picture would show too
     assert "Synthetic faces." in (folder / "figures/cmc.svg").read_text("utf-8")
     cases = (folder / "cases.html").read_text("utf-8")
     assert any(name in cases for name in images)
