@@ -78,18 +78,18 @@ def _main_failures(rows: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
 
 def show_results(results: "Results") -> None:
     from faceflow.report import remedies
+    from faceflow.report.build import page_of
     from faceflow.report.deploying import advice
     from faceflow.report.label_errors import label_notice
     from faceflow.report.robustness import card
     from faceflow.report.robustness.sweep import Sweep
     from faceflow.report.rows import ResultRows
-    from faceflow.report.studies.pairs import true_accept_finding
     from faceflow.results.rates import label, lost_comparisons, rows_of
     from faceflow.studies.results import HEADLINE_COLUMNS
 
     summary, table = results.summary, results.table
     if "robustness" in summary:  # the rest is said of the clean probes alone
-        print(card.as_text(sweep := Sweep(summary)))
+        print(card.as_text(sweep := Sweep(summary), with_weakest=False))
         summary = dict(sweep.clean.summary)
     elif shown := [name for name in HEADLINE_COLUMNS if name in table]:
         table = table[shown].astype(object)
@@ -105,8 +105,9 @@ def show_results(results: "Results") -> None:
             print(f"{label(row)}: {lost}. The EER covers only the others.")
     for eyes, reason in dict.fromkeys(_main_failures(summary["results"])):
         print(f"Most probes failed with {eyes} eyes: {reason}.")
-    rows = ResultRows(summary)
-    findings = [] if "robustness" in summary else [true_accept_finding(rows), advice(rows)]
+    findings = [*page_of(results.summary).finding]
+    # The card's caption has said what a robustness run rests on, which is the last paragraph.
+    findings = findings[:-1] if "robustness" in summary else [*findings, *advice(ResultRows(summary))]
     for note in filter(
         None, [*findings, *remedies.as_lines(summary), *summary.get("notes", ()), label_notice(summary)]
     ):

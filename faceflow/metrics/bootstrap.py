@@ -6,6 +6,7 @@ trial a subject gives Clopper and Pearson's interval, up to the noise of resampl
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,16 @@ class Estimate(NamedTuple):
         # Where a few false matches set the threshold, resampling them shows too little of its noise.
         shared += float(np.var(self.leeway[0]) + np.var(second.leeway[0]))
         return paired_test(second.value - self.value, moves, second.draws - self.draws, counted=counted, shared=shared)
+
+
+def mean_estimate(estimates: Sequence[Estimate]) -> Estimate:
+    """They share their resamples, so the mean of their draws is a draw of their mean."""
+    if len(estimates) == 1:
+        return estimates[0]
+    parts = [np.zeros(0) if one.by_subject is None else one.by_subject for one in estimates]
+    parts = [np.pad(own, (0, max(map(len, parts)) - len(own))) for own in parts]
+    value, draws, unseen = (np.mean(own, axis=0) for own in zip(*(one[:3] for one in estimates), strict=True))
+    return Estimate(float(value), draws, unseen, by_subject=np.mean(parts, axis=0), counted=estimates[0].counted)
 
 
 class Difference(NamedTuple):

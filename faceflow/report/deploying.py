@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from faceflow.report.parts import Section
 from faceflow.report.rows import THRESHOLD, Fields, ResultRows, bracketed, grouped, noted
 from faceflow.report.tables import Cell, Column, Table
-from faceflow.report.wording import joined, percent, percent_interval, percentage
+from faceflow.report.wording import joined, percent, percent_with_interval, percentage
 from faceflow.results.support import WORKING_TARGETS, few
 
 UNMEASURABLE = "not measurable"
@@ -14,23 +14,21 @@ _TOO_LENIENT = 0.5
 
 
 def section(rows: ResultRows, *more: Table) -> Section:
-    return Section("Thresholds", [_deployed(rows), held_out(rows), *more])
+    return Section("Thresholds", [*advice(rows), _deployed(rows), held_out(rows), *more])
 
 
-def advice(rows: ResultRows) -> str:
+def advice(rows: ResultRows) -> list[str]:
     """Each recognizer's working threshold, at the single alignment of the eyes that the finding is about."""
     if rows.regions or rows.summary.get("sensitivity", {}).get("ideal"):
-        return ""  # nobody deploys a region, or probes with the enrolled images
+        return []  # nobody deploys a region, or probes with the enrolled images
     added = {one["added"] for one in rows.part("recommendations")}  # these have their own advice
     usable = grouped(
         (row["recognizer"], row) for row in rows.all if row.get("working") and row["recognizer"] not in added
     )
-    return joined(
-        *(
-            _advice(rows, max(own, key=lambda row: (row["eyes"] == rows.main_eyes, row["committee"] == "single")))
-            for own in usable.values()
-        )
-    )
+    return [
+        _advice(rows, max(own, key=lambda row: (row["eyes"] == rows.main_eyes, row["committee"] == "single")))
+        for own in usable.values()
+    ]
 
 
 def _advice(rows: ResultRows, row: Fields) -> str:
@@ -50,12 +48,8 @@ def _advice(rows: ResultRows, row: Fields) -> str:
 
 
 def both_errors(point: Fields) -> str:
-    return f"accepts {_rate(point, 'fmr')} of impostor pairs and rejects {_rate(point, 'fnmr')} of genuine ones"
-
-
-def _rate(point: Fields, rate: str) -> str:
-    interval = point[f"{rate}_interval"]
-    return percent(point[rate]) + (f" ({percent_interval(interval)})" if interval else "")
+    fmr, fnmr = (percent_with_interval(point[rate], point[f"{rate}_interval"]) for rate in ("fmr", "fnmr"))
+    return f"accepts {fmr} of impostor pairs and rejects {fnmr} of genuine ones"
 
 
 def scant_eer(rows: ResultRows) -> str:

@@ -66,17 +66,12 @@ def cell(group: Fields, rate: str) -> Bracketed:
     return Bracketed(group.get(rate), group.get(f"{rate}_interval"), _stands_out(group, rate), note)
 
 
-def finding(rows: ResultRows) -> str:
-    """The sentence of the recognizer with the least EER, or nothing where no groups were compared."""
-    return next(iter(sentences(rows)), "")
-
-
 def sentences(rows: ResultRows) -> list[str]:
     """One for each recognizer, by rising EER. It is about the finding's eyes and committee, or the best region."""
     main = [row for row in rows.all if "case" in row or key_of(row)[1] == rows.main_eyes]
     main.sort(key=lambda row: (row.get("committee", rows.committee) != rows.committee, _eer(row)))
     first = {row["recognizer"]: row for row in reversed(main)}
-    return [sentence for row in sorted(first.values(), key=_eer) if (sentence := _sentence(rows, row))]
+    return [sentence for row in sorted(first.values(), key=_eer) if (sentence := worst_group(rows, row).told)]
 
 
 def _eer(row: Fields) -> float:
@@ -87,13 +82,18 @@ def _gaps(breakdowns: Sequence[Fields]) -> list[_Gap]:
     return [_Gap(one, group, rate) for one in breakdowns for group in one["groups"] for rate in group.get("tests", ())]
 
 
-def _sentence(rows: ResultRows, row: Fields) -> str:
+class WorstGroup(NamedTuple):
+    told: str = ""
+    is_real: bool = False
+
+
+def worst_group(rows: ResultRows, row: Fields, tested: bool = True) -> WorstGroup:
     """The worst group in the first rate that has a real gap, or else in the first that has any."""
     own = [one for one in rows.part("breakdowns") if one["kind"] == "column" and key_of(one) == key_of(row)]
     told = [gap for gap in _gaps(own) if gap.rate != "shared_accuracy" or not is_lopsided(row)]
     worse = [gap for gap in told if gap.error > worsening(gap.rate, gap.test["others"])]
     if not worse:
-        return ""
+        return WorstGroup()
     real = [gap for gap in worse if _stands_out(gap.group, gap.rate)]
     worst = min(real or worse, key=lambda gap: (list(RATES).index(gap.rate), -gap.error))
     (breakdown, group, rate), test = worst, worst.test
@@ -102,10 +102,12 @@ def _sentence(rows: ResultRows, row: Fields) -> str:
     words = _IN_WORDS.get(rate, RATES[rate])
     chance = "more than chance explains" if real else "a gap that could be chance"
     corrected = f", corrected for {counted(breakdown['tests'], 'test')}" * (breakdown["tests"] > 1)
-    return (
+    evidence = f" ({p_value(test['corrected_p_value'])}{corrected})" * tested
+    return WorstGroup(
         f"For {rows.system(row)}, the worst group{'' if is_worst else ' that is large enough to tell'} is "
         f"\u201c{group['label']}\u201d, by {breakdown['by']}: its {words} is {percent(group[rate])}{scant} "
-        f"against {percent(test['others'])} for the others, {chance} ({p_value(test['corrected_p_value'])}{corrected})."
+        f"against {percent(test['others'])} for the others, {chance}{evidence}.",
+        bool(real),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from faceflow.report import group_gaps
 from faceflow.report.figures import Axis, Figure, Panel, Series
-from faceflow.report.group_gaps import RATES, finding
+from faceflow.report.group_gaps import RATES
 from faceflow.report.parts import Section
 from faceflow.report.rows import Fields, ResultRows, basis, grouped, in_order
 from faceflow.report.tables import Column, Table
@@ -13,8 +13,6 @@ from faceflow.report.wording import counted, joined, listed, number
 from faceflow.results.groupings import CROSS
 from faceflow.results.rates import FALSE_MATCHES
 from faceflow.results.support import ENOUGH_ERRORS
-
-__all__ = ["breakdown", "finding", "histogram", "sections"]
 
 MOST_GROUP_PANELS = 16  # of a figure, unless one column needs more
 RANGES = {"time_lapse": (" days", "Days"), "localisation": (" % of eye distance", "Error / eye distance (%)")}
@@ -38,7 +36,7 @@ def _time_lapse(rows: ResultRows) -> Section:
     days = rows.summary.get("time_lapse")
     if not days:
         return Section("Time lapse", breakdown(rows, "time_lapse", "time lapse", []))
-    told = f"The time from gallery image to probe is known for {counted(days['count'], 'probe')}. "
+    told = f"The time from enrolment to probe is known for {counted(days['count'], 'probe')}. "
     if days["min"] == days["max"]:
         return Section("Time lapse", [told + f"It is always {counted(round(days['min']), 'day')}."])
     least, most, mean = (number(days[key], 0) for key in ("min", "max", "mean"))

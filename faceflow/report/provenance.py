@@ -9,6 +9,7 @@ from faceflow.report import wording
 from faceflow.report.parts import Facts, Page, Section, Summary
 from faceflow.report.rows import LONG_TABLE
 from faceflow.report.tables import Column, Table
+from faceflow.results.rates import rows_of
 
 
 def framed(page: Page, summary: Summary) -> Page:
@@ -16,7 +17,7 @@ def framed(page: Page, summary: Summary) -> Page:
     stamps = "Synthetic faces." * bool(summary.get("synthetic")), "Trial on a sample." * bool(summary.get("sample"))
     started = str(summary.get("started") or "")[:10]
     title = summary.get("settings", {}).get("title")
-    about = [page.title * bool(title), page.subtitle]
+    about = [page.title * bool(title), page.subtitle, data_set(summary), _models(summary)]
     return replace(
         page,
         title=title or page.title,
@@ -25,6 +26,20 @@ def framed(page: Page, summary: Summary) -> Page:
         sections=[*page.sections, _gates(summary), _record(summary)],
         stamp=wording.joined(*stamps, page.stamp),
     )
+
+
+def data_set(summary: Summary) -> str:
+    """Such as "faces.csv, 200 subjects"."""
+    settings, subjects = summary.get("settings", {}), summary.get("counts", {}).get("subjects")
+    names = settings.get("manifest"), settings.get("pairs"), subjects and wording.counted(subjects, "subject")
+    return ", ".join(filter(None, names))
+
+
+def _models(summary: Summary) -> str:
+    """The recognizers, and the locators that have a model, each with its file."""
+    files = {(one["kind"], one["label"]): one["file"] for one in reversed(summary.get("models", ()))}
+    used = [*(("recognizer", row["recognizer"]) for row in rows_of(summary)), *reversed(files)]
+    return ", ".join(one[1] + (f" ({files[one]})" if one in files else "") for one in dict.fromkeys(used))
 
 
 def _notices(summary: Summary) -> Iterator[str]:

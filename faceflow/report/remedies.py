@@ -37,18 +37,17 @@ def with_recommendations(page: Page, summary: Summary) -> Page:
     rows = ResultRows(summary)
     details = [paragraph for one in told for paragraph in _details(rows, one)]
     section = Section("Recommendation", [*details, _trials(told)])
-    finding = [*page.finding[:1], *(_headline(rows, one) for one in told), *page.finding[1:]]
-    return replace(page, finding=finding, sections=[section, *page.sections])
+    return replace(page, sections=[section, *page.sections])
+
+
+def headlines(rows: ResultRows) -> list[str]:
+    return [_headline(rows, one) for one in rows.part("recommendations")]
 
 
 def as_lines(summary: Summary) -> list[str]:
-    """For the terminal."""
-    rows = ResultRows(summary)
-    return [
-        line
-        for one in summary.get("recommendations", ())
-        for line in (_headline(rows, one), *(f"  {own}" for own in (_cost(one), _threshold(one)) if own))
-    ]
+    """For the terminal: what the finding leaves to the section."""
+    told = ((one, joined(_cost(one), _threshold(one))) for one in summary.get("recommendations", ()))
+    return [f"{one['row']}: {line}" for one, line in told if line]
 
 
 def _system(rows: ResultRows, one: Fields) -> str:

@@ -11,7 +11,7 @@ from faceflow.report import names, wording
 from faceflow.report.figures import COLOURS, Axis, Panel, Series
 from faceflow.report.parts import Summary
 from faceflow.report.tables import Bracketed, Cell, Column, Table
-from faceflow.results.rates import FACTORS, FMR_TARGETS, ROW_FACTORS, rows_of
+from faceflow.results.rates import FACTORS, FMR_TARGETS, ROW_FACTORS, UNDER_ERROR, rows_of
 from faceflow.results.score_scale import ScoreScale
 from faceflow.results.support import ENOUGH_ERRORS, few
 
@@ -152,7 +152,7 @@ class ResultRows:
         if (first, second) in self._differences or (second, first) not in self._differences:
             return self._differences.get((first, second))
         stored = self._differences[second, first]
-        changes = {rate: _reversed(stored[rate]) for rate in ("rank1", "eer")}
+        changes = {rate: _reversed(stored.get(rate)) for rate in ("rank1", "eer", "accuracy", "frr", UNDER_ERROR)}
         return changes | {"fnmr": [_reversed(change) for change in stored["fnmr"]]}
 
     def is_main(self, row: Fields) -> bool:

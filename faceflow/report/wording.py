@@ -58,6 +58,10 @@ def percent_interval(interval: Sequence[float] | None) -> str:
     return f"{percentage(interval[0])} to {percent(interval[1])}" if interval else MISSING
 
 
+def percent_with_interval(rate: float | None, interval: Sequence[float] | None) -> str:
+    return percent(rate) + (f" ({percent_interval(interval)})" if interval else "")
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
@@ -77,3 +81,7 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return counted(max(1, round(seconds)), "second")
     return counted(round(seconds / 60), "minute") if seconds < 5400 else f"{seconds / 3600:,.1f} hours"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]

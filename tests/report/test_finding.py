@@ -1,5 +1,7 @@
 """The opening words must be true for whatever the numbers are."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -22,58 +24,62 @@ def finding(summary):
     return [paragraph.replace("\xa0", " ") for paragraph in build.page_of(summary).finding]
 
 
+def unsized(text):
+    return re.sub(r" \([^()]* points, paired [^()]*\)", "", text)
+
+
 @pytest.mark.parametrize(
     ("hits", "headline"),
     [
-        ((80, 82, 50, 81), "raises rank 1 from 50.0 % to 81.0 %. That wins back all of the loss"),
-        ((80, 82, 50, 70), "raises rank 1 from 50.0 % to 70.0 %. That wins back most of the loss"),
-        ((90, 92, 40, 55), "raises rank 1 from 40.0 % to 55.0 %. That wins back part of the loss"),
-        ((80, 82, 50, 53), "moves rank 1 from 50.0 % to 53.0 %, which could be chance. Marked eyes give 80.0 %"),
-        ((80, 82, 70, 50), "lowers rank 1 from 70.0 % to 50.0 %. Marked eyes give 80.0 %"),
-        ((80, 82, 70, 70), "leaves rank 1 at 70.0 %. Marked eyes give 80.0 %"),
-        ((50, 82, 70, 90), "raises rank 1 from 70.0 % to 90.0 %. Marked eyes give 50.0 %"),
+        ((80, 82, 50, 81), "raises rank 1 from 50.0 % to 81.0 %. That wins back all of the loss against marked eyes."),
+        ((80, 82, 50, 70), "raises rank 1 from 50.0 % to 70.0 %. That wins back most of the loss against marked eyes."),
+        ((90, 92, 40, 55), "raises rank 1 from 40.0 % to 55.0 %. That wins back part of the loss against marked eyes."),
+        ((80, 82, 50, 53), "moves rank 1 from 50.0 % to 53.0 %, which could be chance."),
+        ((80, 82, 70, 50), "lowers rank 1 from 70.0 % to 50.0 %."),
+        ((80, 82, 70, 70), "leaves rank 1 at 70.0 %."),
+        ((50, 82, 70, 90), "raises rank 1 from 70.0 % to 90.0 %."),
     ],
 )
 def test_the_headline_follows_the_numbers(hits, headline):
-    assert finding(with_hits(*hits))[0].startswith(f"With pca, perturbing the Haar-cascade eyes {headline}")
+    assert unsized(finding(with_hits(*hits))[0]) == f"With pca, perturbing the Haar-cascade eyes {headline}"
 
 
 def test_the_order_of_eyes_and_committees_does_not_matter():
     usual = finding(with_hits(80, 82, 50, 70))
     backwards = finding(with_hits(70, 50, 82, 80, eyes=("detected", "marked"), committees=("nearest", "single")))
     assert backwards == usual
-    assert "+20.0 points" in usual[1]
-    assert "from marked to Haar-cascade eyes lowers rank 1 from 80.0 % to 50.0 % (p < 0.001)" in usual[1]
+    assert "(+20.0 points, paired 95 % interval +" in usual[0]
+    assert "Haar-cascade eyes: using them instead of the marks lowers rank 1 from 80.0 % to 50.0 % (" in usual[1]
 
 
 def test_the_best_committee_is_not_picked_after_the_fact():
     summary = with_hits(50, 90, 52, eyes=("marked",), committees=("single", "weighted", "nearest"))
-    assert "from 50.0 % to 52.0 %, which could be chance" in finding(summary)[0]
+    assert "from 50.0 % to 52.0 %, which could be chance" in unsized(finding(summary)[0])
 
 
-def test_a_small_p_is_not_enough_where_the_interval_over_subjects_holds_zero():
+@pytest.mark.parametrize("doubt", [{"interval": [-0.01, 0.4]}, {"p_value": 0.06}])
+def test_a_change_needs_both_its_interval_and_its_test(doubt):
     summary = with_hits(50, 70, eyes=("detected",))
-    summary["differences"][0]["rank1"]["interval"] = [-0.01, 0.4]
-    headline, details, *_ = finding(summary)
+    summary["differences"][0]["rank1"] |= doubt
+    headline = finding(summary)[0]
     assert "could be chance" in headline
-    assert "but the interval over subjects includes 0" in details
+    assert ("but p = 0.060" in headline) == ("p_value" in doubt)
 
 
-def test_recognizers_are_sorted_by_what_happened_to_them():
+def test_recognizers_are_sorted_by_what_perturbation_did_to_them():
     summary = summary_of(study({"up": [4, 4, 2, 4], "flat": [4, 4, 3, 3], "down": [4, 4, 4, 2]}))
-    assert finding(summary)[0] == (
-        "Perturbing the Haar-cascade eyes raises rank 1 for up; it makes no clear difference to rank 1 for flat; "
-        "it lowers rank 1 for down."
+    assert finding(summary)[2].startswith(
+        "Perturbing the Haar-cascade eyes helps up; it makes no clear difference to flat; it harms down. For up it"
     )
 
 
 def test_a_score_file_is_told_without_eyes():
     summary = summary_of(random_results(), settings={"scores": "similarities, negated to give distances"})
-    assert f"first for {100 * summary['results'][0]['rank1']:.1f} % of probes" in finding(summary)[0]
+    assert f"first for {100 * summary['results'][0]['rank1']:.1f} % (" in finding(summary)[0]
     page = build.page_of(summary)
-    assert "eyes" not in " ".join(page.finding)
+    assert not {"eyes", "remedy"} & set(" ".join(page.finding).split())
     assert [figure.name for figure in page.figures] == ["cmc", "roc", "det"]
-    assert f"accept a similarity of {-summary['results'][0]['working']['threshold']:.5g} or more" in page.finding[2]
+    assert f"accept a similarity of {-summary['results'][0]['working']['threshold']:.5g} or more" in str(page.sections)
 
 
 def test_a_source_of_eyes_that_always_fails_is_not_called_a_result():
@@ -114,11 +120,14 @@ def test_the_finding_is_about_the_probes_eyes_where_the_gallerys_vary_too():
         {"label": label, "probe_source": probes, "gallery_source": gallery}
         for label, (probes, gallery) in zip(eyes, sources, strict=True)
     ]
-    hits = with_hits(80, 82, 60, 61, 50, 70, eyes=eyes)
+    hits = with_hits(80, 82, 40, 41, 50, 70, eyes=eyes)
     assert "marked, gallery detected eyes" in " ".join(finding(hits))  # an earlier summary has no conditions
     headline, details, *_ = finding(hits | {"conditions": conditions})
     assert "the Haar-cascade eyes raises rank 1 from 50.0 % to 70.0 %" in headline
-    assert "to marked eyes (gallery: Haar-cascade) lowers rank 1 from 80.0 % to 60.0 %" in details
+    assert (
+        "marked eyes (gallery: Haar-cascade): using them instead of the marks lowers rank 1 from 80.0 % to 40"
+        in details
+    )
 
 
 def test_a_failure_with_every_source_of_eyes_is_told_once():
@@ -126,7 +135,7 @@ def test_a_failure_with_every_source_of_eyes_is_told_once():
     distance[:, 0] = np.nan
     dataset = results_of(distance, list("abcd"), list("abcd"), eyes=("marked", "detected"), committees=("single",))
     told = finding(summary_of(with_eye_data(dataset)))[-1]
-    assert told.endswith("differences. 1 probe (no face found) failed. Failures count as misses.")
+    assert told.endswith("false match. 1 probe (no face found) failed. Failures count as misses.")
 
 
 def test_a_groups_rank_1_stands_beside_the_number_of_its_mated_probes():

@@ -140,7 +140,8 @@ def test_the_terminal_and_the_notebook_give_the_card_and_not_the_rows(crowded, c
     assert len(results.table) > 900
     printed = capsys.readouterr().out
     assert "Gates broken: 480 more" in printed
-    for text in (printed.replace("Gate broken: too low\n", ""), repr(results)):
+    before, after = printed.replace("Gate broken: too low\n", "").split(f"{headline(crowded)}\n")
+    for text in (before + after, repr(results)):
         assert (len(text.splitlines()) < 25, "The weakest spot" in text, "none up to 4" in text) == (True,) * 3
     assert results_html(crowded).count("<tr") == 16
 

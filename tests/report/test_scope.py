@@ -68,10 +68,9 @@ def test_one_point_is_no_perturbation(committees):
 
 def test_one_point_beside_a_grid():
     page = build.page_of(with_points(pca=41, deep=1))
-    about_deep = [sentence for text in page.finding for sentence in text.split(". ") if "deep" in sentence]
-    assert page.finding[0].startswith("With pca, perturbing")
-    assert "deep ranks the right person first" in about_deep[0]
-    assert "perturb" not in " ".join(about_deep).lower()
+    (remedy,) = [text for text in page.finding if "perturbing" in text.lower()]
+    assert remedy.startswith("With pca, perturbing")
+    assert "deep" not in remedy
     assert (committees_shown(page, "deep"), committees_shown(page, "pca")) == ({"single"}, set(COMMITTEES))
 
 

@@ -85,7 +85,7 @@ def test_a_run_records_the_sources_behind_each_label(stored):
     summary = json.loads(stored["perturbation"])
     both = {"label": "marked, gallery detected", "probe_source": "marked", "gallery_source": "detected"}
     assert summary["conditions"][1] == both
-    assert "marked eyes (gallery: Haar-cascade)" in " ".join(build.page_of(summary).finding)
+    assert "marked eyes (gallery: Haar-cascade)" in str(build.page_of(summary).chart)
 
 
 def test_finer_errors_and_rank_1_under_error_are_told_only_where_they_were_measured(stored):
@@ -94,13 +94,16 @@ def test_finer_errors_and_rank_1_under_error_are_told_only_where_they_were_measu
     shown = dict(zip((column.header for column in page.tables[0].columns), page.tables[0].rows[0], strict=True))
     assert shown["Rank 1 under error"].value == summary["results"][0].pop("rank1_under_error")
     assert "finer than the step" in str(page)
-    assert not any(words in str(build.page_of(summary)) for words in ("finer than the step", "under error"))
+    assert not any(
+        words in str(build.page_of(summary)) for words in ("finer than the step", "under error", "under forced")
+    )
 
 
 @pytest.mark.parametrize(("name", "doubt"), [("pairs", "could be chance"), ("components", "may be chance")])
 def test_a_change_needs_its_interval_as_well_as_its_p_value(stored, name, doubt):
     summary = json.loads(stored[name]) | {"breakdowns": []}  # a gap between groups could be chance too
-    changes = summary.get("case_differences") or [row["gain"] for row in summary["results"] if row["gain"]]
+    changes = summary.get("case_differences") or [one["accuracy"] for one in summary["differences"]]
+    summary["results"][:1] = [row | {"accuracy": 0.5} for row in summary["results"][:1]]
     for low, is_doubted in ((0.01, False), (-0.01, True)):
         for change in changes:
             change.update(value=0.1, p_value=0.01, interval=[low, 0.2])

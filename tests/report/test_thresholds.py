@@ -8,7 +8,6 @@ from faceflow.experiment.statistics import Statistics
 from faceflow.report import build, table_files, wording
 from faceflow.report.deploying import advice
 from faceflow.report.rows import ResultRows
-from faceflow.report.studies.pairs import true_accept_finding
 from faceflow.results.score_scale import with_own_scale
 from faceflow.studies.statistics import across_splits
 from tests.report.summaries import study, summary_of
@@ -23,7 +22,8 @@ def tables(summary):
 
 def told(summary):
     page = build.page_of(summary)
-    return " ".join([*page.notices, *page.finding]).replace("\xa0", " ")
+    paragraphs = [part for section in page.sections for part in section.content if isinstance(part, str)]
+    return " ".join([*page.notices, *page.finding, *paragraphs]).replace("\xa0", " ")
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_no_threshold_is_advised_for_regions_or_ideal_data(mixed):
     row = {key: value for key, value in mixed["results"][0].items() if key not in ("eyes", "committee")}
     regions = {"components": [row | {"case": 1}], "regions": [{"case": 1, "label": "Case 1", "groups": ["eyes"]}]}
     assert advice(ResultRows(mixed))
-    assert advice(ResultRows(regions)) == advice(ResultRows(mixed | {"sensitivity": {"ideal": True}})) == ""
+    assert advice(ResultRows(regions)) == advice(ResultRows(mixed | {"sensitivity": {"ideal": True}})) == []
 
 
 def test_the_summary_keeps_distances_and_adds_the_own_scale(mixed):
@@ -114,7 +114,7 @@ def test_a_deployed_threshold_that_lets_most_impostors_in_is_questioned():
 
 
 def test_templates_are_not_called_images(mixed):
-    words = told(mixed | {"templates": {"images": 300, "templates": 90}})
+    words = " ".join(build.page_of(mixed | {"templates": {"images": 300, "templates": 90}}).finding)
     assert "40 gallery templates" in words
     assert "300 images were pooled into 90 templates" in words
     assert "gallery image" not in words
@@ -134,9 +134,7 @@ def test_a_list_of_mostly_impostors_leads_with_the_true_accept_rate():
     row |= {"standard_error": 0, "standard_deviation": 0, "fold_accuracies": [0.99] * 2, "thresholds": [-3, -3]}
     page, rate = build.page_of(summary), 100 * (1 - row["fnmr_at_fmr"][2]["fnmr"])
     assert told(summary).startswith(f"At a false match rate of 1e-4, pca accepts {rate:.1f} % of 110 genuine pairs")
-    assert "rests on only 1 false match." in page.finding[1]
+    assert "rests on only 1 false match." in page.finding[-1]
     assert (page.tables[0].name, page.figures[0].panels[0].x.scale) == ("true-accepts", "log")
-    assert true_accept_finding(ResultRows(summary)) == " ".join(page.finding[:2])
     row["genuine"] = row["impostors"]
-    assert true_accept_finding(ResultRows(summary)) == ""
     assert told(summary).startswith("pca judges 99.0 %")

@@ -15,7 +15,7 @@ from faceflow.errors import InputError
 from faceflow.experiment.gates import Gates
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics import counting
-from faceflow.report import build
+from faceflow.report import build, group_gaps
 from faceflow.report import groups as page
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.rows import ResultRows
@@ -173,11 +173,13 @@ def test_a_pair_lists_groups_choose_their_own_thresholds(monkeypatch):
 
 
 def test_the_sentence_on_the_worst_group(run):
-    told = page.finding(ResultRows(run[1])).replace("\N{NO-BREAK SPACE}", " ")
+    told = group_gaps.sentences(ResultRows(run[1]))[0].replace("\N{NO-BREAK SPACE}", " ")
     assert f"yes{X}Asian\u201d, by mask{X}origin: its rank 1 is 50.0 % against 100.0 %" in told
     assert "for the others, more than chance explains" in told
-    assert "could be chance" in page.finding(ResultRows(summary_of(Searches(masked(2), Statistics(**CROSSED)))))
-    assert page.finding(ResultRows({"results": run[1]["results"]})) == ""
+    assert (
+        "could be chance" in group_gaps.sentences(ResultRows(summary_of(Searches(masked(2), Statistics(**CROSSED)))))[0]
+    )
+    assert group_gaps.sentences(ResultRows({"results": run[1]["results"]})) == []
 
 
 def test_a_list_of_mostly_impostors_has_no_worst_group_by_accuracy():
@@ -185,9 +187,9 @@ def test_a_list_of_mostly_impostors_has_no_worst_group_by_accuracy():
     for group in summary["breakdowns"][0]["groups"]:
         for test in group["tests"].values():
             test["corrected_p_value"] = 0.5
-    assert "its accuracy" in page.finding(ResultRows(summary))
+    assert "its accuracy" in group_gaps.sentences(ResultRows(summary))[0]
     summary["results"][0]["impostors"] = 10_000
-    assert "its FNMR" in page.finding(ResultRows(summary))
+    assert "its FNMR" in group_gaps.sentences(ResultRows(summary))[0]
 
 
 def test_gaps_and_tests_say_where_false_matches_are_few(run):

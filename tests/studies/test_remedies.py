@@ -14,6 +14,7 @@ from faceflow.engine.fingerprints import subject_tag
 from faceflow.errors import InputError
 from faceflow.experiment.file import load_experiment
 from faceflow.report import remedies as page
+from faceflow.report.rows import ResultRows
 from faceflow.studies.catalogue import plan_of
 from faceflow.studies.remedies.casting import MOST_PROBES, MOST_SUBJECTS, cast_for
 from faceflow.studies.remedies.choosing import errors_of, judge
@@ -115,6 +116,13 @@ def test_the_gain_and_the_threshold_are_those_of_the_rows(run):
     threshold = told["threshold"]["own_threshold"]
     assert 0 <= (-plain >= 0.9).sum() - (-flipped.astype(float) >= threshold).sum() <= 8  # ties may stay out
     assert faceflow.Identifier.from_run(run.url, row=told["row"]).threshold == -threshold
+
+
+def test_the_overall_difference_is_the_remedys_gain_on_poor_captures(run):
+    told, overall = run.summary["recommendations"][0], ResultRows(run.summary["robustness"]["overall"])
+    change = overall.difference(*(tuple(told[name].split("/")) for name in ("plain_row", "row")))["rank1"]
+    assert change == {key: pytest.approx(told["poor"]["rank1"][key]) for key in change}
+    assert change["difference"] > 0
 
 
 def test_only_a_gate_that_names_the_remedy_covers_it(run):
@@ -228,4 +236,4 @@ def test_a_dearer_remedy_must_be_clearly_better(flip, harden, chosen):
 def test_a_loss_on_the_test_is_called_one(run):
     loss = {"plain": 0.9, "remedied": 0.7, "difference": -0.2, "interval": [-0.3, -0.1], "p_value": 0.001}
     told = run.summary["recommendations"][0] | {"clean": {"rank1": loss}}
-    assert "worsens rank 1 from 90.0" in page.as_lines(run.summary | {"recommendations": [told]})[0]
+    assert "worsens rank 1 from 90.0" in page.headlines(ResultRows(run.summary | {"recommendations": [told]}))[0]

@@ -19,6 +19,8 @@ from faceflow.faces.captures import Capture, Scene
 from faceflow.faces.decoding import decode
 from faceflow.recognizers.base import Recognizer
 from faceflow.report.build import page_of
+from faceflow.report.rows import key_of
+from faceflow.results.rates import FACTORS
 from faceflow.studies.catalogue import plan_of
 from faceflow.studies.results import history
 from tests.commands import command
@@ -104,6 +106,13 @@ def keys(folder, **changes):
 @pytest.fixture(scope="module")
 def run(folder, client):
     return faceflow.open_results(faceflow.evaluate(keys(folder, gates={"rules": GATES}), folder / "out", client).url)
+
+
+def test_the_overall_rate_is_the_whole_systems_mean_over_the_conditions(run):
+    table = run.table[run.table["condition"] != "clean"].drop_duplicates([*FACTORS, "condition"], keep="last")
+    expected = table.groupby([*FACTORS])["rank1"].mean()
+    overall = run.summary["robustness"]["overall"]
+    assert {key_of(row): row["rank1"] for row in overall["results"]} == pytest.approx(expected.to_dict())
 
 
 @pytest.fixture

@@ -1,26 +1,46 @@
 """The result and its method, in plain words."""
 
-from faceflow.report import deploying, failures, groups
+from faceflow.report import deploying, failures
+from faceflow.report.opening.contest import best_recognizer
+from faceflow.report.opening.gauge import Gauge
+from faceflow.report.opening.weakness import weakest_group
 from faceflow.report.parts import Summary
 from faceflow.report.rows import Fields, ResultRows, evidence, is_significant
-from faceflow.report.wording import counted, listed, percent, percentage
+from faceflow.report.wording import counted, joined, listed, percent, percentage
 
 # The paper's two claims: the case that adds a part to case 1, and what the part did to its PCA.
 ADDITIONS = ((2, "the eyebrows", "helped"), (3, "the chin", "hurt"))
 
 
 def finding(results: ResultRows) -> list[str]:
-    summary, paragraphs = results.summary, []
-    for recognizer, rows in results.by_recognizer("components").items():
-        paragraphs += [_extremes(summary, recognizer, rows), _additions(summary, recognizer)]
+    """Recognizers are compared on the largest region, and the regions for the best of them."""
+    summary, gauge = results.summary, Gauge(results, "eer")
+    largest = max(summary["regions"], key=lambda region: (len(region["groups"]), region["width"] * region["height"]))
+    ranked = gauge.ranked(row for row in results.all if row["case"] == largest["case"])
+    best, leader = best_recognizer(gauge, ranked), (ranked or results.all)[0]["recognizer"]
+    own = results.by_recognizer("components")[leader]
+    paragraphs = [
+        best and f"{best} That is with the most of the face: {largest['label']}.",
+        joined(_extremes(summary, leader, own), _additions(summary, leader, tested=False)),
+        weakest_group(results, gauge.ranked(own)[:1]),
+    ]
+    failed = ""
     row = max(results.all, key=lambda row: row["failed"])
     if row["failed"]:
         share = percent(row["failed"] / row["images"])
-        paragraphs.append(
+        failed = (
             f"{row['failed']:,} of {counted(row['images'], 'test image')} ({share}) could "
             "not be used. The EER covers the pairs of the others."
         )
-    return [*paragraphs, deploying.scant_eer(results), failures.finding(results), groups.finding(results)]
+    return [*paragraphs, joined(failed, deploying.scant_eer(results), failures.finding(results))]
+
+
+def each_recognizer(results: ResultRows) -> list[str]:
+    summary, found = results.summary, results.by_recognizer("components")
+    return [
+        joined(_extremes(summary, name, own) * (len(found) > 1), _additions(summary, name))
+        for name, own in found.items()
+    ]
 
 
 def _extremes(summary: Summary, recognizer: str, rows: list[Fields]) -> str:
@@ -38,7 +58,7 @@ def _extremes(summary: Summary, recognizer: str, rows: list[Fields]) -> str:
     )
 
 
-def _additions(summary: Summary, recognizer: str) -> str:
+def _additions(summary: Summary, recognizer: str, tested: bool = True) -> str:
     sentences = []
     for case, part, in_paper in ADDITIONS:
         for row in summary["case_differences"]:
@@ -46,13 +66,11 @@ def _additions(summary: Summary, recognizer: str) -> str:
                 change = row["value"] if row["first"] == 1 else -row["value"]
                 size, sure = f"{percentage(abs(change), 1)} points", is_significant(row)
                 effect = (
-                    f"{'lowers' if change < 0 else 'raises'} its EER by {size}" if change else "leaves its EER as it is"
+                    f"{'lowers' if change < 0 else 'raises'} the EER by {size}" if change else "leaves the EER as it is"
                 )
                 doubt = "" if sure or not change else ", which may be chance"
-                sentences.append(
-                    f"Adding {part} to the eyes, nose and mouth {effect}{doubt} ({evidence(row)}); in the "
-                    f"paper of Nam, Kang and Park {part} {in_paper}."
-                )
+                more = f" ({evidence(row)}); in the paper of Nam, Kang and Park {part} {in_paper}" * tested
+                sentences.append(f"Adding {part} to the eyes, nose and mouth {effect}{doubt}{more}.")
     return " ".join(sentences)
 
 

@@ -178,7 +178,7 @@ def each_system(sweep: Sweep) -> Iterator[str]:
             yield f"{sweep.name(system)} breaks soonest under {wording.listed(_lower(one.side) for one in breaks[:2])}."
 
 
-def as_text(sweep: Sweep) -> str:
+def as_text(sweep: Sweep, with_weakest: bool = True) -> str:
     """For a terminal."""
     table = card(sweep, with_shades=False)
     lines = [[column.header for column in table.columns], *([cell.text for cell in row] for row in table.shown())]
@@ -187,5 +187,5 @@ def as_text(sweep: Sweep) -> str:
         lines += [[f"{sweep.rate_title} under {name}", *map(str, cells)] for name, *cells in rates]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     grid = ["  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in lines]
-    text = "\n".join(map(wording.printable, [*grid, table.caption, weakest(sweep)]))
+    text = "\n".join(map(wording.printable, [*grid, table.caption, *[weakest(sweep)] * with_weakest]))
     return text.replace("\N{NO-BREAK SPACE}", " ").replace(wording.MINUS, "-").replace(wording.MISSING, "-")

@@ -52,13 +52,24 @@ def _widenings(sweep: Sweep, system: Fields, breakdowns: list[Fields]) -> Iterat
         yield from sorted(found, key=lambda widening: widening.order)[:1]
 
 
-def parts(sweep: Sweep) -> list[str | Table]:
+def _by_system(sweep: Sweep) -> Iterator[tuple[Fields, list[_Widening]]]:
     columns = (one for one in sweep.summary.get("breakdowns", ()) if one["kind"] == "column")
     breakdowns = grouped((system_of(one), one) for one in columns)
+    for system in sweep.shown:
+        found = _widenings(sweep, system, breakdowns.get(system_of(system), []))
+        yield system, sorted(found, key=lambda one: one.order)
+
+
+def widest(sweep: Sweep) -> str:
+    """For the finding: the widest gap that is more than chance, if there is one."""
+    real = [(system, one) for system, found in _by_system(sweep) for one in found[:1] if one.p < SIGNIFICANCE]
+    return _sentence(sweep, *min(real, key=lambda own: own[1].order), tested=False) if real else ""
+
+
+def parts(sweep: Sweep) -> list[str | Table]:
     lines: list[list[Cell]] = []
     sentences = []
-    for system in sweep.shown:
-        found = sorted(_widenings(sweep, system, breakdowns.get(system_of(system), [])), key=lambda one: one.order)
+    for system, found in _by_system(sweep):
         sentences += [_sentence(sweep, system, one) for one in found[:1] if one.p < SIGNIFICANCE]
         for own in grouped((one.by, one) for one in found).values():
             lines += [[sweep.name(system), *_cells(one)] for one in own[:_LISTED]]
@@ -82,11 +93,12 @@ def _cells(one: _Widening) -> list[Cell]:
     return [one.by, one.condition, one.group["label"], *rates, gap, one.clean_gap, one.p]
 
 
-def _sentence(sweep: Sweep, system: Fields, one: _Widening) -> str:
+def _sentence(sweep: Sweep, system: Fields, one: _Widening, tested: bool = True) -> str:
+    evidence = f" ({p_value(one.p)})" * tested
     others = one.group["tests"][one.rate]["others"]
     return (
         f"For {sweep.name(system)}, {one.condition} hits \u201c{one.group['label']}\u201d, by {one.by}, hardest: its "
         f"{'rank 1' if one.rate == 'rank1' else 'FNMR'} is {percent(one.group[one.rate])} against {percent(others)} "
-        f"for the others ({p_value(one.p)}), and the gap is {percentage(one.gap - one.clean_gap)} points wider than on "
+        f"for the others{evidence}, and the gap is {percentage(one.gap - one.clean_gap)} points wider than on "
         "clean probes."
     )

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from faceflow.report import deploying, discard, failures, groups, trend, wording
 from faceflow.report.figures import Axis, Figure, Series
+from faceflow.report.opening.chart import of_systems
+from faceflow.report.opening.gauge import Gauge
+from faceflow.report.opening.story import story
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.rows import (
     THRESHOLD,
     Fields,
     ResultRows,
     bracketed,
-    evidence,
     is_lopsided,
-    is_significant,
     noted,
     power,
 )
@@ -42,18 +43,19 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("Folds", [*accuracy * bool(target), _folds(rows)]),
         trend.section(rows, history),
     ]
-    finding = [*(_at_fmr(rows, target) if target else _on_accuracy(rows)), deploying.advice(rows), rows.pooling]
+    gauge, notices = Gauge(rows, "fnmr" if target else "accuracy", target), deploying.notices(rows)
+    return Page("Verification on a list of pairs", _finding(gauge), sections, "", notices, chart=of_systems(gauge))
+
+
+def _finding(gauge: Gauge) -> list[str]:
+    rows, best = gauge.rows, (gauge.contestants() or gauge.rows.all)[0]
+    alone, basis = (
+        _at_fmr(rows, best, gauge.fmr) if gauge.fmr and gauge.fmr in _measured(best) else _on_accuracy(rows, best)
+    )
     if failed := max(row["failed"] for row in rows.all):
-        fate = "the rates leave such pairs out" if target else "each counts as wrong"
-        finding.append(f"Up to {wording.counted(failed, 'pair')} could not be compared, and {fate}.")
-    finding += [failures.finding(rows), groups.finding(rows)]
-    return Page("Verification on a list of pairs", finding, sections, notices=deploying.notices(rows))
-
-
-def true_accept_finding(rows: ResultRows) -> str:
-    """The opening words for a list of mostly impostors, or nothing for any other run."""
-    target = _headline_fmr(rows) if rows.tests == "pairs" else None
-    return wording.joined(*_at_fmr(rows, target)) if target else ""
+        fate = "the rates leave such pairs out" if gauge.fmr else "each counts as wrong"
+        basis = wording.joined(basis, f"Up to {wording.counted(failed, 'pair')} could not be compared, and {fate}.")
+    return [*story(gauge, alone), wording.joined(basis, rows.pooling, failures.finding(rows))]
 
 
 def _measured(row: Fields) -> dict[float, Fields]:
@@ -76,12 +78,11 @@ def _true_accept(point: Fields | None) -> Bracketed:
 def _setup(rows: ResultRows, row: Fields) -> str:
     """The end of the headline."""
     committee = "" if rows.committees == ["single"] else f" and the \u201c{row['committee']}\u201d committee"
-    best = f" That is the best of the {len(rows.all)} rows below." * (len(rows.all) > 1)
-    return f", with {rows.eyes_in_words(row['eyes'])}{committee}" * rows.has_eyes + f".{best}"
+    return f", with {rows.eyes_in_words(row['eyes'])}{committee}" * rows.has_eyes + "."
 
 
-def _at_fmr(rows: ResultRows, target: float) -> Iterator[str]:
-    best = min((row for row in rows.all if target in _measured(row)), key=lambda row: _measured(row)[target]["fnmr"])
+def _at_fmr(rows: ResultRows, best: Fields, target: float) -> Iterator[str]:
+    """The headline for a lone system, and what the rates rest on."""
     rates = {fmr: _true_accept(point) for fmr, point in _measured(best).items() if 0.09 < fmr / target < 11}
     main = rates.pop(target)
     yield (
@@ -93,8 +94,8 @@ def _at_fmr(rows: ResultRows, target: float) -> Iterator[str]:
         for fmr, one in rates.items()
     )
     yield wording.joined(
-        main.note and f"That rate rests on {main.note}.",
-        f"It accepts {wording.listed(others)}." * bool(rates),
+        main.note and f"The rate of {best['recognizer']} rests on {main.note}.",
+        f"{best['recognizer']} accepts {wording.listed(others)}." * bool(rates),
         f"These are points of the ROC, over {best['impostors']:,} impostor pairs. With so many more of them than "
         "genuine ones, accuracy says little.",
     )
@@ -111,20 +112,12 @@ def _true_accepts(rows: ResultRows) -> Table:
     return rows.table("true-accepts", "True accept rates", columns, lines, caption, folded=False)
 
 
-def _on_accuracy(rows: ResultRows) -> Iterator[str]:
-    best = max(rows.all, key=lambda row: row["accuracy"])
+def _on_accuracy(rows: ResultRows, best: Fields) -> Iterator[str]:
     yield (
         f"{best['recognizer']} judges {wording.percent(best['accuracy'])} of {best['pairs']:,} pairs rightly "
         f"({wording.percent_interval(best['accuracy_interval'])}){_setup(rows, best)}"
     )
-    for row in rows.all:
-        if row["committee"] == rows.committee and (gain := row["gain"]):
-            change = f"{wording.signed_points(gain['value'])} points ({evidence(gain)})"
-            chance = "" if is_significant(gain) else ", which could be chance"
-            subject = f"{row['recognizer']} with {rows.eyes_in_words(row['eyes'])}"
-            remedy = f"the committee \u201c{rows.committee}\u201d"
-            remedy = "the nearest alignment" if rows.committee == "nearest" else remedy
-            yield f"For {subject}, {remedy} changes accuracy by {change}{chance}."
+    yield f"Accuracy is the share of the {best['pairs']:,} pairs that are rightly accepted or rejected."
 
 
 def _accuracy(rows: ResultRows) -> Table:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from faceflow.report import deploying, discard, trend
+from faceflow.report.opening import chart
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.perturbation import differences, identification, probes, tradeoff, verification
-from faceflow.report.perturbation.finding import finding
+from faceflow.report.perturbation.finding import finding, gauge_of
 from faceflow.report.perturbation.unperturbed import unperturbed
 from faceflow.report.rows import ResultRows
 from faceflow.report.wording import listed
@@ -29,4 +30,5 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         trend.section(rows, history),
     ]
     title = "Eye perturbation" if perturbs else "Recognition scores"
-    return Page(title, finding(rows), sections, notices=deploying.notices(rows))
+    gauge = gauge_of(rows)
+    return Page(title, finding(gauge), sections, notices=deploying.notices(rows), chart=chart.of_systems(gauge))

@@ -8,15 +8,15 @@ from faceflow.report import deploying, discard, failures, groups, trend
 from faceflow.report.figures import Figure
 from faceflow.report.parts import Facts, Page, Part, Section, Summary
 from faceflow.report.perturbation.verification import failure_section
-from faceflow.report.robustness import card, covers, curves, gaps, tables
+from faceflow.report.robustness import card, covers, curves, finding, gaps, tables
 from faceflow.report.robustness.sweep import Sweep
 from faceflow.report.rows import ResultRows
-from faceflow.report.wording import counted, joined
+from faceflow.report.wording import joined
 from faceflow.results.rates import CAPTURE_FACTORS
 
 _SIMULATED = (
-    "Every poor capture here is simulated: the photograph is reduced to at most 64 pixels between the eyes, and then "
-    "degraded. Only probes are degraded, and the gallery stays clean. A real camera may do better or worse."
+    "To simulate a poor capture, the photograph is reduced to at most 64 pixels between the eyes, and then degraded. "
+    "Only probes are degraded, and the gallery stays clean."
 )
 
 
@@ -27,7 +27,10 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     kinds = [covers.kinds(sweep, side, f"kinds-{number}") for number, side in enumerate(unordered, 1)]
     failed = failure_section(clean).parts if clean.tests == "probes" else [failures.table(clean)]
     sections = [
-        Section("Where it breaks", [tables.blame(sweep), tables.breaking_points(sweep)]),
+        Section(
+            "Where it breaks",
+            [joined(*card.each_system(sweep)), _SIMULATED, tables.blame(sweep), tables.breaking_points(sweep)],
+        ),
         Section("Curves", [curves.rates(sweep), *kinds * (not sweep.about["search"])]),
         _named(sweep),
         covers.section(sweep),
@@ -39,21 +42,10 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("Failures", [tables.lost_faces(sweep), *_of_clean_probes(failed)]),
         _trend(sweep, history),
     ]
-    finding = [card.weakest(sweep), joined(*card.each_system(sweep)), joined(_SIMULATED, _extent(sweep))]
-    finding.append(failures.finding(clean))
-    notices = deploying.notices(clean)
-    return Page("Robustness to poor captures", finding, sections, "", notices, "Simulated captures.", card.card(sweep))
-
-
-def _extent(sweep: Sweep) -> str:
-    row, others = sweep.shown[0], len(sweep.clean.all) - len(sweep.shown)
-    genuine = row["genuine"] + row["failed_genuine"]
-    trials = counted(row["mated"], "probe") if sweep.rate == "rank1" else counted(genuine, "genuine pair")
-    return joined(
-        f"The card rests on {trials}.",
-        "This run only searched for the breaking points, so it has no curves." * sweep.about["search"],
-        "The tables also have the other eyes and committees." * bool(others),
-    )
+    notices, poor = deploying.notices(clean), finding.under_poor_captures(sweep)
+    told, chart = finding.finding(sweep, poor), finding.chart(sweep, poor)
+    stamp = "Simulated captures."
+    return Page("Robustness to poor captures", told, sections, "", notices, stamp, card.card(sweep), chart)
 
 
 def _named(sweep: Sweep) -> Section:

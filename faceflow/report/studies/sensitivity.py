@@ -7,8 +7,12 @@ import numpy as np
 from faceflow.matching.forced_errors import CURVES, DRAWS, MAPS, POINTS, REACH, angle_of, scale_of
 from faceflow.report import deploying, discard, failures, groups, trend, wording
 from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
+from faceflow.report.opening import contest
+from faceflow.report.opening.chart import dots
+from faceflow.report.opening.gauge import Gauge
+from faceflow.report.opening.weakness import weakest_group
 from faceflow.report.parts import Page, Section, Summary
-from faceflow.report.rows import ResultRows, basis, bracketed, grouped, in_order
+from faceflow.report.rows import ResultRows, basis, bracketed, grouped, in_order, key_of
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.results.rates import UNDER_ERROR
 
@@ -33,8 +37,9 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         for result, row in zip(results.all, study["rows"], strict=True)
     }
     intervals = results.intervals
+    told = [_tolerated_at_threshold(study, rows), *_each_result(results, rows if len(rows) > 1 else {})]
     sections = [
-        Section("Result", [_result_table(results, rows), _kind_table(study, rows, intervals), _method(results)]),
+        Section("Result", [*told, _result_table(results, rows), _kind_table(study, rows, intervals), _method(results)]),
         Section("Maps", [_maps(study, number, *named) for number, named in enumerate(rows.items(), 1)]),
         Section("Shift, scale and rotation", [_curves(study, rows, intervals), _curve_table(study, rows)]),
         Section("Errors in every point", _random_errors(study, rows, intervals)),
@@ -47,9 +52,8 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         trend.section(results, history),
     ]
     ideal = "Ideal data. The probes are the gallery images themselves, so the rates show the eye error's effect alone."
-    finding = [*_finding(study, rows), failures.finding(results), groups.finding(results)]
-    notices = [ideal] * study["ideal"] + deploying.notices(results)
-    return Page("Sensitivity to eye errors", finding, sections, notices=notices)
+    gauge, notices = Gauge(results, UNDER_ERROR), [ideal] * study["ideal"] + deploying.notices(results)
+    return Page("Sensitivity to eye errors", _finding(gauge, rows), sections, "", notices, chart=_chart(gauge, rows))
 
 
 def _share(error: float) -> str:
@@ -60,11 +64,16 @@ def _points(rate: float) -> str:
     return f"{100 * rate:.3g} point" + "s" * (f"{100 * rate:.3g}" != "1")
 
 
-def _tolerates(name: str, tolerated: Summary | None, verb: str = "identifies") -> str:
-    if tolerated is None:
-        return f"{name} {verb} too few probes to tell"
-    bound = "at least" if tolerated["at_least"] else "about"
-    return f"{name} tolerates an eye error of {bound} {_share(tolerated['estimate'])} of the eye distance"
+def _tolerate(tolerances: dict[str, Summary | None], verb: str = "identifies") -> str:
+    told, unit = [], ("an eye error of ", " of the eye distance")
+    for name, tolerated in tolerances.items():
+        if tolerated is None:
+            told.append(f"{name} {verb} too few probes to tell")
+            continue
+        bound = "at least" if tolerated["at_least"] else "about"
+        told.append(f"{name} tolerates {unit[0]}{bound} {_share(tolerated['estimate'])}{unit[1]}")
+        unit = "", ""
+    return "; ".join(told)
 
 
 def _at_threshold(rows: dict[str, Summary]) -> dict[str, Summary]:
@@ -72,13 +81,37 @@ def _at_threshold(rows: dict[str, Summary]) -> dict[str, Summary]:
     return {name: row["at_threshold"] for name, row in rows.items() if row.get("at_threshold")}
 
 
-def _finding(study: Summary, rows: dict[str, Summary]) -> Iterator[str]:
-    errors = study["errors"]
-    verdicts = "; ".join(_tolerates(name, row["tolerated"]["any"]) for name, row in rows.items())
-    yield f"At a cost of {_points(study['tolerance'])} of rank 1, {verdicts}."
-    if judged := _at_threshold(rows):
-        verdicts = "; ".join(_tolerates(name, own["tolerated"]["any"], "accepts") for name, own in judged.items())
-        yield f"At a threshold, where the FNMR may rise by {_points(study['tolerance'])}, {verdicts}."
+def _finding(gauge: Gauge, rows: dict[str, Summary]) -> list[str]:
+    results, ranked = gauge.rows, gauge.contestants()
+    cost = _points(results.summary["sensitivity"]["tolerance"])
+    verdicts = _tolerate({name: row["tolerated"]["any"] for name, row in rows.items()})
+    leaders = ranked or results.all
+    best = {name: row for name, row in rows.items() if key_of(row) == key_of(leaders[0])}
+    return [
+        contest.best_recognizer(gauge, ranked),
+        f"At a cost of {cost} of rank 1, {verdicts}.",
+        contest.best_locator(gauge, [row["recognizer"] for row in ranked]),
+        wording.joined(*_each_result(results, best), weakest_group(results, leaders)),
+        wording.joined(
+            "The perturbation study measures how much of such a loss can be won back.", failures.finding(results)
+        ),
+    ]
+
+
+def _chart(gauge: Gauge, rows: dict[str, Summary]) -> Figure | None:
+    rates = {"No forced error": "rank1", "Mean over the forced errors": UNDER_ERROR}
+    marks = {label: [bracketed(row, rate) for row in rows.values()] for label, rate in rates.items()}
+    return dots(Gauge(gauge.rows, "rank1"), list(rows), marks) if gauge.contestants() else None
+
+
+def _tolerated_at_threshold(study: Summary, rows: dict[str, Summary]) -> str:
+    judged = _at_threshold(rows)
+    verdicts = _tolerate({name: own["tolerated"]["any"] for name, own in judged.items()}, "accepts")
+    return f"At a threshold, where the FNMR may rise by {_points(study['tolerance'])}, {verdicts}." * bool(judged)
+
+
+def _each_result(results: ResultRows, rows: dict[str, Summary]) -> Iterator[str]:
+    errors = results.summary["sensitivity"]["errors"]
     for name, row in rows.items():
         text = f"Without a forced error, {name} identifies {wording.percent(row['rank1'])} of "
         text += wording.counted(row["mated"], "probe") + "."

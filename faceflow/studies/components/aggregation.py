@@ -6,7 +6,7 @@ chose and their `held_out_eer`. `component_curves` has each row's ROC (`far`, `g
 the teaching, held-out and test images. `landmark_error`, in eye distances, is null with marked landmarks.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations, combinations_with_replacement
 from typing import Any
@@ -24,9 +24,11 @@ from faceflow.results.all_pairs import AllPairs, choose_threshold, with_matrix
 from faceflow.results.breakdowns import breakdowns
 from faceflow.results.groupings import common_groupings
 from faceflow.results.rates import number
+from faceflow.results.result_set import Outcome, Row
 from faceflow.studies.components.protocol import FOLDS, MOST_HELD_OUT_IMAGES, folds_of, some_subjects
 from faceflow.studies.components.recognizing import Take, eigenvector_curves
 from faceflow.studies.components.regions import Regions
+from faceflow.studies.statistics.differences import all_differences
 
 
 def gather(
@@ -53,6 +55,7 @@ def aggregate(
 
     results = AllPairs(dataset, experiment.statistics, experiment.seed)
     rows, lines, by_group, estimates, groupings = [], [], [], [], common_groupings(results)
+    by_region: dict[str, dict[Row, Outcome]] = defaultdict(dict)
     for row, take, curve, held_out_eer in zip(results.rows, takes, curves, eers, strict=True):
         key, measured = row.key | {"case": layout.regions[take.case].name}, results.measure(row)
         learnt = {"held_out_eer": held_out_eer, "eigenvectors": int(curve["chosen"]) if curve else None}
@@ -60,6 +63,7 @@ def aggregate(
         lines.append(key | _curves(measured.scores, curve))
         by_group += [{**breakdown, **key} for breakdown in breakdowns(measured, groupings)]
         estimates.append((key, measured.estimates))
+        by_region[row.key["case"]][row] = measured.outcome(rows[-1])
         del measured  # before the next row's distances are loaded
     differences = [
         {"recognizer": one["recognizer"], "first": one["case"], "second": other["case"], "rate": rate}
@@ -73,6 +77,7 @@ def aggregate(
         "scales": {row["recognizer"]: take.model.create().score_scale for row, take in zip(rows, takes, strict=True)},
         "component_curves": lines,
         "case_differences": differences,
+        "differences": [one for own in by_region.values() for one in all_differences(own)],  # between recognizers
         "breakdowns": by_group,
         "confidence": experiment.statistics.confidence,
         "regions": [

@@ -15,6 +15,7 @@ from faceflow.results.listed_pairs import ListedPairs
 from faceflow.results.result_set import Row
 from faceflow.results.score_scale import ScoreScale
 from faceflow.results.views import Example, Sheet, View
+from faceflow.studies.statistics.differences import all_differences
 
 SHOWN_ERRORS = 4
 
@@ -24,7 +25,7 @@ def describe(results: ListedPairs) -> tuple[dict[str, Any], dict[Row, Array]]:
 
     A committee's `gain` is its paired difference in accuracy from the single alignment, which comes before it.
     """
-    rows, by_group, right, singles, groupings = [], [], {}, {}, common_groupings(results)
+    rows, by_group, right, singles, outcomes, groupings = [], [], {}, {}, {}, common_groupings(results)
     for row in results.rows:
         measured = results.measure(row)
         right[row], accuracy, gain = measured.right, measured.estimates["accuracy"], None
@@ -34,8 +35,10 @@ def describe(results: ListedPairs) -> tuple[dict[str, Any], dict[Row, Array]]:
             gain = results.bootstrap.difference(singles[row.index[:2]], accuracy)._asdict()
         rows.append(measured.summary() | {"gain": gain})
         by_group += breakdowns(measured, groupings)
+        outcomes[row] = measured.outcome(rows[-1])
         del measured  # or two rows' scores would be held at once
-    return {"results": rows, "breakdowns": by_group, "confidence": results.settings.confidence}, right
+    part = {"results": rows, "differences": all_differences(outcomes), "breakdowns": by_group}
+    return part | {"confidence": results.settings.confidence}, right
 
 
 def pair_table(results: ListedPairs, right: dict[Row, Array]) -> pd.DataFrame:

@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import cast
 
-import numpy as np
-
 from faceflow.experiment.axes import CLEAN
-from faceflow.metrics.bootstrap import Estimate
+from faceflow.metrics.bootstrap import Estimate, mean_estimate
 from faceflow.results.measurement import Measurement
 from faceflow.results.rates import FACTORS, Key
 from faceflow.results.result_set import ResultSet, Row
@@ -33,22 +31,12 @@ def changes(results: ResultSet, plain: Sequence[Row], remedied: Sequence[Row]) -
             paired[rate].append((before[rate], after[rate]))
     found = {}
     for rate, pairs in paired.items():
-        first, second = map(_mean, zip(*pairs, strict=True))
+        first, second = map(mean_estimate, zip(*pairs, strict=True))
         difference, interval, p_value = results.bootstrap.difference(first, second)
         found[rate] = RemedyChange(
             plain=first.value, remedied=second.value, difference=difference, interval=interval, p_value=p_value
         )
     return found
-
-
-def _mean(estimates: Sequence[Estimate]) -> Estimate:
-    """They share their resamples, so the mean of their draws is a draw of their mean."""
-    if len(estimates) == 1:
-        return estimates[0]
-    parts = [np.zeros(0) if one.by_subject is None else one.by_subject for one in estimates]
-    parts = [np.pad(own, (0, max(map(len, parts)) - len(own))) for own in parts]
-    value, draws, unseen = (np.mean(own, axis=0) for own in zip(*(one[:3] for one in estimates), strict=True))
-    return Estimate(float(value), draws, unseen, by_subject=np.mean(parts, axis=0), counted=estimates[0].counted)
 
 
 def kept_fmr(clean: ResultSet, plain: Key, remedied: Key, scale: ScoreScale) -> KeptFmr | None:

@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from faceflow.experiment.axes import CLEAN, DEGRADED
+from faceflow.metrics.bootstrap import mean_estimate
 from faceflow.pipeline.bench import Bench
 from faceflow.results.breakdowns import breakdowns
 from faceflow.results.discard import Discard, Rated, confidences, discards, error_against_discard
@@ -20,15 +21,15 @@ from faceflow.results.measurement import Measurement
 from faceflow.results.rates import FACTORS, number, rate_name
 from faceflow.results.result_set import Outcome, ResultSet, Row
 from faceflow.studies.robustness.rig import Exposed
-from faceflow.studies.robustness.schema import Means
+from faceflow.studies.robustness.schema import Means, Overall
 from faceflow.studies.statistics.differences import all_differences, change
 
 _PAIRED = ("rank1", "accuracy", "eer", "fmr", "fnmr", "frr")
-Described = tuple[dict[str, Any], list[Means]]  # the first is a part of the summary
+Described = tuple[dict[str, Any], list[Means], Overall]  # the first is a part of the summary
 
 
 @contextmanager
-def describing(results: ResultSet, axis_of: Mapping[str, str]) -> Iterator[Callable[[], Described]]:
+def describing(results: ResultSet, axis_of: Mapping[str, str], rate: str) -> Iterator[Callable[[], Described]]:
     """Measure the rows on a thread, while the client waits for other work. What it gives waits for them.
 
     `axis_of` is by condition, for those that are an axis's level.
@@ -36,14 +37,13 @@ def describing(results: ResultSet, axis_of: Mapping[str, str]) -> Iterator[Calla
     left = Event()
     with threadpool_limits(1), ThreadPoolExecutor(1) as thread:  # BLAS's idle threads would spin on the workers' cores
         try:
-            yield thread.submit(
-                _describe, results, takewhile(lambda _: not left.is_set(), results.rows), axis_of
-            ).result
+            rows = takewhile(lambda _: not left.is_set(), results.rows)
+            yield thread.submit(_describe, results, rows, axis_of, rate).result
         finally:
             left.set()  # or an error, or Ctrl-C, would wait for all of them
 
 
-def _describe(results: ResultSet, wanted: Iterable[Row], axis_of: Mapping[str, str]) -> Described:
+def _describe(results: ResultSet, wanted: Iterable[Row], axis_of: Mapping[str, str], rate: str) -> Described:
     groupings, rows, by_group = common_groupings(results), {}, []
     outcomes: dict[tuple[str, ...], Outcome] = {}
     by_condition: dict[tuple[str, ...], dict[Row, Outcome]] = defaultdict(dict)
@@ -65,7 +65,23 @@ def _describe(results: ResultSet, wanted: Iterable[Row], axis_of: Mapping[str, s
             errors[*setup, located].append((axis_of[condition], rates))
     differences = [one for own in by_condition.values() for one in all_differences(own)]
     part = {"results": [*rows.values()], "differences": differences, "breakdowns": by_group}
-    return part | {"confidence": results.settings.confidence}, [_means(*own) for own in errors.items()]
+    means = [_means(*own) for own in errors.items()]
+    return part | {"confidence": results.settings.confidence}, means, _overall(outcomes, rate)
+
+
+def _overall(outcomes: Mapping[tuple[str, ...], Outcome], rate: str) -> Overall:
+    """A condition's degraded points come after its clean ones, and so replace them."""
+    systems: dict[tuple[str, ...], dict[str, Outcome]] = defaultdict(dict)
+    for (*setup, condition, _), outcome in outcomes.items():
+        if condition != CLEAN and rate in outcome.estimates:
+            systems[tuple(setup)][condition] = outcome
+    rows, means = [], {}
+    for at, (system, own) in enumerate(systems.items()):
+        row, first = Row((at,), dict(zip(FACTORS, system, strict=True))), next(iter(own.values()))
+        mean = mean_estimate([outcome.estimates[rate] for outcome in own.values()])
+        means[row] = first._replace(estimates={rate: mean}, rank=None)
+        rows.append({**row.key, rate: mean.value, f"{rate}_interval": first.bootstrap.interval(mean)})
+    return Overall(results=rows, differences=all_differences(means))
 
 
 def discard(

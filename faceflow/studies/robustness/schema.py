@@ -1,10 +1,10 @@
 """What a robustness run adds to summary.json, under "robustness" and in each result row."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from faceflow.experiment.axes import Level
 from faceflow.results.schema import Interval, RowKey
-from faceflow.studies.statistics.schema import Change
+from faceflow.studies.statistics.schema import Change, RowDifference
 
 
 class Setup(RowKey):
@@ -60,6 +60,13 @@ class Means(Setup):
     mcei: float | None
 
 
+class Overall(TypedDict):
+    """Each whole system's mean of the run's `rate` over all conditions. Both are empty in a run without any."""
+
+    results: list[dict[str, Any]]  # a `RowKey` with the rate and its interval
+    differences: list[RowDifference]
+
+
 class CoverMap(RowKey):
     """A square cover at each place, with clean points. Lengths are eye distances from between the eyes; y is down."""
 
@@ -79,5 +86,6 @@ class RobustnessSummary(TypedDict):
     conditions: list[ConditionSummary]  # of the result rows, without "clean"
     breaking_points: list[BreakingPoint]
     means: list[Means]
+    overall: Overall
     maps: list[CoverMap]
     faces: int  # embedded under all conditions, with those of the breaking points and the maps

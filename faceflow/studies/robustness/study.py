@@ -81,9 +81,9 @@ def _perform(design: Design, run: Run) -> Findings:
     del exposed[len(wanted) :]
     results = run.stage("aggregate", _at_clean_thresholds, rig, losses, exposed)
     axis_of = {name: axis for name, (axis, _) in design.levels.items()}
-    with outputs.describing(results, axis_of) as described:
+    with outputs.describing(results, axis_of, rate) as described:
         points = losses.breaking_points(design.captures, results)
-        summary, means = run.stage("aggregate", described)
+        summary, means, overall = run.stage("aggregate", described)
     summary["discard"] = run.stage("aggregate", outputs.discard, bench, results, exposed, losses.clean, clean_rows)
     usual = iter(clean_rows)
     for row in (row for row in summary["results"] if row["condition"] == CLEAN):
@@ -102,6 +102,7 @@ def _perform(design: Design, run: Run) -> Findings:
         ],
         breaking_points=points,
         means=means,
+        overall=overall,
         maps=maps,
         faces=rig.faces,
     )

@@ -51,7 +51,8 @@ def _aggregate(experiment: Experiment, scores: ScoreFile, trial: Mapping[str, ob
     counts = {"gallery": len(scores.gallery.names), "probe": len(scores.probes.names), "subjects": len(subjects)}
     summary = {
         "study": "perturbation",  # whose layout and page it shares
-        "settings": {"scores": kind, "masked": scores.masked, "statistics": settings.model_dump(mode="json")},
+        "settings": {key: experiment.public()[key] for key in ("title", "manifest")}
+        | {"scores": kind, "masked": scores.masked, "statistics": settings.model_dump(mode="json")},
         "scales": {name: "similarity" if scores.similarity else "distance"},
         "counts": counts | {"comparisons": dataset.attrs["compared"]},
         "inputs": {

@@ -1,6 +1,6 @@
 """What `describe` adds to summary.json. faceflow/results/schema.py has the result rows."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from faceflow.results.group_schema import Breakdown
 from faceflow.results.schema import Curve, Interval, RowKey, SearchRow
@@ -29,9 +29,12 @@ class RowDifference(TypedDict):
     first: RowKey
     second: RowKey
     differs_in: list[str]  # some of "recognizer", "eyes", "committee"
-    rank1: Rank1Change | None
+    rank1: Change | None  # a `Rank1Change`, unless it is of a mean over conditions
     eer: Change | None
     fnmr: list[FnmrChange]  # at each FMR that both rows can measure
+    accuracy: NotRequired[Change]  # these three where both rows have the rate
+    frr: NotRequired[Change]
+    rank1_under_error: NotRequired[Change]
 
 
 class RankChange(RowKey):

@@ -1,0 +1,81 @@
+"""Which recognizer, and which source of eyes, does best. The best must clearly beat each of the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from faceflow.report.opening.gauge import Gauge, Move
+from faceflow.report.rows import Fields, grouped
+from faceflow.report.wording import capitalised, joined, listed, percent
+
+_Naming = Callable[[Fields], str]
+
+
+def best_recognizer(gauge: Gauge, ranked: Sequence[Fields]) -> str:
+    """Nothing, unless there are several."""
+    is_alike = len({row.get("committee") for row in ranked}) == 1
+    return _contest(gauge, ranked, lambda row: row["recognizer"] if is_alike else gauge.rows.system(row), "does")
+
+
+def best_locator(gauge: Gauge, recognizers: Sequence[str]) -> str:
+    """In full for the first of `recognizers` that has a clear winner. The marks are no locator, so stay out."""
+    rows = gauge.rows
+    sources = [eyes for eyes in rows.eyes if rows.probe_source(eyes) == eyes != "marked"]
+    ranked = {name: gauge.ranked(filter(None, (gauge.plain(name, eyes) for eyes in sources))) for name in recognizers}
+    winners = {name: None if _rivals(gauge, own) else own[0]["eyes"] for name, own in ranked.items() if own[1:]}
+    if not winners:
+        return ""
+    first = min(winners, key=lambda name: winners[name] is None)
+    told = _contest(gauge, ranked[first], lambda row: rows.eyes_in_words(row["eyes"]), "do")
+    others = grouped((eyes, name) for name, eyes in winners.items() if name != first)
+    same = others.pop(winners[first], [])
+    verdicts = {
+        f"{rows.eyes_in_words(eyes)} do best" if eyes else "none is clearly best": own for eyes, own in others.items()
+    }
+    return joined(
+        f"With {first}, {told}",
+        f"The same holds for {listed(same)}." * bool(same),
+        *(f"With {listed(names)}, {verdict}." for verdict, names in verdicts.items()),
+    )
+
+
+def _leads(gauge: Gauge, ranked: Sequence[Fields]) -> list[tuple[Fields, Move]]:
+    """From each of the others to the first."""
+    return [(row, move) for row in ranked[1:] if (move := gauge.move(row, ranked[0]))]
+
+
+def _rivals(gauge: Gauge, ranked: Sequence[Fields]) -> list[tuple[Fields, Move]]:
+    return [(row, lead) for row, lead in _leads(gauge, ranked) if lead.verdict <= 0]
+
+
+def _against(lead: Move, other: str) -> str:
+    return f"{lead.gauge.name} is {percent(lead.after)} against {percent(lead.before)} for {other}{lead.size}"
+
+
+def _contest(gauge: Gauge, ranked: Sequence[Fields], name: _Naming, does: str) -> str:
+    if not (leads := _leads(gauge, ranked)):
+        return ""
+    best, rivals = ranked[0], _rivals(gauge, ranked)
+    row, lead = (rivals or leads)[0]
+    if not rivals:
+        return f"{name(best)} {does} best: {_against(lead, name(row) + ', the runner-up' * bool(leads[1:]))}."
+    if lead.change is None:
+        return f"For {name(best)}, {_against(lead, name(row))}. This run has no paired test of that difference."
+    tied = [best, *(row for row, _ in rivals)]
+    rates = f"{gauge.name} is {percent(lead.after)} against {percent(lead.before)}{lead.size}"
+    beaten = [(row, lead) for row, lead in leads if lead.verdict > 0]
+    return joined(
+        f"{name(best)} and {name(row)} are too close to tell apart: {rates}.",
+        f"Nor {does} {name(best)} clearly beat {listed(map(name, tied[2:]))}." * bool(tied[2:]),
+        _by_errors(gauge, tied, name),
+        *(f"{name(best)} {does} beat {name(row)}, at {percent(lead.before)}{lead.size}." for row, lead in beaten[:1]),
+    )
+
+
+def _by_errors(gauge: Gauge, tied: Sequence[Fields], name: _Naming) -> str:
+    """Deep models tie at rank 1 long before they do in their errors."""
+    errors = replace(gauge, rate="eer", fmr=None)
+    ranked = errors.ranked(tied)
+    if not ranked[1:] or _rivals(errors, ranked):
+        return ""
+    row, lead = _leads(errors, ranked)[0]
+    return capitalised(f"their errors do differ: for {name(ranked[0])}, {_against(lead, name(row))}.")

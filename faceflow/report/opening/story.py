@@ -1,0 +1,44 @@
+"""The paragraphs that open the page of a search or a pair list."""
+
+from faceflow.report.opening import contest, weakness
+from faceflow.report.opening.gauge import Gauge
+from faceflow.report.opening.remedy import perturbed, perturbing, remedy
+from faceflow.report.wording import joined
+
+
+def story(gauge: Gauge, alone: str) -> list[str]:
+    """The comparison, the weakest condition or group, and the remedy, which is told for the weakest eyes.
+
+    With one recognizer and one locator, the comparison is that of perturbation or, failing that, `alone` leads.
+    """
+    rows, ranked = gauge.rows, gauge.contestants()
+    names = [row["recognizer"] for row in ranked]
+    losses = weakness.eye_losses(gauge, names)
+    is_hurt = bool(losses) and losses[0][1].verdict < 0
+    best = contest.best_recognizer(gauge, ranked)
+    compared = [*filter(None, [best and joined(best, _setup(gauge)), contest.best_locator(gauge, names)])]
+    weakest = joined(weakness.weakest_eyes(rows, losses), weakness.weakest_group(rows, ranked, briefly=is_hurt))
+    eyes = losses[0][0]["eyes"] if is_hurt and compared else gauge.eyes
+    if compared or not perturbed(gauge, eyes):
+        return [*(compared or [alone]), weakest, remedy(gauge, eyes)]
+    headline = joined(perturbing(gauge, eyes), _recovery(gauge, names[0], eyes))
+    return [headline, weakest, remedy(gauge, eyes) * bool(rows.part("recommendations"))]
+
+
+def _setup(gauge: Gauge) -> str:
+    """What the recognizers were compared with, where the run has a choice."""
+    rows = gauge.rows
+    words = [f"with {rows.eyes_in_words(gauge.eyes)}"] * (len(rows.eyes) > 1)
+    words += ["without perturbation"] * (
+        bool(rows.committees[1:]) and all(row["committee"] == "single" for row in gauge.contestants())
+    )
+    return f"That is {', '.join(words)}." * bool(words)
+
+
+def _recovery(gauge: Gauge, recognizer: str, eyes: str) -> str:
+    gain = perturbed(gauge, eyes).get(recognizer)
+    loss = gauge.move(gauge.plain(recognizer, "marked"), gauge.plain(recognizer, eyes))
+    if not gain or not loss or loss.verdict >= 0 or gain.verdict <= 0:
+        return ""
+    amount = "all" if gain.gain + loss.gain >= -1e-9 else "most" if gain.gain > -loss.gain / 2 else "part"
+    return f"That wins back {amount} of the loss against marked eyes."

@@ -1,0 +1,64 @@
+"""The finding of a robustness run: who holds up best, the weakest spot, and what helps."""
+
+from faceflow.report import failures
+from faceflow.report.figures import Figure
+from faceflow.report.opening import contest
+from faceflow.report.opening.chart import dots
+from faceflow.report.opening.gauge import Gauge
+from faceflow.report.opening.remedy import remedy
+from faceflow.report.robustness import card, gaps
+from faceflow.report.robustness.sweep import Sweep, system_of
+from faceflow.report.rows import ResultRows
+from faceflow.report.wording import counted, joined
+
+_SIMULATED = "The poor captures are simulated, so a real camera may do better or worse."
+
+
+def under_poor_captures(sweep: Sweep) -> Gauge | None:
+    """The mean rate over the conditions. A run that only searches for breaking points may have none."""
+    if not (overall := sweep.about.get("overall", {})).get("results"):
+        return None
+    results = [row for row in overall["results"] if system_of(row) in sweep.clean.by_key]
+    rows = ResultRows({**sweep.clean.summary, **overall, "results": results})
+    first, *others = sweep.conditions
+    scope = f" over {len(sweep.conditions):,} poor captures" if others else f" under \u201c{first}\u201d"
+    return Gauge(rows, sweep.rate, scope=scope)
+
+
+def finding(sweep: Sweep, poor: Gauge | None) -> list[str]:
+    clean = Gauge(sweep.clean, sweep.rate, scope=" on clean probes" * (not poor))
+    gauge = poor or clean
+    ranked = gauge.contestants()
+    compared = (
+        contest.best_recognizer(gauge, ranked),
+        contest.best_locator(gauge, [one["recognizer"] for one in ranked]),
+    )
+    weakest = card.weakest(sweep), gaps.widest(sweep)
+    return [
+        *compared,
+        *([joined(*weakest)] if any(compared) else weakest),  # a headline stays short
+        remedy(gauge, gauge.eyes, poor and clean),
+        joined(_SIMULATED, _extent(sweep), failures.finding(sweep.clean)),
+    ]
+
+
+def chart(sweep: Sweep, poor: Gauge | None) -> Figure | None:
+    if not poor:
+        return None
+    systems = poor.ranked(row for system in sweep.shown if (row := poor.rows.by_key.get(system_of(system))))
+    marks = {
+        "Clean probes": [sweep.value(sweep.clean.by_key[system_of(row)]) for row in systems],
+        f"Mean{poor.scope}" if sweep.conditions[1:] else poor.scope.strip().capitalize(): [*map(poor.value, systems)],
+    }
+    return dots(Gauge(sweep.clean, sweep.rate), [*map(sweep.name, systems)], marks, sweep.scope)
+
+
+def _extent(sweep: Sweep) -> str:
+    row, others = sweep.shown[0], len(sweep.clean.all) - len(sweep.shown)
+    genuine = row["genuine"] + row["failed_genuine"]
+    trials = counted(row["mated"], "probe") if sweep.rate == "rank1" else counted(genuine, "genuine pair")
+    return joined(
+        f"The card rests on {trials}.",
+        "This run only searched for the breaking points, so it has no curves." * sweep.about["search"],
+        "The tables also have the other eyes and committees." * bool(others),
+    )

@@ -1,0 +1,86 @@
+"""A report opens with what the experiment compared, and claims no more than the paired tests allow."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from faceflow.report import build
+from tests.report.summaries import summary_of, with_eye_data
+from tests.report.test_finding import finding, unsized
+from tests.studies.made_up_results import results_of
+
+NAMES = [f"person{i}" for i in range(100)]
+
+
+def contest(hits, eyes=("detected",), near=None, **more):
+    """By recognizer, how many probes each source of eyes has at rank 1. `near` is how far off the others' mates are."""
+    parts = []
+    for name, counts in hits.items():
+        distance = [np.random.default_rng(0).random((100, 100)) for _ in counts]
+        for matrix, count in zip(distance, counts, strict=True):
+            second = np.partition(matrix + 9 * np.eye(100), 0)[:, 0] + (near or {}).get(name, 0.5)
+            np.fill_diagonal(matrix, np.where(np.arange(100) < count, -1, second))
+        parts.append(results_of(distance, NAMES, NAMES, eyes=eyes))
+    joined = xr.concat(parts, "recognizer", data_vars="minimal", coords="minimal", compat="override")
+    return summary_of(with_eye_data(joined.assign_coords(recognizer=list(hits))), **more)
+
+
+def test_the_best_recognizer_leads_with_its_paired_interval_in_whatever_order_it_was_named():
+    hits = {"pca": [60], "deep": [95], "lda": [80]}
+    summary = contest(hits)
+    (stored,) = [one for one in summary["differences"] if one["first"]["recognizer"] == "deep"]
+    low, high = sorted(-100 * end for end in stored["rank1"]["interval"])
+    assert finding(summary)[0] == (
+        "deep does best: rank 1 is 95.0 % against 80.0 % for lda, the runner-up "
+        f"(+15.0 points, paired 95 % interval +{low:.1f} to +{high:.1f})."
+    )
+    assert finding(contest(dict(reversed(hits.items()))))[0] == finding(summary)[0]
+    (panel,) = build.page_of(summary).chart.panels
+    assert (list(panel.y.names), panel.series[0].x) == (["deep", "lda", "pca"], [0.95, 0.8, 0.6])
+
+
+def test_a_lead_by_chance_is_no_win_and_does_not_hide_a_clear_one():
+    assert unsized(finding(contest({"pca": [60], "one": [94], "two": [95]}))[0]) == (
+        "two and one are too close to tell apart: rank 1 is 95.0 % against 94.0 %. two does beat pca, at 60.0 %."
+    )
+
+
+def test_recognizers_that_tie_in_rank_1_are_told_apart_by_their_errors():
+    told = finding(contest({"far": [70], "near": [70]}, near={"far": 0.9, "near": 1e-4}))[0]
+    assert "too close to tell apart" in told
+    assert "Their errors do differ: for near, the equal error rate is" in told
+
+
+def test_the_best_locator_leads_where_there_is_one_recognizer_and_the_marks_do_not_compete():
+    headline, weakest, *_ = finding(contest({"pca": [99, 60, 85]}, eyes=("marked", "detected", "yunet")))
+    assert unsized(headline) == "With pca, YuNet eyes do best: rank 1 is 85.0 % against 60.0 % for Haar-cascade eyes."
+    assert weakest.startswith("The weakest condition is Haar-cascade eyes: using them instead of the marks lowers")
+
+
+def test_locators_are_judged_for_each_recognizer():
+    hits = {"deep": [99, 99], "lda": [60, 85], "pca": [50, 75], "odd": [45, 20]}
+    assert unsized(finding(contest(hits, eyes=("detected", "yunet")))[1]) == (
+        "With lda, YuNet eyes do best: rank 1 is 85.0 % against 60.0 % for Haar-cascade eyes. The same holds for pca. "
+        "With deep, none is clearly best. With odd, Haar-cascade eyes do best."
+    )
+
+
+@pytest.mark.parametrize(("options", "is_twin"), [({}, True), ({"key": "(hidden)"}, False)])
+def test_hardening_is_credited_only_where_nothing_else_differs(options, is_twin):
+    choices = [{"name": "pca", "label": name, "options": options, "harden": name == "hard"} for name in ("pca", "hard")]
+    told = unsized(" ".join(finding(contest({"pca": [60], "hard": [80]}, settings={"recognizers": choices}))))
+    assert ("Hardening (hard against pca) raises rank 1 from 60.0 % to 80.0 %." in told) == is_twin
+
+
+def test_the_opening_carries_title_data_set_and_models_and_no_p_value():
+    settings = {"title": "Gate cameras", "manifest": "gates.csv"}
+    models = [{"kind": "recognizer", "label": "deep", "file": "r100.onnx", "sha256": "ab"}]
+    hits = {"pca": [80, 50], "deep": [99, 98]}
+    page = build.page_of(contest(hits, ("marked", "yunet"), settings=settings, models=models, counts={"subjects": 100}))
+    assert page.title == "Gate cameras"
+    assert "gates.csv, 100 subjects \N{MIDDLE DOT} pca, deep (r100.onnx)" in page.subtitle
+    assert [text.split()[:3] for text in page.finding[:2]] == [
+        ["deep", "does", "best:"],
+        ["The", "weakest", "condition"],
+    ]
+    assert "p\xa0" not in " ".join(page.finding)
