@@ -1,4 +1,10 @@
-"""Measure the figures in the docs: `python -m benchmarks [TOPIC ...] [--data FOLDER]`. Keep the machine idle."""
+"""Measure the figures in docs/validation.md: `python -m benchmarks [TOPIC ...] [--data FOLDER]`.
+
+Keep the machine idle. All topics take over an hour. The faces are MUCT's where --data or FACEFLOW_TEST_DATA names a
+folder with muct/, and otherwise generated. FACEFLOW_TEST_MODELS names a folder with dlib_resnet.onnx and YuNet's file.
+FACEFLOW_TEST_BOB and FACEFLOW_TEST_MENPOFIT name those peers' own Pythons, and FACEFLOW_TEST_CORRUPTIONS one with
+imagecorruptions-imaug and onnxruntime. `service` and `pool` need minio on PATH.
+"""
 
 import argparse
 import os

@@ -1,4 +1,8 @@
-"""Recognizers that project a CSU-normalised face on a basis. This is the tuned path: see docs/speed.md."""
+"""Recognizers that project a CSU-normalised face on a basis.
+
+This is the tuned path. An equalised face is exactly uint8, and its mean and SD follow from its histogram. So the
+projection is an exact uint8 x int8 product, which is standardised afterwards.
+"""
 
 from collections.abc import Sequence
 

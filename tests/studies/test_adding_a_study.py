@@ -1,7 +1,6 @@
-"""docs/adding-a-study.md, followed to the letter in a copy of the package."""
+"""The steps of "Adding a study" in docs/architecture.md, followed to the letter in a copy of the package."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import faceflow
 
-PAGE = Path(__file__).parents[2] / "docs" / "adding-a-study.md"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "new_study"
 RUNS = """
 import sys
 from faceflow import evaluate
@@ -29,12 +28,8 @@ assert evaluate(dim, "out", sample=4).summary["sample"]["estimated_seconds"] > 0
 
 def test_the_example_is_a_whole_study(small_set, tmp_path):
     root = shutil.copytree(Path(faceflow.__file__).parent, tmp_path / "faceflow")
-    files = re.findall(
-        r"^`(faceflow/[\w/]+\.py)`.*?```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL | re.MULTILINE
-    )
-    assert len(files) == 2
-    for path, source in files:
-        (tmp_path / path).write_text(source, "utf-8")
+    shutil.copy(EXAMPLE / "recipe.py", root / "studies/dimming.py")
+    shutil.copy(EXAMPLE / "page.py", root / "report/studies/dimming.py")
     settings, catalogue = root / "experiment/settings.py", root / "studies/catalogue.py"
     settings.write_text(settings.read_text("utf-8").replace("study: Literal[", 'study: Literal["dimming", '), "utf-8")
     with catalogue.open("a") as file:
