@@ -1,6 +1,8 @@
 """`faceflow verify` and `faceflow prune`: look after a store."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -60,7 +62,8 @@ def prune(
         removal = maintenance.plan_pruning(store, keep)
         _list(removal, each_block=False)
         if not dry_run:
-            spared = len(removal.folders) - maintenance.remove(removal)
+            with _updating_index(removal):
+                spared = len(removal.folders) - maintenance.remove(removal)
             print(f"Deleted, but for {spared:,} blocks that a new run may need." if spared else "Done.")
 
 
@@ -80,14 +83,39 @@ def _erase(store: "Store", subject: str, *, ask: bool, dry_run: bool) -> None:
         return
     if ask:
         typer.confirm("Delete all of this for good? (--yes does not ask)", abort=True)
-    maintenance.erase(removal)
+    with _updating_index(removal) as outdated:
+        maintenance.erase(removal)
+    if outdated:
+        print(f"The findings of the erased runs may still be in {' and '.join(outdated)}. Delete these by hand.")
     if doubts:
         print(
             f"Deleted what could be traced. The subject may still be in {', '.join(removal.doubts)}. "
             "If so, erase the name that they have there, or delete that folder and run `faceflow prune`."
         )
+    if doubts or outdated:
         raise typer.Exit(INCOMPLETE)
     print("Erased. Take the subject out of the manifest too, or the next run will store them again.")
+
+
+@contextmanager
+def _updating_index(removal: "Removal") -> Iterator[list[str]]:
+    """Runs leave the index before they go, in case of a kill. Gives, in the end, the files that may still list them."""
+    from faceflow.engine import index_files
+    from faceflow.studies.index import Index
+
+    store, outdated = removal.inventory.store, list[str]()
+    index = Index(store.url)
+    if removal.runs:
+        with suppress(OSError):  # deleting may be what makes room for it
+            index.write(without=removal.runs)
+    try:
+        yield outdated
+    finally:
+        try:
+            index.write()
+        except OSError as error:
+            print(f"The index of {store.url} was not brought up to date: {str(error).rstrip('.')}.")
+            outdated += index_files.own_files(store) if removal.runs else ()
 
 
 def _list(removal: "Removal", *, each_block: bool) -> None:

@@ -4,7 +4,8 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from faceflow.engine.fingerprints import digest
@@ -19,10 +20,7 @@ _PAGE = re.compile(re.escape(_MARK) + rb"SHA-256: (\w+) -->\n(.*)", re.DOTALL)
 
 def read_entries(store: Store) -> dict[str, Any]:
     """By run ID. There are none if the file is missing, damaged or not for this user to read."""
-    try:
-        found = _unpacked(_content(store, ENTRIES))
-    except (PermissionError, IsADirectoryError):
-        return {}
+    found = _unpacked(own_files(store, [ENTRIES]).get(ENTRIES, b""))
     return dict(found["runs"]) if found.get("format") == _LAYOUT else {}
 
 
@@ -30,29 +28,33 @@ def write(store: Store, entries: Mapping[str, Any], page: bytes) -> bool:
     """False if index.html is somebody else's, which then stays as it is."""
     text = json.dumps({"format": _LAYOUT, "runs": entries}, separators=(",", ":"))
     store.put({ENTRIES: gzip.compress(text.encode(), 3, mtime=0)})
-    if is_ours := _is_ours(_content(store, PAGE)):
+    if is_ours := _is_ours(store.get([PAGE]).get(PAGE, b"")):
         store.put({PAGE: b"%bSHA-256: %b -->\n%b" % (_MARK, digest(page).encode(), page)})
     return is_ours
 
 
+def own_files(store: Store, names: Sequence[str] = (PAGE, ENTRIES)) -> dict[str, bytes]:
+    """Those that exist, can be read and are faceflow's."""
+    found: dict[str, bytes] = {}
+    for name in names:
+        with suppress(OSError):
+            found |= store.get([name])
+    return {name: content for name, content in found.items() if name != PAGE or _is_ours(content)}
+
+
 def damaged(store: Store) -> list[str]:
-    """Those of the two that exist, are faceflow's and are not what it wrote."""
-    found = store.get([PAGE, ENTRIES])
-    parts = _PAGE.fullmatch(page := found.get(PAGE, b""))
-    sound = {
-        PAGE: not _is_ours(page) or (parts and parts[1].decode() == digest(parts[2])),
-        ENTRIES: _unpacked(found.get(ENTRIES, b"")),
-    }
-    return [name for name in found if not sound[name]]
+    is_sound = {PAGE: _is_whole, ENTRIES: _unpacked}
+    return [name for name, content in own_files(store).items() if not is_sound[name](content)]
+
+
+def _is_whole(page: bytes) -> bool:
+    parts = _PAGE.fullmatch(page)
+    return parts is not None and parts[1].decode() == digest(parts[2])
 
 
 def _is_ours(page: bytes) -> bool:
     """Also if it is cut short or blank, as after a crash."""
     return _MARK.startswith(page.rstrip(b"\0")[: len(_MARK)])
-
-
-def _content(store: Store, name: str) -> bytes:
-    return store.get([name]).get(name, b"")
 
 
 def _unpacked(content: bytes) -> dict[str, Any]:

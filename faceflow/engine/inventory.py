@@ -9,6 +9,7 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISLNK
 from typing import Any, TypeVar
 
+from faceflow.engine import index_files
 from faceflow.engine.publishing import PROVENANCE, RUN_ID, SUMMARY
 from faceflow.engine.store import Block, DamagedBlockError, Store, parse
 from faceflow.errors import InputError
@@ -118,6 +119,12 @@ def _is_ours(inventory: Inventory, folder: str) -> bool:
         return folder in inventory.records or any(map(_BLOCK_FILE.fullmatch, inventory.files[folder]))
     run = f"runs/{name}"
     return run == inventory.latest or run in inventory.provenance or bool(RUN_ID.fullmatch(name))
+
+
+def half_written(store: Store) -> list[str]:
+    """What writers have not yet put in place at the top of a local store. A killed one's may tell of any run."""
+    names = ("latest.json", index_files.PAGE, index_files.ENTRIES)
+    return [path.name for name in names for path in Path(store.root).glob(f"{name}.{8 * '[0-9a-f]'}.partial")]
 
 
 def latest_run(store: Store) -> str:

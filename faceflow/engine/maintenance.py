@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from faceflow.engine import claims
-from faceflow.engine.inventory import Inventory, in_parallel, latest_run, take_inventory
+from faceflow.engine.inventory import Inventory, half_written, in_parallel, latest_run, take_inventory
 from faceflow.engine.publishing import PROVENANCE, SUMMARY, kind_of
 from faceflow.engine.run import is_per_item
 from faceflow.engine.store import RECORD, Store, parse
@@ -28,6 +28,11 @@ class Removal:
     notes: list[str] = field(default_factory=list)
     doubts: dict[str, str] = field(default_factory=dict)
     """What an erasure leaves although it may hold the person, each with the reason."""
+
+    @property
+    def runs(self) -> set[str]:
+        """The IDs of those that go."""
+        return {folder.removeprefix("runs/") for folder in self.folders if folder.startswith("runs/")}
 
     @property
     def size(self) -> int:
@@ -160,6 +165,8 @@ def remove(removal: Removal) -> int:
     if (latest := inventory.latest) in others and latest_run(store) == latest:
         _replace_latest(store, [run for run in inventory.published() if run not in others])
         latest = latest_run(store)
+    if store.is_local and (left_over := half_written(store)) and not _is_busy(store):
+        _delete_files(store, left_over)
     for folder in others:
         _delete(inventory, [folder], first=SUMMARY, last=PROVENANCE)
     for start in range(0, len(blocks), _BLOCKS_BETWEEN_LOOKS):

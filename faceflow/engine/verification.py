@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from faceflow.engine import index_files
 from faceflow.engine.fingerprints import digest
 from faceflow.engine.inventory import Inventory, in_parallel, take_inventory
 from faceflow.engine.publishing import PROVENANCE, SUMMARY
@@ -33,6 +34,7 @@ def verify(store: Store) -> Audit:
     audit.damage += filter(None, in_parallel(lambda path: _block_damage(inventory, path), blocks))
     if latest is not None and latest not in store.get([f"runs/{parse(latest).get('run')}/{SUMMARY}"]).values():
         audit.damage.append("latest.json is not the summary of any run")
+    audit.damage += [f"{name} is damaged" for name in index_files.damaged(store)]
     return audit
 
 

@@ -22,7 +22,8 @@ _COUNTED = {  # the singular and the plural of what an input holds
     "pairs": ("pair", "pairs"),
 }
 _CODE = "faceflow code"
-_LONGEST = 80  # characters of a value
+_SHORT_LISTS = 12  # items in both
+_LONGEST = 160  # characters of a value
 
 
 def changes(before: Summary, run: Summary) -> list[str]:
@@ -72,22 +73,27 @@ def _differences(path: str, old: Any, new: Any, default: Any) -> Iterator[str]:
         for key in new | old:
             own = default.get(key) if isinstance(default, dict) else None
             yield from _differences(f"{path}.{key}".lstrip("."), old.get(key, own), new.get(key, own), own)
-    elif _are_tables(old) and _are_tables(new):
-        old, new = (
-            [{key: value for key, value in one.items() if value is not None} for one in own] for own in (old, new)
-        )
-        gone, come = [one for one in old if one not in new], [one for one in new if one not in old]
-        if len(gone) == len(come) == 1:
-            yield from _differences(f"{path}[{new.index(come[0]) + 1}]", gone[0], come[0], None)
-        else:
-            yield from (f"{path}: {_spelled(one)} added" for one in come)
-            yield from (f"{path}: {_spelled(one)} removed" for one in gone)
+    elif isinstance(old, list) and isinstance(new, list):
+        yield from _of_lists(path, [*map(_without_unset, old)], [*map(_without_unset, new)])
     else:
         yield f"{path}: {_spelled(old)} → {_spelled(new)}"
 
 
-def _are_tables(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+def _of_lists(path: str, old: list[Any], new: list[Any]) -> Iterator[str]:
+    """Short ones are shown whole. Of others, and of lists of tables such as the gates, only what came and went."""
+    gone, come = [item for item in old if item not in new], [item for item in new if item not in old]
+    has_tables = any(isinstance(item, dict) for item in (*old, *new))
+    if has_tables and len(gone) == len(come) == 1:
+        yield from _differences(f"{path}[{new.index(come[0]) + 1}]", gone[0], come[0], None)
+    elif has_tables or (len(old) + len(new) > _SHORT_LISTS and (gone or come)):
+        for items, verb in ((come, "added"), (gone, "removed")):
+            yield from [f"{path}: {', '.join(map(_spelled, items))} {verb}"] * bool(items)
+    else:
+        yield f"{path}: {_spelled(old)} → {_spelled(new)}"
+
+
+def _without_unset(item: Any) -> Any:
+    return {key: value for key, value in item.items() if value is not None} if isinstance(item, dict) else item
 
 
 def _spelled(value: object) -> str:

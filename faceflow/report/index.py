@@ -1,8 +1,8 @@
 """The page that lists a store's runs. Like a report, it holds no face, subject name or image name."""
 
+import calendar
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -15,6 +15,7 @@ from faceflow.report.wording import counted
 
 _KEPT = (*COMPARED, *trend.MATCHED)
 _GATES_SHOWN = 3
+_MONTHS = dict(enumerate(calendar.month_name))
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,13 @@ class Entry:
     changes: Sequence[str] = ()  # since then
 
     @property
-    def started(self) -> datetime:
-        """In UTC, to the second."""
-        return datetime.fromisoformat(f"{self.run[:8]}T{self.run[9:15]}Z")
+    def started(self) -> str:
+        """In UTC, as "2027-01-02 03:04". The ID tells it even where the summary cannot."""
+        return f"{self.run[:4]}-{self.run[4:6]}-{self.run[6:8]} {self.run[9:11]}:{self.run[11:13]}"
+
+    @property
+    def month(self) -> str:
+        return f"{_MONTHS.get(int(self.run[4:6]))} {self.run[:4]}"
 
     @property
     def report(self) -> str:
@@ -91,7 +96,7 @@ def index_html(
 ) -> bytes:
     """`links` are added to the page's head, and `links_of(entry)` to each run."""
     months: list[Mapping[str, Any]] = [
-        {"title": month, "entries": list(own)} for month, own in groupby(entries, lambda one: f"{one.started:%B %Y}")
+        {"title": month, "entries": list(own)} for month, own in groupby(entries, lambda one: one.month)
     ]
     page = Page("Runs", [], [], f"{counted(len(entries), 'run')} in this store, newest first" if entries else "")
     html = markup.render("index.html", page=page, sections=months, more_links=links, links_of=links_of)

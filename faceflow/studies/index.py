@@ -8,6 +8,7 @@ from faceflow.engine import index_files
 from faceflow.engine.listing import read_ahead
 from faceflow.engine.publishing import RUN_ID, SUMMARY
 from faceflow.engine.store import Store, parse
+from faceflow.report.changes import changes
 from faceflow.report.index import Entry, entries_of, index_html, outline
 
 _READ_AHEAD = 4  # summaries; one may take megabytes
@@ -54,7 +55,7 @@ class Index:
         """None while the run is unfinished."""
         try:
             return next(iter(self._store.get([f"runs/{run}/{SUMMARY}"]).values()), None)
-        except PermissionError:
+        except (PermissionError, IsADirectoryError):
             return b""
 
 
@@ -71,9 +72,11 @@ def write_index(url: str | os.PathLike[str]) -> str | None:
 def _outline(run: str, content: bytes) -> dict[str, Any]:
     summary = parse(content)
     try:
-        return outline(summary) if summary.get("run") == run else {}
+        found = outline(summary) if summary.get("run") == run else {}
+        changes(found, found)
     except Exception:  # damage that leaves JSON may break a page in any way, and must not hide the other runs
         return {}
+    return found
 
 
 def _entries(runs: dict[str, dict[str, Any]]) -> list[Entry]:

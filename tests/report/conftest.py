@@ -13,7 +13,9 @@ def full_summary():
 def full_report(full_summary, tmp_path_factory):
     """40 result rows and every optional part."""
     return write_report(
-        tmp_path_factory.mktemp("full"), full_summary, [full_summary | {"run": "earlier", "inputs": {}}]
+        tmp_path_factory.mktemp("full"),
+        full_summary,
+        [full_summary | {"run": "earlier", "inputs": {"manifest": "another"}}],
     )
 
 

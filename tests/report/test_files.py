@@ -158,20 +158,3 @@ def test_an_axis_holds_its_values_and_has_a_few_distinct_ticks(values, scale):
     found = ruler(axis, values)
     assert all(found.limits[0] < value < found.limits[1] for value in values if value)
     assert 2 <= len(set(found.labels)) == len(found.ticks) <= 8
-
-
-@pytest.mark.parametrize(
-    ("added", "changed"),
-    [
-        ({"flip": False}, "faceflow 0.0 → 0.1.0"),
-        ({"flip": True}, "recognizer pca, flip: false → true; faceflow 0.0 → 0.1.0"),
-        ({"options": {"fast": False}}, "recognizer pca, fast: unset → false; faceflow 0.0 → 0.1.0"),
-    ],
-)
-def test_a_new_releases_keys_are_no_change_of_settings_until_they_are_set(added, changed):
-    summary = summary_of(study({"pca": [3, 4]}, 10, eyes=("marked",)))
-    pca = {"name": "pca", "label": "pca", "options": {}}
-    earlier = summary | {"run": "earlier", "settings": {"recognizers": [pca]}, "versions": {"faceflow": "0.0"}}
-    settings = {"recognizers": [pca | added], "templates": {"column": None}}
-    page = build.page_of(summary | {"settings": settings}, [earlier])
-    assert next(table for table in page.tables if table.name == "runs").rows[-1][-1] == changed

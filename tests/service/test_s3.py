@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -15,8 +16,10 @@ from faceflow.cli import build_app
 from faceflow.engine.store import Store
 from faceflow.engine.verification import verify
 from faceflow.locations import read_bytes
+from faceflow.studies.index import entries, write_index
 from tests.service.faults import assert_same_values, holding, stage
 from tests.service.processes import FACEFLOW, REPOSITORY, running, until
+from tests.service.test_index import add_run, linked
 
 
 @pytest.fixture(scope="module")
@@ -91,17 +94,20 @@ def test_a_life_on_s3_with_the_least_permissions(experiment, store, s3, users, p
     with acting_as(users["reader"]):
         assert_same_values(again, undisturbed)
         assert first.run in command("compare", url)
+        assert (
+            [entry.run for entry in entries(url)] == linked(read_bytes(f"{url}/index.html")) == [again.run, first.run]
+        )
         command("export", url, "--format", "csv", "-o", tmp_path / "distances.csv")
     with acting_as(users["prune"]):
         for option in ("--pin", "--unpin"):
             command("prune", url, option, first.run)
         command("prune", url, "--keep", 1)
-        assert Store(url).names("runs") == [again.run]
+        assert Store(url).names("runs") == linked(read_bytes(f"{url}/index.html")) == [again.run]
         assert "no faults" in command("verify", url)
         assert_same_values(url, undisturbed)
         subject = str(again.arrays["probe_subject"].values[0])
         assert "Erased." in command("prune", url, "--subject", subject, "--yes")
-        assert Store(url).names("runs") == []
+        assert Store(url).names("runs") == linked(read_bytes(f"{url}/index.html")) == []
 
     if s3.is_minio:
         refused = {
@@ -113,6 +119,24 @@ def test_a_life_on_s3_with_the_least_permissions(experiment, store, s3, users, p
         for role, request in refused.items():
             with acting_as(users[role]), pytest.raises(PermissionError, match="Object with 403 AccessDenied"):
                 request()
+
+
+def test_roles_whose_policies_do_not_know_the_index_yet(minio):
+    store = Store(f"{minio.bucket()}/results")
+    runs = [add_run(store), add_run(store), add_run(store, subjects=["ann"])]
+    write_index(store.url)
+
+    def earlier(role):
+        text = (REPOSITORY / f"deploy/s3/{role}.json").read_text()
+        return minio.user(json.loads(re.sub(r".*index.*", "", text).replace(":lab", f":{store.root.split('/')[0]}")))
+
+    with acting_as(earlier("reader")):
+        assert [entry.run for entry in entries(store.url)] == runs[::-1]
+    with acting_as(earlier("prune")):
+        assert "was not brought up to date" in command("prune", store.url, "--keep", 2)
+        erased = CliRunner().invoke(build_app(), ["prune", store.url, "--subject", "ann", "--yes"])
+    assert (erased.exit_code, "may still be in index.html" in erased.output) == (1, True)
+    assert store.names("runs") == linked(read_bytes(write_index(store.url))) == [runs[1]]
 
 
 def test_a_key_that_is_disabled_in_mid_run_stops_it(remote_experiment, remote_store, minio, pool, tmp_path):
