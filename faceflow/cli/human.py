@@ -51,10 +51,11 @@ def serve(
     public_url: Annotated[str | None, typer.Option(help="Where participants reach the server, for the links.")] = None,
 ) -> None:
     """Serve the experiment, and print each participant's link. Run it again to carry on."""
+    from faceflow import web
     from faceflow.datasets.text import read_text
-    from faceflow.human import server
     from faceflow.human.roster import numbered_roster, read_roster
     from faceflow.human.run import find_run
+    from faceflow.human.server import build_app
     from faceflow.human.study import Study
     from faceflow.locations import resolve
 
@@ -73,14 +74,14 @@ def serve(
         "consent": consent and "\n".join(read_text(resolve(consent), LONGEST_CONSENT).strip().splitlines()),
         "seed": seed,
     }
-    with server.listen(host, port) as listener:
+    with web.listen(host, port) as listener:
         study = Study.begin_or_resume(run, name, options)
         study.invite(invited or numbered_roster(0 if study.invited else DEFAULT_PARTICIPANTS))
-        if not server.is_private(listener):
+        if not web.is_private(listener):
             print(f"Warning: the faces and links cross the network unencrypted from {host}. Put a TLS proxy in front.",
                   file=sys.stderr)  # fmt: skip
-        _announce(study, (public_url or server.address(listener)).rstrip("/"))
-        server.serve(study, listener)
+        _announce(study, (public_url or web.address(listener)).rstrip("/"))
+        web.serve(build_app(study), listener)
 
 
 def _announce(study: "Study", address: str) -> None:

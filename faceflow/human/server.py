@@ -1,33 +1,25 @@
 """The participants' web page and its four requests."""
 
-import ipaddress
 import logging
-import socket
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from typing import Annotated
 
-import uvicorn
 from fastapi import Body, Depends, FastAPI, HTTPException, Request
 from fastapi import Response as Reply
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from faceflow.errors import InputError
 from faceflow.human.records import Record
 from faceflow.human.session import OutOfTurnError, Response, Session
 from faceflow.human.study import LinkClosedError, Study
+from faceflow.web import PRIVATE_HEADERS
 
 LARGEST_REQUEST = 1024
 ASSETS = {"study.js": "text/javascript", "study.css": "text/css"}
-HEADERS = {
-    "Cache-Control": "no-store, no-transform",  # a compressing proxy would give each pair a size of its own
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-    "X-Robots-Tag": "noindex",
+HEADERS = PRIVATE_HEADERS | {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'"
 }
 
 
@@ -108,32 +100,3 @@ def build_app(study: Study) -> FastAPI:
         return {}
 
     return app
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise InputError(f"Cannot listen on {host}, port {port}: {error}. Choose another --port or --host.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def is_private(listener: socket.socket) -> bool:
-    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-
-
-def address(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    if ipaddress.ip_address(host).is_unspecified:
-        host = socket.gethostname()
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def serve(study: Study, listener: socket.socket) -> None:
-    """Answer requests until Ctrl-C. There is no access log: it would hold the links."""
-    config = uvicorn.Config(
-        build_app(study), access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=5
-    )
-    with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run(sockets=[listener])
