@@ -1,8 +1,8 @@
 """Sheets of examples for cases.html: described on the client, and cut from their images wherever there is time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import cv2
@@ -40,6 +40,8 @@ class View:
     height: int = 150
     capture: Capture | None = None  # degrades the image first; the points move with it
     landmarks: Array = field(default_factory=lambda: np.zeros((0, 2)))  # which a capture's cover follows
+    relocated: Array | None = None  # the points that a locator found in the degraded picture
+    eyes: Array | None = None  # in the place of `move`: where a committee put the eyes of the picture that it cut
 
 
 class Example(NamedTuple):
@@ -51,6 +53,11 @@ class Sheet(NamedTuple):
     title: str
     caption: str
     examples: list[Example]
+    among: str = ""  # all that the examples were chosen from, such as "63 missed probes"
+
+
+Original = Callable[[bool], tuple[Pixels, bytes]]
+"""Gives an image, in colour or not, and the digest of its file."""
 
 
 def draw_sheet(sheet: Sheet, urls: Mapping[str, str]) -> PictureSection:
@@ -60,27 +67,35 @@ def draw_sheet(sheet: Sheet, urls: Mapping[str, str]) -> PictureSection:
 
     def draw(view: View) -> Picture:
         try:
-            if view.capture is None:
-                return _picture(view, image(view.name, view.crop.colour)[0], view.points)
-            rgb, known = image(view.name, True)
-            scene = view.capture.apply(Scene.of(rgb, view.points, view.landmarks, known))
-            pixels = (
-                scene.image if view.crop.colour else np.asarray(cv2.cvtColor(scene.image, cv2.COLOR_RGB2GRAY), "u1")
-            )
-            return _picture(view, pixels, view.capture.misplace(scene, scene.points))
+            return picture(cut(view, partial(image, view.name)), view.label, view.name * view.named, view.height)
         except (ImageError, FileNotFoundError):
             return picture(np.full(view.crop.shape, 230, np.uint8), view.label, f"{view.name} can no longer be read")
 
     rows = [PictureRow(label=label, pictures=[*map(draw, views)]) for label, views in sheet.examples]
-    return PictureSection(title=sheet.title, caption=sheet.caption, rows=rows)
+    sample = f" Shown: {len(rows):,} of the {sheet.among}." if sheet.among else ""
+    return PictureSection(title=sheet.title, caption=sheet.caption + sample, rows=rows)
 
 
-def _picture(view: View, pixels: Pixels, points: Array) -> Picture:
-    move = np.array([view.move], float)
+def degraded(view: View, photograph: Original) -> Scene:
+    """The whole picture under the view's capture."""
+    assert view.capture
+    rgb, known = photograph(True)
+    return view.capture.apply(Scene.of(rgb, view.points, view.landmarks, known))
+
+
+def cut(view: View, photograph: Original) -> Pixels:
+    """The crop as a recognizer gets it, with any dots."""
+    if view.capture is None:
+        pixels, points = photograph(view.crop.colour)[0], view.points
+    else:
+        scene = degraded(view, photograph)
+        pixels = scene.image if view.crop.colour else np.asarray(cv2.cvtColor(scene.image, cv2.COLOR_RGB2GRAY), "u1")
+        points = view.capture.misplace(scene, scene.points if view.relocated is None else view.relocated)
+    move = np.array([view.move if view.eyes is None else view.eyes - points[:2]], float)
     if view.upright:
         points = points[:2].mean(0) + np.array([[-0.5, 0], [0.5, 0]]) * eye_distance(points)
     face = Face(pixels, points, view.crop, np.abs(move).max())
-    cut = face.crops(move)[0]
+    crop: Pixels = face.crops(move)[0]
     for at, colour, radius in view.dots:
-        cut = with_points(cut, face.to_crop(at), colour, radius)
-    return picture(cut, view.label, view.name * view.named, view.height)
+        crop = with_points(crop, face.to_crop(at), colour, radius)
+    return crop

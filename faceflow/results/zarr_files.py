@@ -1,7 +1,9 @@
 """A run's datasets as zarr files, and back."""
 
 import warnings
+from collections import UserDict
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -42,10 +44,25 @@ def _chunks(shape: tuple[int, ...], item_bytes: int) -> tuple[int, ...]:
     return tuple(reversed(chunks))
 
 
+class _Buffers(UserDict[str, Any]):
+    """Files as zarr takes them. Each is asked for only when zarr needs it."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        super().__init__(dict.fromkeys(files))
+        self._files = files
+
+    def __getitem__(self, name: str) -> Any:
+        return default_buffer_prototype().buffer.from_bytes(self._files[name])
+
+
 def decode_dataset(files: Mapping[str, bytes]) -> xr.Dataset:
-    wrap = default_buffer_prototype().buffer.from_bytes
-    memory = MemoryStore({name: wrap(content) for name, content in files.items()}, read_only=True)
-    dataset: xr.Dataset = xr.open_zarr(memory, chunks=None, zarr_format=3, decode_timedelta=False).load()
+    return lazy_dataset(files).load()
+
+
+def lazy_dataset(files: Mapping[str, bytes]) -> xr.Dataset:
+    """Text is read at once, and of the numbers only the chunks that are used."""
+    memory = MemoryStore(_Buffers(files), read_only=True)
+    dataset: xr.Dataset = xr.open_zarr(memory, chunks=None, zarr_format=3, decode_timedelta=False)
     texts = {
         name: variable.astype(object) for name, variable in dataset.variables.items() if variable.dtype.kind == "T"
     }

@@ -26,6 +26,7 @@ from faceflow.pipeline.searching import Found, ListedRequest, Request, search
 from faceflow.pipeline.shard_cost import shard_cost
 from faceflow.pipeline.temperature import temperature
 from faceflow.pipeline.timing import whole_seconds
+from faceflow.results.cutting import CUTS, cuts_record
 from faceflow.results.discard import discards
 from faceflow.results.embeddings import INDEX, embeddings_index
 from faceflow.results.exhibits import draw, failed_images
@@ -197,6 +198,7 @@ def conclude(
         counts["pooled_failed"] = failed = len(set().union(*(faces.rows.tolist() for faces in bench.left_out)))
         notes += [f"Templates lack {failed:,} of their images, which failed. cases.html lists them."] * bool(failed)
     files, inputs = {**findings.files, **errors.files}, {}
+    files[CUTS] = files.get(CUTS) or cuts_record(bench)
     if unlisted := bench.unlisted:
         inputs["gallery"], counts["unlisted"], failed = unlisted.content, unlisted.entries, max(unlisted.failed)
         notes += [f"{failed:,} more gallery images failed than the results list."] * bool(failed)

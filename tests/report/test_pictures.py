@@ -72,10 +72,10 @@ def test_each_probe_is_shown_under_what_happened_to_it(dataset, urls):
     assert names(sections["Rescued probes"]) == [["probe0", "entry1", "probe0", "entry0"]]
     assert names(sections["Degraded probes"]) == [["probe1", "entry1", "probe1", "entry0"]]
     assert names(sections["Probes that still fail"]) == [["probe2", "entry0", "probe2", "entry0", "entry2"]]
-    assert [row["label"] for row in sections["Bad extractions"]["rows"]] == [
-        "pca, detected eyes: off by 20 % of the eye distance"
+    assert [row["label"] for row in sections["Badly located eyes"]["rows"]] == [
+        "pca, Haar-cascade eyes: off by 20 % of the eye distance"
     ]
-    assert sections["The grid"]["rows"][0]["label"].endswith("5 points an eye, 25 pairs")
+    assert sections["Where the eyes are tried"]["rows"][0]["label"].endswith("5 points an eye, 25 pairs")
     assert sections["Failed images"]["table"][1:] == [["probe4.jpg", "probe", "no face found", "detected", "pca"]]
 
 
@@ -93,6 +93,13 @@ def test_a_run_without_a_committee_shows_its_misses(dataset, urls):
     sections = sections_of(dataset.sel(committee=["single"]), urls)
     assert names(sections["Missed probes"]) == [["probe2", "entry0", "entry2"], ["probe0", "entry1", "entry0"]]
     assert "Rescued probes" not in sections
+
+
+def test_a_sheet_says_of_how_many_it_is_a_sample(dataset, urls, monkeypatch):
+    assert sections_of(dataset, urls)["Rescued probes"]["caption"].endswith("Shown: 1 of the 1 rescued probe.")
+    monkeypatch.setattr("faceflow.studies.perturbation.examples.EXAMPLES_A_SHEET", 1)
+    misses = sections_of(dataset.sel(committee=["single"]), urls)["Missed probes"]
+    assert len(misses["rows"]) == 1 and misses["caption"].endswith("Shown: 1 of the 2 missed probes.")
 
 
 def test_an_image_that_has_gone_does_not_stop_the_page(dataset, urls):

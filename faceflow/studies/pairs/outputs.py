@@ -7,6 +7,7 @@ import pandas as pd
 
 from faceflow.arrays import Array
 from faceflow.pipeline.bench import Bench
+from faceflow.report.wording import counted
 from faceflow.results.breakdowns import breakdowns
 from faceflow.results.exhibits import crops_of
 from faceflow.results.groupings import common_groupings
@@ -71,5 +72,5 @@ def worst_errors(bench: Bench, results: ListedPairs, right: dict[Row, Array]) ->
             ]
             verdict = "One person, rejected" if same[at] else "Two people, accepted"
             examples.append(Example(f"{verdict} at {scale.score(float(distance[at]))}", views))
-        sheets.append(Sheet(f"Errors of {row.label}", caption, examples))
+        sheets.append(Sheet(f"Errors of {row.label}", caption, examples, counted(len(wrong), "misjudged pair")))
     return sheets

@@ -1,4 +1,4 @@
-"""Choose the examples to picture, as in the paper's Figs. 2, 4 and 7 to 9."""
+"""Choose the examples to picture, as in Figs. 2, 4 and 7 to 9 of Min, Bowyer and Flynn."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +11,8 @@ from faceflow.arrays import Array
 from faceflow.faces.alignment import Crop, eye_distance
 from faceflow.pipeline.bench import Lane
 from faceflow.pipeline.eyes import ALIGNED
+from faceflow.report.names import SOURCES
+from faceflow.report.wording import counted
 from faceflow.results.pictures import BLUE, ORANGE
 from faceflow.results.views import Dots, Example, Sheet, View
 
@@ -50,7 +52,8 @@ class _Pictured:
 
     @property
     def label(self) -> str:
-        return f"{self.recognizer}, {self.dataset['eyes'].values[self.e]} eyes"
+        source = str(self.dataset["eyes"].values[self.e])
+        return f"{self.recognizer}, {SOURCES.get(source, source)} eyes"
 
     def read(self, variable: str, **at: int) -> Array:
         at = {"recognizer": self.r, "eyes": self.e, **at}
@@ -97,6 +100,13 @@ def _sheet(title: str, caption: str, by_row: list[Iterator[Example]], distinct: 
     return Sheet(title, caption, list(examples.values()))
 
 
+def _among(sheet: Sheet, scores: Sequence[Array], kind: str) -> Sheet:
+    """Say how many probes are of its kind, which are those that score above 0 in any of its rows."""
+    count = int(np.count_nonzero(np.any([own > 0 for own in scores], axis=0)))
+    rows = ", counted over all recognizers and sources of eyes" * (len(scores) > 1)
+    return sheet._replace(among=counted(count, f"{kind} probe") + rows)
+
+
 def _worst_first(scores: Array) -> list[int]:
     """The probes whose score is above 0."""
     return [int(p) for p in np.argsort(-scores, kind="stable")[:EXAMPLES_A_SHEET] if scores[p] > 0]
@@ -126,7 +136,7 @@ def _bad_extractions(rows: list[_Pictured]) -> Sheet:
     )
     located = (row for row in reversed(rows) if not row.lane or row.lane.condition.probe_source != ALIGNED)
     sources = {row.e: row for row in located}
-    return _sheet("Bad extractions", caption, [examples(sources[e]) for e in sorted(sources)])
+    return _sheet("Badly located eyes", caption, [examples(sources[e]) for e in sorted(sources)])
 
 
 def _grids(rows: list[_Pictured], grids: Mapping[str, Array]) -> Sheet:
@@ -147,37 +157,49 @@ def _grids(rows: list[_Pictured], grids: Mapping[str, Array]) -> Sheet:
             ]
             yield Example(label=f"{row.label}: {len(grid)} points an eye, {len(grid) ** 2:,} pairs", views=views)
 
-    caption = "The grid (orange) around each initial eye (blue), and four of the most extreme faces that it gives."
-    return _sheet("The grid", caption, [examples(row) for row in {row.r: row for row in rows}.values()], distinct=False)
+    caption = "The places (orange) to which each located eye (blue) is moved, and four of the most extreme crops."
+    by_recognizer = [examples(row) for row in {row.r: row for row in rows}.values()]
+    return _sheet("Where the eyes are tried", caption, by_recognizer, distinct=False)
 
 
 def _outcomes(rows: list[_Pictured], grids: Mapping[str, Array]) -> list[Sheet]:
-    kinds: list[tuple[str, str, Callable[[Array, Array], Array]]] = [
+    kinds: list[tuple[str, str, str, Callable[[Array, Array], Array]]] = [
         (
             "Rescued probes",
-            "The single alignment matched the wrong person, and a perturbed face the right one. The largest gains.",
+            "rescued",
+            "Cut at its located eyes, the probe matched the wrong person; with the eyes moved a little, the right one. "
+            "The largest gains come first.",
             lambda before, after: (before - 1) * (after == 1),
         ),
         (
             "Degraded probes",
-            "The single alignment was right, but a perturbed face came closer to someone else. The largest losses.",
+            "degraded",
+            "Cut at its located eyes, the probe matched the right person; with the eyes moved a little, it came closer "
+            "to someone else. The largest losses come first.",
             lambda before, after: (after - 1) * (before == 1),
         ),
         (
             "Probes that still fail",
-            "Wrong before and after perturbation, so look for a cause in pose, light or expression. The worst ranks.",
+            "missed",
+            "Matched to the wrong person whether or not the eyes were moved, so look for a cause in pose, light or "
+            "expression. The worst ranks come first.",
             lambda before, after: (after - 1) * (before > 1),
         ),
     ]
     changes = [
         len(grids.get(row.recognizer, ())) != 1 and None not in (row.committee("single"), _winning(row)) for row in rows
     ]
-    sheets = [
-        _sheet(title, caption, [_changes(row, score) for row in compress(rows, changes)])
-        for title, caption, score in kinds
-    ]
-    misses = [_misses(row) for row, changed in zip(rows, changes, strict=True) if not changed]
-    return [*sheets, _sheet("Missed probes", "Matched to the wrong person. The worst ranks.", misses)]
+    sheets, changed = [], list(compress(rows, changes))
+    for title, kind, caption, score in kinds:
+        scores = [score(*_ranks(row)) for row in changed]
+        sheets.append(_among(_sheet(title, caption, [*map(_changes, changed, scores)]), scores, kind))
+    plain = [row for row, own in zip(rows, changes, strict=True) if not own]
+    misses = _sheet("Missed probes", "Matched to the wrong person. The worst ranks come first.", [*map(_misses, plain)])
+    return [*sheets, _among(misses, [row.read("rank", committee=_first(row)) - 1 for row in plain], "missed")]
+
+
+def _first(row: _Pictured) -> int:
+    return int(np.argmax(row.read("ran")))
 
 
 def _winning(row: _Pictured) -> int | None:
@@ -185,16 +207,24 @@ def _winning(row: _Pictured) -> int | None:
     return next((at for at in map(row.committee, ("nearest", "soft")) if at is not None), None)
 
 
-def _changes(row: _Pictured, score: Callable[[Array, Array], Array]) -> Iterator[Example]:
+def _compared(row: _Pictured) -> tuple[int, int]:
     single, nearest = row.committee("single"), _winning(row)
-    if single is None or nearest is None:
-        return
-    before, after = row.read("rank", committee=single), row.read("rank", committee=nearest)
-    for p in _worst_first(score(before, after)):
+    assert single is not None and nearest is not None
+    return single, nearest
+
+
+def _ranks(row: _Pictured) -> list[Array]:
+    """Before and after perturbation."""
+    return [row.read("rank", committee=c) for c in _compared(row)]
+
+
+def _changes(row: _Pictured, scores: Array) -> Iterator[Example]:
+    (single, nearest), (before, after) = _compared(row), _ranks(row)
+    for p in _worst_first(scores):
         views = [
             row.probe("Single alignment", p),
             *row.best_match(single, p),
-            row.probe("Nearest perturbation", p, row.read("winning_points", committee=nearest, probe=p)),
+            row.probe("Nearest alignment", p, row.read("winning_points", committee=nearest, probe=p)),
             *row.best_match(nearest, p),
             *(row.mate(nearest, p) if min(before[p], after[p]) > 1 else []),
         ]
@@ -203,8 +233,7 @@ def _changes(row: _Pictured, score: Callable[[Array, Array], Array]) -> Iterator
 
 def _misses(row: _Pictured) -> Iterator[Example]:
     """For a row that perturbs nothing, or lacks one of the two committees that `_changes` compares."""
-    c = int(np.argmax(row.read("ran")))
-    rank = row.read("rank", committee=c)
+    rank = row.read("rank", committee=(c := _first(row)))
     for p in _worst_first(rank - 1):
         probe = row.probe("Probe", p, row.read("winning_points", committee=c, probe=p))
         yield Example(label=f"{row.label}: rank {rank[p]:,}", views=[probe, *row.best_match(c, p), *row.mate(c, p)])

@@ -14,8 +14,10 @@ from faceflow.faces.captures import Capture
 from faceflow.pipeline.bench import Bench
 from faceflow.pipeline.degrading import CleanSearch, FoundInMemory, search_degraded
 from faceflow.pipeline.located import Located
+from faceflow.pipeline.reducers.committees import Verdicts
 from faceflow.pipeline.relocating import Degraded, relocate
 from faceflow.pipeline.searching import Found
+from faceflow.results.cutting import Shooting
 from faceflow.results.gathering import gather, gather_listed
 from faceflow.results.kinds import layout_of
 from faceflow.results.result_set import ResultSet
@@ -40,6 +42,7 @@ class Exposed(NamedTuple):
     located: str
     probes: Located
     found: Found
+    capture: Capture | None = None
 
 
 @dataclass
@@ -78,13 +81,24 @@ class Rig:
         self.faces += sum(int(block["faces"].sum()) for own in found for one in own for block in one.arrays)
         by_lane = [*map(iter, found)]
         return [
-            Exposed(*one[:3], own.probes, next(by_lane[one.lane])) for one, own in zip(wanted, degraded, strict=True)
+            Exposed(*one[:3], own.probes, next(by_lane[one.lane]), one.capture)
+            for one, own in zip(wanted, degraded, strict=True)
+        ]
+
+    def _by_recognizer(self, exposed: Sequence[Exposed]) -> list[Exposed]:
+        return sorted(exposed, key=lambda one: one.lane // len(self.bench.inputs.conditions))
+
+    def shootings(self, exposed: Sequence[Exposed]) -> list[Shooting]:
+        """In the order of their `results`."""
+        return [
+            Shooting(one.lane, one.capture, one.probes.points if one.located == DEGRADED else None, _winning(one.found))
+            for one in self._by_recognizer(exposed)
         ]
 
     def results(self, exposed: Sequence[Exposed], by_condition: bool = True) -> ResultSet:
         """Each recognizer among them must have the same eyes, conditions and located pictures, in the same order."""
         bench, experiment = self.bench, self.bench.inputs.experiment
-        exposed = sorted(exposed, key=lambda one: one.lane // len(bench.inputs.conditions))
+        exposed = self._by_recognizer(exposed)
         lanes = [bench.lanes[one.lane]._replace(probes=one.probes) for one in exposed]
         committees = {lane.recognizer: self.grids[lane.recognizer].committees for lane in lanes}
         places = exposed[: len(exposed) // len(committees)]
@@ -110,6 +124,17 @@ class Rig:
 
 def _only(probes: Located, scored: Array | None) -> Located:
     return probes if scored is None else probes.failing(~scored, b"not scored")
+
+
+def _winning(found: Found) -> dict[str, Array]:
+    """The eye pair behind each probe's best match, for the committees that choose one."""
+    reducer = found.request.reducer
+    if not isinstance(reducer, Verdicts) or found.request.disturbance.size == 1:
+        return {}
+    points = np.full((len(found.request.probes), len(reducer.names), 2, 2), np.nan)
+    for places, block in found.read(skip=["grid", "templates", "distance"]):
+        points[places] = block["winning_points"]
+    return {name: points[:, at] for at, name in enumerate(reducer.names) if name != "single"}
 
 
 def _cosines(found: Found) -> Array:

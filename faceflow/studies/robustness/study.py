@@ -16,6 +16,7 @@ from faceflow.pipeline.bench import prepare, read
 from faceflow.pipeline.capturing import captures_of, pictures_located
 from faceflow.pipeline.inputs import FACE_SETTINGS, read_inputs, usual_roles
 from faceflow.pipeline.timing import scaled_seconds
+from faceflow.results.cutting import CUTS, cuts_record
 from faceflow.results.measurement import Measurement
 from faceflow.results.rates import FACTORS
 from faceflow.results.result_set import ResultSet
@@ -106,10 +107,11 @@ def _perform(design: Design, run: Run) -> Findings:
         maps=maps,
         faces=rig.faces,
     )
+    files = {CUTS: cuts_record(bench, rig.shootings([*rig.clean, *exposed]))}
     return _findings(
         design,
         rig,
-        Findings({"results": clean_rows, "discard": []}, {"results": losses.clean.dataset}),
+        Findings({"results": clean_rows, "discard": []}, {"results": losses.clean.dataset}, files),
         results,
         summary,
     )
