@@ -243,8 +243,13 @@ def _locations(paths: Array, rows: Array, problems: Problems) -> Array:
         elif re.search(r"[\0-\x1f]", path):
             problems.add([rows[index]], "the path holds a line break or control character", "Remove it.", [path])
         else:
-            urls[index] = _as_stored(resolve(path.replace("\\", "/"), folder))
+            urls[index] = image_location(path, folder)
     return urls
+
+
+def image_location(path: str, folder: str) -> str:
+    """Where a path leads that a manifest in `folder` gives."""
+    return _as_stored(resolve(path.replace("\\", "/"), folder))
 
 
 def _is_plain(path: str) -> bool:

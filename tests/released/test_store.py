@@ -18,6 +18,7 @@ from faceflow.report import build
 from faceflow.studies.results import history
 from tests.commands import command
 from tests.service.processes import FACEFLOW, running, until
+from tests.viewer.lab import Seen, viewer
 
 RUNS = ["binned", "matrix", "sensitivity", "pairs", "components", "scores"]
 RANKED = ["binned", "matrix", "scores"]
@@ -212,3 +213,22 @@ def test_erasing_a_training_subject_takes_the_models_and_leaves_the_score_file(l
     assert stored_runs(lab) == {lab.runs["scores"]}
     assert not [*lab.store.glob("cache/train/*"), *lab.store.glob("cache/match/*")]
     assert "no faults" in command("verify", lab.store)
+
+
+def test_the_viewer_opens_every_run_and_pictures_them_given_the_manifest(old):
+    client, pictured = viewer(old.store, old.folder / "faces.csv"), {}
+    assert all(run in Seen(client, "").text for run in old.runs.values())
+    for name, run in old.runs.items():
+        listing = Seen(client, f"runs/{run}/probes")
+        assert listing.follow(listing.links["Report"]).html == (old.url(name) / "report.html").read_text("utf-8")
+        assert Seen(client, "compare", first=run, second=run).rows()
+        if name == "components":
+            assert "has no probes" in listing.text
+            continue
+        assert len(listing.rows()) == (48 if name == "pairs" else 24)
+        page = listing.follow(*listing.rows()[0][1].values())
+        pictured[name] = page.shots[0].pixels is not None, page.shots[0].is_crop, "not the recognizer's" in page.text
+    cut, whole, none = (True, True, False), (True, False, True), (False, False, False)
+    assert pictured == {"binned": cut, "matrix": cut, "sensitivity": whole, "pairs": whole, "scores": none}
+    assert "--manifest" in Seen(viewer(old.store), f"runs/{old.runs['matrix']}/probe", number=1).shots[0].caption
+    assert not (old.store / "index.html").exists()
