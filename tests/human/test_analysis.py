@@ -19,7 +19,9 @@ from faceflow.human.session import Response, Session
 from faceflow.human.study import Study
 from faceflow.metrics.significance import holm
 from faceflow.report.studies.human import page
+from tests.browser import MEDIA, check_layout, chromium_page
 from tests.human.made_up_run import faceflow, truth, write_run
+from tests.paper import check_in_papers
 
 HEADER = "participant,case,image1,image2,answer\n"
 OTHER = {"same": "different", "different": "same"}
@@ -126,7 +128,7 @@ def take_part(study, participant, trials, random):
         session.answer(index, Response(answer=answer, response_ms=time))
 
 
-def test_served_answers_are_judged_on_finished_cases_and_survive_a_round_trip(run, store):
+def test_served_answers_are_judged_on_finished_cases_and_survive_a_round_trip(run, store, tmp_path):
     study = Study.begin_or_resume(run, "main", {"pairs": 10, "practice": 2, "seed": 987654321})
     study.invite(dict.fromkeys(["=1+1", "Zoë", "NA", "quitter", "absent"], frozenset()))
     for participant, trials in zip(study.participants, [42, 42, 42, 15], strict=False):
@@ -156,6 +158,12 @@ def test_served_answers_are_judged_on_finished_cases_and_survive_a_round_trip(ru
     assert not [secret for secret in ("quitter", "faces/s0", "987654321") if secret in public]
     assert "Scripted answers" in public
     assert all("scripted" in file.read_text(encoding="utf-8") for file in folder.glob("*/human-*.[st][ve][gx]"))
+
+    check_in_papers(sorted(folder.glob("tables/*.tex")), tmp_path)
+    with chromium_page() as browser:
+        for medium in MEDIA:
+            check_layout(browser, folder / "report.html", medium)
+        assert browser.locator("a:not([download], [href^='#'])").count() == 0  # it is no run of a store
 
 
 def test_without_answers_the_report_says_so(store, run, tmp_path):

@@ -1,7 +1,6 @@
 import csv
 import json
 import pickle
-import shutil
 import subprocess
 import sys
 
@@ -60,15 +59,6 @@ def test_names_stay_text_in_figures_and_spreadsheets(hostile_report):
     latex = (hostile_report / "tables/by-group.tex").read_text(encoding="utf-8")
     assert r"\_\$a\textasciicircum{}\$ \& 5\%" in latex
     assert r"{}[a]\textbackslash{}input\{b\}\#\textasciitilde{}" in latex
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on PATH")
-def test_latex_compiles_every_table(hostile_report, tmp_path):
-    inputs = "".join(path.read_text(encoding="utf-8") + r"\clearpage" for path in hostile_report.glob("tables/*.tex"))
-    opening = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
-    (tmp_path / "paper.tex").write_text(opening + inputs + r"\end{document}", encoding="utf-8")
-    done = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, input=b"")
-    assert done.returncode == 0, done.stdout[-1500:]
 
 
 def test_pdf_embeds_no_type_3_font(full_report):

@@ -14,7 +14,9 @@ import pytest
 import xarray as xr
 
 import faceflow
+from tests.browser import MEDIA, check_layout, chromium_page
 from tests.commands import command
+from tests.paper import check_in_papers
 from tests.service.processes import FACEFLOW, REPOSITORY, running, until
 from tests.studies.every_study import MAIN_RATE, STUDIES, experiment, inputs, saved
 
@@ -207,6 +209,18 @@ def test_a_gate_on_the_frr_of_components_can_pass(folder, runs, client, tmp_path
     store = shutil.copytree(first.store_url, tmp_path / "store")
     results = faceflow.evaluate(experiment("components", folder, gates=gates), store, client)
     assert {gate["passed"] for gate in results.summary["gates"]} == {True}
+
+
+def test_every_report_fits_every_medium(runs):
+    with chromium_page() as page:
+        for study in STUDIES:
+            for medium in MEDIA:
+                check_layout(page, Path(runs.worse(study).url, "report.html"), medium)
+
+
+@over(STUDIES)
+def test_its_tables_fit_a_paper(study, runs, tmp_path):
+    check_in_papers(sorted(Path(runs.worse(study).url).glob("tables/*.tex")), tmp_path)
 
 
 @over(STUDIES)
