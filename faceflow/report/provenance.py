@@ -32,7 +32,7 @@ def data_set(summary: Summary) -> str:
     """Such as "faces.csv, 200 subjects"."""
     settings, subjects = summary.get("settings", {}), summary.get("counts", {}).get("subjects")
     names = settings.get("manifest"), settings.get("pairs"), subjects and wording.counted(subjects, "subject")
-    return ", ".join(filter(None, names))
+    return ", ".join(name for name in names if isinstance(name, str))  # the human study's "pairs" is a count
 
 
 def _models(summary: Summary) -> str:
