@@ -9,7 +9,12 @@ from faceflow.report.wording import joined, percent, percent_with_interval, perc
 from faceflow.results.support import WORKING_TARGETS, few
 
 UNMEASURABLE = "not measurable"
-HELD_OUT = "each comparison is judged at the threshold that is chosen without its subjects"
+HELD_OUT = "each pair is judged at a threshold that was chosen without its subjects"
+ERROR_RATES = (
+    "The false match rate (FMR) is the share of different-person pairs that are accepted, and the false non-match rate "
+    "(FNMR) the share of same-person pairs that are rejected."
+)
+FRR = "The false rejection rate (FRR) also counts a same-person pair that could not be compared as rejected."
 _TOO_LENIENT = 0.5
 
 
@@ -87,8 +92,8 @@ def held_out(rows: ResultRows) -> Table:
         for row, aim, point in aims
     ]
     caption = joined(
-        f"The threshold is chosen on all subjects. Its rates are those to expect on new ones: {HELD_OUT}.",
-        f"{rows.acceptance} The false rejection rate (FRR) includes failures. {rows.brackets}",
+        "The threshold is chosen on all subjects. The held-out rates are those to expect on new subjects:",
+        f"{HELD_OUT}. {ERROR_RATES} {FRR} {rows.acceptance} {rows.brackets}",
         f"Rates are {UNMEASURABLE} where too few subjects remain, or a large run kept too few candidates."
         * any(not point["held_out"] for *_, point in aims),
     )
@@ -110,6 +115,6 @@ def _deployed(rows: ResultRows) -> Table:
         for row, point in points
     ]
     bound = max((point.get("fmr_bound", 0) for _, point in points), default=0)
-    caption = f"{rows.acceptance} The false rejection rate (FRR) counts failures as rejections. {rows.brackets}"
+    caption = joined(ERROR_RATES, FRR, rows.acceptance, rows.brackets)
     caption += f" Binned impostor distances may overstate the FMR by {percentage(bound)} points." if bound else ""
     return rows.table("deployed", "At the deployed threshold", columns, lines, caption)

@@ -1,6 +1,10 @@
 """Error against discard: whether a quality score picks out the pairs that fail."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from faceflow.metrics.discard import LIMIT
+from faceflow.report import names
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.parts import Section
 from faceflow.report.rows import Fields, ResultRows, grouped, in_order
@@ -12,8 +16,8 @@ from faceflow.results.support import ENOUGH_ERRORS
 _TITLE = "Error against discard"
 _LIMIT = f"{100 * LIMIT:g}\N{NO-BREAK SPACE}%"
 _METHOD = (
-    "Would refusing poor images prevent errors? The genuine pairs are discarded from the lowest quality up, equal ones "
-    "together, while the threshold stays at the row's working one. A pair has the worse quality of its two images."
+    "Would refusing poor images prevent errors? Same-person pairs are discarded from the lowest quality up, while the "
+    "threshold stays as it is. A pair has the quality of its worse image, and pairs of equal quality go together."
 )
 
 
@@ -32,9 +36,12 @@ def _name(entry: Fields) -> str:
     return str(entry["quality"]) + " (lower is better)" * bool(entry["lower_is_better"])
 
 
+def _pictures(entry: Fields) -> str:
+    return "poor captures pooled" if entry["pooled"] > 1 else str(entry.get("condition") or "")
+
+
 def _title(rows: ResultRows, entry: Fields) -> str:
-    poor = "poor captures pooled" if entry["pooled"] > 1 else entry.get("condition")
-    return rows.title(entry) + (f", {poor}" if poor else "")
+    return ", ".join(filter(None, (rows.title(entry), _pictures(entry))))
 
 
 def _at_limit(entry: Fields) -> int:
@@ -68,32 +75,40 @@ def _verdict(rows: ResultRows, entries: list[Fields]) -> str:
     return joined(verdict, side, missing)
 
 
-def _steps(entry: Fields, colour: int) -> Series:
-    ends = [*entry["discarded"][1:], SHOWN]
+def _steps(entry: Fields, mark: Series) -> Iterator[Series]:
+    """Its curve, and those of random and of ideal discarding from the same start."""
+    ends, start = [*entry["discarded"][1:], SHOWN], entry["fnmr"][0]
     x = [share for step in zip(entry["discarded"], ends, strict=True) for share in step]
-    return Series(x, [rate for rate in entry["fnmr"] for _ in range(2)], _name(entry), colour=colour)
+    shares = [min(start, SHOWN) * at / 16 for at in range(17)]
+    yield replace(mark, x=x, y=[rate for rate in entry["fnmr"] for _ in range(2)])
+    yield Series([0, SHOWN], [start, start], "discarding at random", colour=None, dash=1)
+    yield Series(shares, [(start - share) / (1 - share) for share in shares], "errors first", colour=None, dash=2)
 
 
 def _figure(rows: ResultRows, entries: list[Fields]) -> Figure:
-    names, panels = in_order(map(_name, entries)), []
-    x, y = (
-        Axis("Genuine pairs discarded", percent=True, limits=(0, SHOWN)),
-        Axis("FNMR", percent=True, limits=(0, None)),
+    x = Axis("Same-person pairs discarded", percent=True, limits=(0, SHOWN))
+    y = Axis("False non-match rate", percent=True, limits=(0, None))
+
+    def setting(entry: Fields) -> str:
+        eyes = [rows.eyes_in_words(entry["eyes"])] * ("eyes" in rows.factors)
+        return ", ".join(filter(None, [f"By {_name(entry)}", *eyes, _pictures(entry)]))
+
+    def lines(entry: Fields) -> Iterator[Series]:
+        return _steps(entry, Series((), (), entry["recognizer"], colour=rows.colour(entry["recognizer"])))
+
+    panels = []
+    for title, own in grouped((setting(one), one) for one in entries if one["errors"]).items():
+        series = [line for one in own for line in lines(one)]
+        panels.append(Panel(x, y, sorted(series, key=lambda line: line.colour is not None), title, x_rules=[LIMIT]))
+    flawless = in_order(_title(rows, one) for one in entries if not one["errors"])
+    committees = in_order(names.committee(one["committee"]) for one in entries)
+    caption = joined(
+        "The false non-match rate among the pairs that are left, as those of the lowest quality are discarded",
+        "(ISO/IEC 29794-1). A useful measure of quality falls below the dashed line, towards the dotted one.",
+        f"There is no error to discard for {'; '.join(flawless)}." * bool(flawless),
+        f"This is with the {listed(committees)}; the table has the other committees." * (len(rows.committees) > 1),
     )
-    for title, own in grouped((_title(rows, one), one) for one in entries if one["errors"]).items():
-        start = max(own, key=lambda one: one["pairs"])["fnmr"][0]
-        shares = [min(start, SHOWN) * at / 16 for at in range(17)]
-        lines = [
-            *(_steps(one, names.index(_name(one))) for one in own),
-            Series([0, SHOWN], [start, start], "at random", colour=None, dash=1),
-            Series(shares, [(start - share) / (1 - share) for share in shares], "ideal", colour=None, dash=2),
-        ]
-        panels.append(Panel(x, y, lines, title, x_rules=[LIMIT]))
-    committees = in_order(one["committee"] for one in entries)
-    caption = "The FNMR among the pairs that are left (ISO/IEC 29794-1). The ideal discards the errors first."
-    return Figure(
-        "discard", _TITLE, panels, caption + f" Committee: {listed(committees)}." * (len(rows.committees) > 1)
-    )
+    return Figure("discard", _TITLE, panels, caption)
 
 
 def _table(rows: ResultRows, entries: list[Fields]) -> Table:
@@ -115,10 +130,11 @@ def _table(rows: ResultRows, entries: list[Fields]) -> Table:
         *(Column(name, "rate") for name in ("Partial area", "Random", "Ideal", "Saving")),
     ]
     caption = (
-        f"FNMR after discarding up to {_LIMIT} of the genuine pairs, and the worst quality that is then kept. The "
-        f"partial area lies under the curve up to {_LIMIT}; less is better. The saving is how far it is below that of "
-        f"random discarding, in bold where that is clear. Pairs without a score or a quality are left out. "
-        + rows.brackets
+        f"Up to {_LIMIT} of the same-person pairs are discarded, from the lowest quality up. \u201cFNMR after\u201d is "
+        "the false non-match rate of the rest, and \u201cWorst kept\u201d their lowest quality. The partial area lies "
+        "under the curve up to there, and less is better. Beside it are the areas for discarding at random and "
+        "for discarding the errors first. The saving is the share of the random area that is avoided, in bold where "
+        "it is more than chance. Pairs without a score or a quality are left out. " + rows.brackets
     )
     pooled = {"condition": "pooled", "located": "pooled"}
     return rows.table(

@@ -1,21 +1,23 @@
 """Rates by group of tests: by a column of the manifest, by time lapse, or by any other breakdown."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from faceflow.report import group_gaps
-from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report import group_gaps, overlays
+from faceflow.report.figures import Axis, Figure, Panel, Series, beside
 from faceflow.report.group_gaps import RATES
 from faceflow.report.parts import Section
 from faceflow.report.rows import Fields, ResultRows, basis, grouped, in_order
 from faceflow.report.tables import Column, Table
 from faceflow.report.wording import counted, joined, listed, number
-from faceflow.results.groupings import CROSS
 from faceflow.results.rates import FALSE_MATCHES
 from faceflow.results.support import ENOUGH_ERRORS
 
-MOST_GROUP_PANELS = 16  # of a figure, unless one column needs more
-RANGES = {"time_lapse": (" days", "Days"), "localisation": (" % of eye distance", "Error / eye distance (%)")}
+_AXES = RATES | {"fnmr": "False non-match rate", "fmr": "False match rate", "fmr_within": "False match rate"}
+RANGES = {
+    "time_lapse": (" days", "Time lapse (days)"),
+    "localisation": (" % of eye distance", "Eye error (% of eye distance)"),
+}
 
 
 def sections(rows: ResultRows) -> list[Section]:
@@ -41,7 +43,7 @@ def _time_lapse(rows: ResultRows) -> Section:
         return Section("Time lapse", [told + f"It is always {counted(round(days['min']), 'day')}."])
     least, most, mean = (number(days[key], 0) for key in ("min", "max", "mean"))
     told += f"It runs from {least} to {most} days, with a mean of {mean} days ({days['mean'] / 7:,.1f} weeks)."
-    panel = Panel(Axis("Days"), Axis("Probes", whole=True), [histogram(days)], "Time lapse")
+    panel = Panel(Axis("Time lapse (days)"), Axis("Probes", whole=True), [histogram(days)], "Time lapse")
     return Section("Time lapse", [told, *breakdown(rows, "time_lapse", "time lapse", [panel])])
 
 
@@ -56,8 +58,8 @@ def _main_rate(breakdowns: Sequence[Fields]) -> str:
     return "rank1" if _measured(breakdowns, "rank1") else "fnmr"
 
 
-def _is_plotted(rows: ResultRows, one: Fields) -> bool:
-    return rows.is_main(one) and (not rows.eyes or one["eyes"] == rows.main_eyes)
+def _plotted(rows: ResultRows, breakdowns: Sequence[Fields]) -> list[Fields]:
+    return overlays.main_region(rows, overlays.main_committees(rows, overlays.main_eyes(rows, breakdowns)))
 
 
 def _measured(breakdowns: Sequence[Fields], rate: str) -> bool:
@@ -70,72 +72,61 @@ def _differs(breakdowns: Sequence[Fields], rate: str, other: str) -> bool:
 
 
 def _figure(rows: ResultRows, breakdowns: Sequence[Fields], rate: str, file: str, name: str) -> Figure:
-    """For the eyes and committees of the finding. Every recognizer is shown, and the caption names what is not."""
-    main = [one for one in breakdowns if _is_plotted(rows, one)]
-    drawn = [one for one in main if len(one["groups"]) > 1 and _measured([one], rate)]
-    panels: list[Panel] = []
-    left_out = []
-    for by, found in sorted(grouped((one["by"], one) for one in drawn).items(), key=lambda own: CROSS not in own[0]):
-        own = _panels(rows, found, rate)
-        if panels and len(panels) + len(own) > MOST_GROUP_PANELS:
-            left_out.append(by)
-        else:
-            panels += own
-    if not panels:
-        return Figure(file, name.capitalize(), [])
-    without = [one for one in in_order(map(rows.title, main)) if one not in map(rows.title, drawn)]
+    """Every column and every recognizer, with the eyes and committees of the finding."""
+    drawn = _plotted(rows, [one for one in breakdowns if len(one["groups"]) > 1 and _measured([one], rate)])
+    panels = [
+        panel for own in grouped((one["by"], one) for one in drawn).values() for panel in _panels(rows, own, rate)
+    ]
+    undrawn = [by for by in in_order(one["by"] for one in breakdowns) if all(one["by"] != by for one in drawn)]
     sizes = f"mated {rows.tests}" if rate in ("rank1", "fnmr") else rows.tests
     caption = joined(
-        f"Lines are {rows.confidence} intervals. Each group's {sizes} are in brackets.",
+        f"Lines are {rows.intervals}. Beside each group stands its number of {sizes}.",
         _thresholds(rows, drawn) if rate.startswith("f") else "",
         _scant(drawn) if rate == "fmr" else "",
-        f"There is none for {listed(without)}." if without else "",
-        f"{listed(left_out)}: only in the table, for want of room." if left_out else "",
-        "The table also has the other eyes and committees." * (len(main) < len(breakdowns)),
+        f"There are no two groups to compare by {listed(undrawn)}." * bool(undrawn),
+        overlays.scope(rows, drawn),
     )
     return Figure(file, f"{RATES[rate]} by {name}", panels, caption)
 
 
-def _panels(rows: ResultRows, breakdowns: Sequence[Fields], rate: str) -> list[Panel]:
-    """Of one column, on one scale. The FMR within the groups stands beside the FMR."""
-    rates = [rate, *["fmr_within"] * (rate == "fmr" and _differs(breakdowns, "fmr_within", "fmr"))]
-    groups = [group for one in breakdowns for group in one["groups"]]
-    ends = [end for group in groups for own in rates for end in group[f"{own}_interval"] or ()]
-    limits = (min([0.9, *ends]), 1) if rate in ("rank1", "accuracy") else (0, max([0.1 * (rate != "fmr"), *ends]))
-    panels = []
-    for title, found in grouped((rows.title(one), one) for one in breakdowns).items():
-        dots = []
-        for index, (one, own) in enumerate((one, own) for one in found for own in rates):
-            values, intervals = ([group[key] for group in one["groups"]] for key in (own, f"{own}_interval"))
-            places = [at + 0.6 * (index + 0.5) / (len(found) * len(rates)) - 0.3 for at in range(len(values))]
-            series = rows.styled(Series(values, places, kind="dots", intervals=intervals), one)
-            if rate == "fmr":
-                impostors = "all impostors" if own == "fmr" else "within the group"
-                series = replace(series, label=", ".join(filter(None, (series.label, impostors))))
-            dots.append(series if own == rate else replace(series, dash=series.dash + 2))
-        y = _group_axis(found[0], "mated" if rate in ("rank1", "fnmr") else "probes")
-        title += "" if y.label else f", by {found[0]['by']}"
-        panels.append(Panel(Axis(RATES[rate], True, limits=limits), y, dots, title))
-    return panels
+def _panels(rows: ResultRows, breakdowns: Sequence[Fields], rate: str) -> Iterator[Panel]:
+    """Of one column. The FMR within the groups stands beside the FMR."""
+    rates = {rate: ""}
+    if rate == "fmr" and _differs(breakdowns, "fmr_within", "fmr"):
+        rates = {"fmr": "all impostors", "fmr_within": "impostors of that group"}
+    x = Axis(_AXES[rate], True, limits=(0, None), spans=[0.1] * (rate == "fnmr"))
+    x = replace(x, limits=(None, 1), spans=[0.9]) if rate in ("rank1", "accuracy") else x
+    for setting, marks in overlays.recognizers_together(rows, breakdowns).items():
+        groups = {group["label"]: group for one, _ in marks for group in one["groups"]}
+        lines = {label: line for line, label in enumerate(groups)}
+        y = _group_axis(marks[0][0], groups.values(), "mated" if rate in ("rank1", "fnmr") else "probes")
+        for own, impostors in rates.items():
+            dots = []
+            for at, (one, mark) in enumerate(marks):
+                values, intervals = ([group.get(key) for group in one["groups"]] for key in (own, f"{own}_interval"))
+                places = [lines[group["label"]] + beside(at, len(marks)) for group in one["groups"]]
+                dots.append(replace(mark, x=values, y=places, kind="dots", intervals=intervals))
+            yield Panel(x, y, dots, ", ".join(filter(None, (setting, impostors))))
 
 
-def _group_axis(one: Fields, size: str) -> Axis:
+def _group_axis(one: Fields, groups: Collection[Fields], size: str) -> Axis:
     """The unit of ranges moves from their names to the axis."""
-    unit, label = RANGES.get(one["kind"], ("", ""))
-    names = [group["label"].removesuffix(unit) for group in one["groups"]]
+    unit, label = RANGES.get(one["kind"], ("", one["by"]))
+    names = [group["label"].removesuffix(unit) for group in groups]
     if unit:
         names = [name.removeprefix("over ") if " to " in name else name for name in names]
-    sized = [f"{name} ({group[size]:,})" for name, group in zip(names, one["groups"], strict=True)]
+    sized = [f"{name} ({group[size]:,})" for name, group in zip(names, groups, strict=True)]
     return Axis(label, names=sized, reverse=True)
 
 
 def _thresholds(rows: ResultRows, breakdowns: Sequence[Fields]) -> str:
     known = [one for one in breakdowns if one["threshold"] is not None]
     bases = " or ".join(in_order(basis(one["basis"]) for one in known))
-    main = {rows.system(one): rows.scale(one).accepted(one["threshold"]) for one in known if _is_plotted(rows, one)}
+    main = {rows.system(one): rows.scale(one).accepted(one["threshold"]) for one in _plotted(rows, known)}
     each = [accepted + f" for {system}" * (len(rows.all) > 1) for system, accepted in main.items()]
     which = f"It accepts {'; '.join(each)}." if each else ""
-    return joined(f"FNMR and FMR are at one threshold for all groups of a result ({bases}).", which) if known else ""
+    shared = f"Each system has one threshold for all groups ({bases}), which gives the false match and non-match rates."
+    return joined(shared, which) if known else ""
 
 
 def _scant(breakdowns: Sequence[Fields]) -> str:
@@ -166,9 +157,9 @@ def _accuracy_table(rows: ResultRows, breakdowns: Sequence[Fields]) -> Table:
     found = [one for one in breakdowns if one.get("accuracy_basis")]
     shared = in_order(one["by"] for one in found if one["accuracy_basis"] == "shared")
     caption = joined(
-        "For \u201cAccuracy\u201d, each group is cross-validated over the folds with its own thresholds, as papers on",
-        "RFW do. \u201cShared accuracy\u201d is at the whole list's thresholds.",
-        f"So are both for {listed(shared)}, where a group lacks a kind of pair in two folds." if shared else "",
+        "For \u201cAccuracy\u201d, each group has thresholds of its own, cross-validated over the folds, as is usual",
+        "on the RFW benchmark. For \u201cShared accuracy\u201d, all groups have the thresholds of the whole list.",
+        f"By {listed(shared)}, a group has too few pairs for its own thresholds, so both are shared." * bool(shared),
     )
     sizes, rates = {"probes": rows.tests}, ["accuracy", "shared_accuracy"]
     return _table(rows, found, "group", sizes, rates, file="accuracy-by-group", title="Accuracy", caption=caption)

@@ -15,17 +15,13 @@ class CommitteeWords(NamedTuple):
 
 
 COMMITTEES = {
-    "single": CommitteeWords("single alignment", ""),
-    "nearest": CommitteeWords("nearest alignment", "takes each gallery image's least distance to any of them"),
-    "vote": CommitteeWords("plurality vote", "gives each of them a vote for its nearest subject"),
-    "knn": CommitteeWords(
-        "k-NN vote", "gives a vote to each of the k closest pairs of one of them and a gallery image"
-    ),
-    "weighted": CommitteeWords("weighted mean", "averages their distances, with more weight on small moves"),
-    "soft": CommitteeWords(
-        "soft minimum", "is like the least distance, but several close ones count for more than one"
-    ),
-    "mean": CommitteeWords("mean template", "compares the mean of their templates"),
+    "single": CommitteeWords("single alignment", "moves no eye"),
+    "nearest": CommitteeWords("nearest alignment", "scores each enrolled image by the closest of these faces"),
+    "vote": CommitteeWords("plurality vote", "lets each face vote for its closest subject"),
+    "knn": CommitteeWords("k-NN vote", "lets the k closest pairs of a face and an enrolled image vote"),
+    "weighted": CommitteeWords("weighted mean", "averages the faces' distances, with more weight on small moves"),
+    "soft": CommitteeWords("soft minimum", "follows the closest face, but several close ones count for more than one"),
+    "mean": CommitteeWords("mean template", "averages the faces' templates"),
 }
 
 
@@ -33,17 +29,17 @@ def committee(key: str) -> str:
     return COMMITTEES[key].name if key in COMMITTEES else key
 
 
-def committees_explained(keys: Iterable[str]) -> str:
-    """For a caption. Nothing where no eyes were perturbed."""
-    if not (own := [COMMITTEES[key] for key in dict.fromkeys(keys) if key in COMMITTEES and key != "single"]):
+def committees_explained(keys: Iterable[str], with_keys: bool = False) -> str:
+    """For a caption, or nothing where no eyes were perturbed. `with_keys` is for a table that is headed by these."""
+    own = {key: COMMITTEES[key] for key in keys if key in COMMITTEES}
+    if not own.keys() - {"single"}:
         return ""
-    return " ".join(
-        [
-            f"Eye perturbation ({EYE_PERTURBATION}) aligns a probe at many positions around its eyes, in place of a "
-            "single one, and so makes many faces of it.",
-            *(f"The {words.name} {words.meaning}." for words in own),
-        ]
+    told = (
+        f"The {words.name}" + f" (\u201c{key}\u201d)" * with_keys + f" {words.meaning}."
+        for key, words in own.items()
+        if with_keys or key != "single"
     )
+    return " ".join([f"Eye perturbation ({EYE_PERTURBATION}) cuts many faces from a probe by moving its eyes.", *told])
 
 
 def region(name: int | str, parts: Sequence[str]) -> str:

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from faceflow.report import names, wording
-from faceflow.report.figures import COLOURS, Axis, Panel, Series
+from faceflow.report.figures import Series
 from faceflow.report.parts import Summary
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.results.rates import FACTORS, FMR_TARGETS, ROW_FACTORS, UNDER_ERROR, rows_of
@@ -20,9 +20,6 @@ RowName = tuple[str, ...]  # a result row's value of each factor
 K = TypeVar("K")
 V = TypeVar("V")
 
-STYLES = {"single": (1, 1), "nearest": (0, 0), "vote": (2, 2), "knn": (3, 3), "weighted": (6, 4)}
-STYLES |= {"soft": (4, 0), "mean": (5, 2)}
-"""Each committee's colour and dash."""
 LONG_TABLE = 16
 """A table with more rows starts folded."""
 THRESHOLD = (Column("Scale"), Column("Threshold", "score"))
@@ -123,6 +120,13 @@ class ResultRows:
         """For `Series.colour`. A recognizer keeps it throughout a report."""
         return self.recognizers.index(recognizer)
 
+    def spare_colour(self, place: int) -> int:
+        """For what is not a recognizer, so that it cannot be taken for one."""
+        return len(self.recognizers) + place
+
+    def eyes_colour(self, eyes: str) -> int:
+        return self.spare_colour(len(self.main_committees) + self.eyes.index(eyes))
+
     def scale(self, row: Fields) -> ScoreScale:
         return ScoreScale.of(self.summary, row["recognizer"])
 
@@ -195,6 +199,9 @@ class ResultRows:
     def title(self, row: Fields) -> str:
         return str(row["recognizer"]) + (f", {self.eyes_in_words(row['eyes'])}" if "eyes" in self.factors else "")
 
+    def title_column(self) -> Column:
+        return Column("Recognizer", words={self.keyed.title(row): self.title(row) for row in self.all})
+
     def system(self, row: Fields) -> str:
         """A result row for a sentence, with only what tells it from the others."""
         if "case" in row:
@@ -204,19 +211,18 @@ class ResultRows:
         return str(row["recognizer"]) + f" ({', '.join(words)})" * bool(words)
 
     def styled(self, series: Series, row: Fields, *, by_eyes: bool = False) -> Series:
-        """Labelled and coloured by the row's region or committee. `by_eyes` is for a panel of all sources of eyes."""
+        """For one recognizer's panel: by the row's region or committee, or `by_eyes` if the panel has all sources."""
         if self.regions:
             place, label = list(self.regions).index(row["case"]), self.regions[row["case"]]["label"]
-            return replace(series, label=label, colour=place, dash=place + place // len(COLOURS))
-        colour, dash = STYLES.get(row["committee"], (5, 0)) if len(self.committees) > 1 else (0, 0)
-        words = [self.eyes_in_words(row["eyes"])] * (by_eyes and len(self.eyes) > 1)
-        label = ", ".join(words + [row["committee"]] * ("committee" in self.factors))
-        return replace(series, label=label, colour=colour, dash=self.eyes.index(row["eyes"]) if by_eyes else dash)
-
-    def panels(self, curves: Iterable[Fields], x: Axis, y: Axis, line: Callable[[Fields], Series]) -> list[Panel]:
-        """A panel for each recognizer and source of eyes, with the `line` of each of its curves that has points."""
-        lines = grouped((self.title(one), self.styled(series, one)) for one in curves if (series := line(one)).x)
-        return [Panel(x, y, own, title) for title, own in lines.items()]
+            return replace(series, label=label, colour=self.spare_colour(place), dash=place)
+        place = sorted(self.committees, key=lambda one: (one != self.committee, one != "single")).index(
+            row["committee"]
+        )
+        words = [self.committee_in_words(row["committee"])] * (self.committees != ["single"])
+        colour = self.spare_colour(place) if words else self.colour(row["recognizer"])
+        if by_eyes and len(self.eyes) > 1:
+            words, colour = [self.eyes_in_words(row["eyes"]), *words], self.eyes_colour(row["eyes"])
+        return replace(series, label=", ".join(words), colour=colour, dash=place)
 
     def table(
         self,

@@ -22,6 +22,7 @@ from faceflow.report.studies.human import page
 from tests.browser import MEDIA, check_layout, chromium_page
 from tests.human.made_up_run import faceflow, truth, write_run
 from tests.paper import check_in_papers
+from tests.report.test_figures import assert_stands_alone
 
 HEADER = "participant,case,image1,image2,answer\n"
 OTHER = {"same": "different", "different": "same"}
@@ -80,18 +81,20 @@ def test_the_tables_agree_with_a_hand_worked_example(run, tmp_path):
 def test_the_finding_claims_only_what_the_tests_and_intervals_support(run, tmp_path):
     summary = analyse(read_answers([worked_example(tmp_path / "a.csv")], run), run)
     summary |= {"source": "files", "settings": {}, "stimulus": {}}
+    one, two, three = "eyes + nose + mouth", "eyebrows + eyes + nose + mouth", "eyes + nose + mouth + chin"
+    assert_stands_alone(page(summary))
     assert page(summary).finding[1:] == [
-        "No two cases differ significantly after Holm's correction.",
-        "Against pca on the same pairs, people showed no clear difference in case 1, case 2 and case 3.",
+        "No two regions differ significantly after Holm's correction.",
+        f"Against pca on the same pairs, people showed no clear difference with {one}, {two} and {three}.",
     ]
     summary["between_cases"][0] |= {"p_holm": 0.01}
     summary["between_cases"][2] |= {"p_holm": 0.01, "difference": -0.1}
     summary["against_computer"][0] |= {"p_holm": 0.01, "interval": [-0.3, -0.1]}
     summary["against_computer"][1] |= {"p_holm": 0.01, "difference": 0.1, "interval": [-0.1, 0.3]}
     _, between, against = page(summary).finding
-    assert between.endswith("favour case 2 over case 1 and case 2 over case 3.")
-    assert "did worse in case 1; they showed no clear difference in case 2 and case 3" in against
-    assert "The t-test alone finds one in case 2," in against
+    assert between.endswith(f"favour {two} over {one} and {two} over {three}.")
+    assert f"did worse with {one}; they showed no clear difference with {two} and {three}" in against
+    assert f"The t-test alone finds one with {two}," in against
 
 
 @pytest.mark.parametrize("count", [2, 5, 20, 300])

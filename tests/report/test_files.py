@@ -35,8 +35,11 @@ def test_every_analysis_has_its_files(full_report):
         "thresholds open-set extremity localisation by-localisation-error by-time-lapse by-group failures splits "
         "runs gates stages held-out open-set-held-out"
     )
-    figures, tables = f"{figures} fnmr-by-group fmr-by-group", f"{tables} group-summaries group-tests"
-    expected = {f"{name}.{kind}" for name in figures.split() for kind in ("svg", "pdf")} | {"cmc.png"}
+    figures, tables = (
+        f"{figures} fnmr-by-group fmr-by-group cmc-by-committee roc-by-committee comparison",
+        f"{tables} group-summaries group-tests",
+    )
+    expected = {f"{name}.{kind}" for name in figures.split() for kind in ("svg", "pdf")} | {"cmc.png", "comparison.png"}
     assert {path.name for path in (full_report / "figures").iterdir()} == expected
     expected = {f"{name}.{kind}" for name in tables.split() for kind in ("csv", "tex")}
     assert {path.name for path in (full_report / "tables").iterdir()} == expected
@@ -54,7 +57,7 @@ def test_csv_holds_the_summarys_values_unrounded(full_summary, full_report):
 
 def test_names_stay_text_in_figures_and_spreadsheets(hostile_report):
     texts = texts_of((hostile_report / "figures/cmc-by-eyes.svg").read_bytes())
-    assert {f"{HOSTILE[0]}, single", f"{HOSTILE[1]} eyes, nearest"} <= texts.keys()
+    assert {HOSTILE[0], f"{HOSTILE[1]} eyes, nearest alignment"} <= texts.keys()
     assert "'=1+1" in {line["Group"] for line in read_csv(hostile_report / "tables/by-group.csv")}
     latex = (hostile_report / "tables/by-group.tex").read_text(encoding="utf-8")
     assert r"\_\$a\textasciicircum{}\$ \& 5\%" in latex
@@ -122,8 +125,8 @@ sys.exit("matplotlib" in sys.modules)
 
 def test_drawing_is_repeatable_whatever_the_users_matplotlib_settings():
     heatmap = Heatmap([0, 1], [0, 1], [[0.2, None], [0.8, 0.9]], Axis("Rate", percent=True), outline=0.5)
-    bars = Series([0, 1], [0.5, 0.7], "\u9854", "bars", intervals=[(0.4, 0.6), None])
-    figure = Figure("f", "F", [Panel(Axis(), Axis(), heatmap=heatmap), Panel(Axis(names=["a", "b"]), Axis(), [bars])])
+    dots = Series([0.5, 0.7], [0, 1], "\u9854", "dots", intervals=[(0.4, 0.6), None])
+    figure = Figure("f", "F", [Panel(Axis(), Axis(), heatmap=heatmap), Panel(Axis(), Axis(names=["a", "b"]), [dots])])
     plain = build.draw(figure)
     with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight"}):
         assert build.draw(figure) == plain

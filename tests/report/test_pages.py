@@ -37,7 +37,7 @@ def test_the_report_is_self_contained_and_names_nobody(page, full_report):
 
 def test_the_finding_comes_first_and_every_panel_is_drawn(page, full_report):
     visit(page, full_report / "report.html")
-    tops = [page.locator(part).first.bounding_box()["y"] for part in (".finding", "#table-rank1", ".plot", "dl")]
+    tops = [page.locator(part).first.bounding_box()["y"] for part in (".finding", "#table-rank1", "#figure-cmc", "dl")]
     assert tops == sorted(tops)
     assert min(page.locator(".panels use").evaluate_all("uses => uses.map(use => use.getBBox().width)")) >= 252
     ids = page.locator("[id]").evaluate_all("nodes => nodes.map(node => node.id)")

@@ -14,6 +14,7 @@ from faceflow.studies.results import Results
 from tests.browser import check_layout, chromium_page
 from tests.report.summaries import HOSTILE, write_report
 from tests.report.sweeps import everything, sweep_summary
+from tests.report.test_figures import drawn
 
 
 def blurred(alone, whole, **options):
@@ -115,9 +116,10 @@ def test_the_part_that_matters_most_is_named_and_maps_share_their_scale():
     (section,) = [one for one in build.page_of(summary).sections if one.title == "Facial parts"]
     words, _, maps, _ = section.content
     assert words.startswith("a relies most on the eyes")  # a mask costs more, but is no part
-    assert [(panel.title, panel.heatmap.scale.limits) for panel in maps.panels[::2]] == [
-        (name, (0, 0.6)) for name in "ab"
-    ]
+    assert [panel.title for panel in maps.panels] == ["a: errors", "a: scores", "b: errors", "b: scores"]
+    assert [image.get_clim()[1] for axes in drawn(maps)[1].axes[:8:4] for image in axes.images] == pytest.approx(
+        [0.6] * 2
+    )
 
 
 def test_the_conditions_that_widen_a_gap_most_come_first():

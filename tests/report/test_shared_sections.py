@@ -10,6 +10,7 @@ import pytest
 from faceflow import evaluate
 from faceflow.report import build
 from faceflow.results.rates import rows_of
+from tests.report.test_figures import assert_stands_alone
 from tests.studies.pair_lists import lfw_lines
 
 STUDIES = {
@@ -55,12 +56,16 @@ def test_groups_are_plotted_by_rank_1_or_else_by_fnmr(summary):
     by_site = [one["groups"] for one in summary["breakdowns"] if one["by"] == "site"]
     (panel,) = named(page.figures, "by-group").panels
     assert [name.split()[0] for name in panel.y.names] == ["north", "south"]
-    assert panel.x.label == {"rank1": "Rank 1", "fnmr": "FNMR"}[rate]
+    assert panel.x.label == {"rank1": "Rank 1", "fnmr": "False non-match rate"}[rate]
     assert panel.series[0].x == [group[rate] for group in by_site[0]]
     table = named(page.tables, "by-group")
     counted = {"pairs": "Pairs", "components": "Images"}.get(summary["study"], "Probes")
     assert table.columns[table.keys].header == counted
     assert [row[table.keys] for row in table.rows] == [group["probes"] for groups in by_site for group in groups]
+
+
+def test_labels_stand_alone(summary):
+    assert_stands_alone(build.page_of(summary))
 
 
 def test_the_trend_joins_an_earlier_run(summary):

@@ -2,7 +2,6 @@
 
 import json
 from types import SimpleNamespace
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,8 @@ from faceflow.errors import InputError
 from faceflow.experiment.gates import Gates
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics import counting
-from faceflow.report import build, group_gaps
+from faceflow.report import group_gaps
 from faceflow.report import groups as page
-from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.rows import ResultRows
 from faceflow.results.all_pairs import AllPairs
 from faceflow.results.breakdowns import breakdowns
@@ -201,13 +199,6 @@ def test_gaps_and_tests_say_where_false_matches_are_few(run):
     assert f"only {fewest} false matches" in [line[-4].note for line in parts["group-tests"].rows]
 
 
-def test_long_labels_stay_whole_in_a_plot():
-    names = [f"Black or African American{X}{mask}{X}over 34 to 49 (12)" for mask in ("mask", "none")]
-    figure = Figure("f", "", [Panel(Axis(), Axis(names=names), [Series([1, 2], [0, 1], kind="dots")])])
-    texts = [one.text for one in ElementTree.fromstring(build.draw(figure)["svg"]).findall(".//{*}text")]
-    assert all(name in " ".join(texts) for name in names)
-
-
 def test_a_verdict_on_a_group_says_what_it_leaves_out():
     results = two_lists()
     results["fold"][80:] = 5
@@ -217,13 +208,13 @@ def test_a_verdict_on_a_group_says_what_it_leaves_out():
     assert "the whole list's thresholds" in verdicts(run, rate="accuracy", by="origin", at_least=0)[0]["message"]
 
 
-def test_plots_leave_out_no_recognizer_and_name_the_columns_that_they_do(run):
+def test_plots_leave_out_no_recognizer_and_no_column(run):
     names = [f"net{at}" for at in range(20)]
     many = {key: [one | {"recognizer": name} for name in names for one in part] for key, part in run[1].items()}
     parts = {getattr(part, "title", ""): part for part in page.sections(ResultRows(many))[1].content}
     for figure in (parts["Rank 1 by group"], parts["FNMR by group"], parts["FMR by group"]):
-        assert [panel.title.split(",")[0] for panel in figure.panels] == names
-        assert "origin: only in the table" in figure.caption
+        assert {panel.y.label for panel in figure.panels} == {"origin", f"mask{X}origin"}
+        assert all([series.label for series in panel.series] == names for panel in figure.panels)
     table = parts["Rates by group"]
     fmr = table.rows[0][[column.header for column in table.columns].index("FMR")]
     assert fmr.note == f"only {run[1]['breakdowns'][0]['groups'][0]['false_matches']}"

@@ -1,49 +1,54 @@
-"""The study's figures. A region keeps its colour throughout."""
+"""The study's figures."""
 
 from dataclasses import replace
 
-from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report import overlays, rate_curves
+from faceflow.report.figures import Axis, Figure, Panel, Series, beside
+from faceflow.report.names import FACIAL_COMPONENTS
 from faceflow.report.rows import ResultRows
+from faceflow.report.wording import joined, listed
 
-EER = Axis("EER", percent=True, limits=(0, None))
+EER = Axis("Equal error rate", percent=True, limits=(0, None))
 
 
 def errors(results: ResultRows) -> Figure:
-    regions, panels = Axis(names=[region["label"] for region in results.regions.values()], reverse=True), []
-    for recognizer, rows in results.by_recognizer("components").items():
-        dots = [
-            Series([row["eer"]], [place], kind="dots", colour=place, intervals=[row["eer_interval"]])
-            for place, row in enumerate(rows)
-            if row["eer"] is not None
-        ]
-        panels += [Panel(EER, regions, dots, recognizer)] if dots else []
-    return Figure("eer", "Equal error rate by region", panels, f"Lower is better. The bars are {results.intervals}.")
+    cases, dots = list(results.regions), []
+    for name, rows in results.by_recognizer("components").items():
+        place, intervals = results.colour(name), [row["eer_interval"] for row in rows]
+        lines = [cases.index(row["case"]) + beside(place, len(results.recognizers)) for row in rows]
+        dots.append(Series([row["eer"] for row in rows], lines, name, "dots", place, place, intervals))
+    measured = [row for row in results.all if row["eer"] is not None]
+    regions = Axis(names=[region["label"] for region in results.regions.values()], reverse=True)
+    caption = joined(
+        f"Each recognizer sees only these parts of the face, after {FACIAL_COMPONENTS}. Lower is better.",
+        f"Lines are {results.intervals}.",
+        overlays.scope(results, measured),
+    )
+    return Figure("eer", "Equal error rate by region", [Panel(EER, regions, dots)] * bool(measured), caption)
 
 
-def roc(results: ResultRows) -> Figure:
-    linear, genuine = (Axis(f"{kind} acceptance rate", True, limits=(0, 1)) for kind in ("False", "Genuine"))
-    logarithmic = replace(linear, scale="log", limits=(None, 1))
-    panels = []
-    for recognizer, rows in results.by_recognizer("component_curves").items():
-        lines = [results.styled(Series(row["far"], row["gar"]), row) for row in rows if row["far"]]
-        panels += [Panel(x, genuine, lines, recognizer) for x in (linear, logarithmic) if lines]
-    caption = "Over the completed test pairs, on a linear and a logarithmic axis (the paper's Fig. 5)."
-    return Figure("roc", "ROC curves", panels, caption, png=True)
+def verification(results: ResultRows) -> list[Figure]:
+    curves = (
+        {**one, "fmr": one["far"], "fnmr": [1 - r for r in one["gar"]]} for one in results.part("component_curves")
+    )
+    return rate_curves.verification(results, curves, png=True)
 
 
 def eigenvectors(results: ResultRows) -> Figure:
     chosen = {(row["recognizer"], row["case"]): row["eigenvectors"] for row in results.all}
-    panels = []
+    panels, without = [], dict.fromkeys(results.recognizers)
     for recognizer, rows in results.by_recognizer("component_curves").items():
         for key, title in (("held_out_eer", "held-out training subjects"), ("test_eer", "test subjects")):
             lines = []
             for row in (row for row in rows if any(error is not None for error in row.get(key, ()))):
                 count, counts = chosen[recognizer, row["case"]], row["eigenvectors"]
                 line = results.styled(Series(counts, row[key]), row)
-                lines += [line, Series([count], [row[key][counts.index(count)]], kind="ring", colour=line.colour)]
-            panels += [Panel(Axis("Eigenvectors", scale="log"), EER, lines, f"{recognizer}: {title}")] if lines else []
-    caption = (
-        f"Rings mark the number in use. The test curves, on {results.summary['curve_images']:,} images, played no "
-        "part in choosing it."
+                lines += [line, replace(line, x=[count], y=[row[key][counts.index(count)]], label="", kind="ring")]
+                without.pop(recognizer, None)
+            panels += [Panel(Axis("Eigenvectors", scale="log"), EER, lines, f"{recognizer}, {title}")] if lines else []
+    caption = joined(
+        f"Rings mark the number in use. The test curves, on {results.summary['curve_images']:,} images, played no",
+        "part in choosing it.",
+        f"There is no such number to choose for {listed(without)}." * bool(without),
     )
-    return Figure("eigenvectors", "EER against the number of eigenvectors", panels, caption)
+    return Figure("eigenvectors", "Equal error rate against the number of eigenvectors", panels, caption)

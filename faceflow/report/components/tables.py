@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from faceflow.report.deploying import ERROR_RATES, FRR
 from faceflow.report.parts import Summary
 from faceflow.report.rows import THRESHOLD, ResultRows, bracketed, change_cells, noted
 from faceflow.report.tables import Cell, Column, Table
@@ -19,10 +20,12 @@ def results(rows: ResultRows) -> Table:
         lines.append((row, [", ".join(rows.regions[row["case"]]["groups"]), *rates, row["failure_rate"]]))
     columns = [Column("Parts"), Column("EER", "rate"), Column("Accuracy", "rate"), Column("Failed", "rate")]
     caption = (
-        "Accuracy is at a threshold chosen on other subjects, with same-person and different-person pairs weighing "
-        f"half each. {rows.brackets}"
+        "EER is the equal error rate, and each recognizer's lowest is in bold. Accuracy is at a threshold chosen on "
+        f"other subjects, with same-person and different-person pairs weighing half each. {rows.brackets}"
     )
-    return rows.table("components", "Error rates by region", columns, lines, caption, folded=False)
+    table = rows.table("components", "Error rates by region", columns, lines, caption, folded=False)
+    numbered = Column("Region", words={one["key"]: str(case) for case, one in rows.regions.items()})  # as settings do
+    return replace(table, columns=[numbered if one.header == "Region" else one for one in table.columns])
 
 
 def at_threshold(rows: ResultRows) -> Table:
@@ -35,8 +38,8 @@ def at_threshold(rows: ResultRows) -> Table:
         chosen = pixels, row["eigenvectors"], *rows.threshold(row, row["threshold"]), row["held_out_eer"]
         lines.append((row, [*chosen, noted(row, "fmr"), bracketed(row, "fnmr"), row["frr"]]))
     caption = (
-        "A distance below the threshold is accepted, or a cosine or similarity above it. FMR and FNMR cover the "
-        "completed test pairs; FRR also counts a same-person pair that failed as rejected."
+        f"{ERROR_RATES} {FRR} A distance below the threshold is accepted, or a cosine or similarity above it. EER is "
+        "the equal error rate."
     )
     title = "What training chose, and its effect on the test pairs"
     if not rows.summary["protocol"]["held_out"]["subjects"]:
@@ -46,7 +49,7 @@ def at_threshold(rows: ResultRows) -> Table:
 
 
 def differences(rows: ResultRows) -> Table:
-    names, changes = {case: one["label"] for case, one in rows.regions.items()}, rows.part("case_differences")
+    names, changes = {case: one["key"] for case, one in rows.regions.items()}, rows.part("case_differences")
     found = {(row["recognizer"], row["first"], row["second"], row["rate"]): row for row in changes}
     cells = []
     for recognizer, first, second in dict.fromkeys(key[:3] for key in found):
@@ -54,9 +57,17 @@ def differences(rows: ResultRows) -> Table:
         for rate in ("eer", "accuracy"):
             line += change_cells(found.get((recognizer, first, second, rate)), "value")
         cells.append(line)
-    columns = [Column("Recognizer"), Column("From"), Column("To"), Column("Change in EER", "points")]
+    columns = [
+        Column("Recognizer"),
+        rows.column("case", "From"),
+        rows.column("case", "To"),
+        Column("Change in EER", "points"),
+    ]
     columns += [Column("p (EER)", "p"), Column("Change in accuracy", "points"), Column("p (accuracy)", "p")]
-    caption = f"On the same pairs, with {rows.intervals}. The p-values are not corrected for their number."
+    caption = (
+        "How the equal error rate (EER) and the accuracy change from one region to another, on the same pairs. "
+        f"{rows.brackets} The p-values are not corrected for the number of tests."
+    )
     return Table("differences", "Paired differences", columns, cells, caption, 3, folded=len(cells) > MOST_UNFOLDED)
 
 
@@ -78,7 +89,7 @@ def images(summary: Summary) -> Table:
     columns = [Column("Set"), Column("Subjects", "count"), Column("Images", "count"), Column("Failed", "count")]
     row = summary["components"][0]
     caption = f"The test has {row['genuine_pairs']:,} same-person and {row['impostor_pairs']:,} different-person pairs."
-    return Table("images", "The three sets" if cells[2:] else "The images", columns, cells, caption)
+    return Table("images", "Subjects and images", columns, cells, caption)
 
 
 def failures(summary: Summary) -> Table:

@@ -11,22 +11,22 @@ from faceflow.results.rates import rate_name
 from faceflow.results.support import few, rests_on
 
 ARROW = "\N{RIGHTWARDS ARROW}"
-KEYS = (Column("Within"), Column("Change"))
 SPLIT_RATES = {"rank1": "Rank 1", "eer": "EER", "fnmr@1e-3": f"FNMR at FMR {power(1e-3)}"}
 
 
 def _pairs(rows: ResultRows) -> Iterator[tuple[str, str, RowName, RowName]]:
     """Committees against the single alignment; then eye sources and recognizers against each other."""
+    words = rows.committee_in_words
     for setup in rows.setups:
         first, *others = sorted((key for key in rows.by_key if key[:2] == setup), key=lambda key: key[2] != "single")
         for other in others:
-            yield rows.title(rows.setups[setup]), f"{first[2]} {ARROW} {other[2]}", first, other
+            yield rows.title(rows.setups[setup]), f"{words(first[2])} {ARROW} {words(other[2])}", first, other
     for committee in rows.main_committees:
         for name in rows.recognizers:
             for one, two in combinations(sorted(rows.eyes, key=lambda eyes: eyes != "marked"), 2):
                 yield (
-                    f"{name}, {committee}",
-                    f"{one} {ARROW} {rows.eyes_in_words(two)}",
+                    f"{name}, {words(committee)}",
+                    f"{rows.source_in_words(one)} {ARROW} {rows.eyes_in_words(two)}",
                     (name, one, committee),
                     (name, two, committee),
                 )
@@ -34,7 +34,7 @@ def _pairs(rows: ResultRows) -> Iterator[tuple[str, str, RowName, RowName]]:
         for eyes in rows.eyes:
             for one, two in combinations(rows.recognizers, 2):
                 yield (
-                    f"{rows.eyes_in_words(eyes)}, {committee}",
+                    f"{rows.eyes_in_words(eyes)}, {words(committee)}",
                     f"{one} {ARROW} {two}",
                     (one, eyes, committee),
                     (two, eyes, committee),
@@ -50,17 +50,23 @@ def _few(rows: ResultRows, keys: tuple[RowName, RowName], rate: str) -> str:
 
 
 def section(rows: ResultRows) -> Section:
-    pairs = [(line[:2], line[2:], found) for line in _pairs(rows) if (found := rows.difference(*line[2:]))]
+    lines = list(zip(_pairs(rows.keyed), _pairs(rows), strict=True))
+    pairs = [(line[:2], line[2:], found) for line, _ in lines if (found := rows.difference(*line[2:]))]
+    keyed = [
+        Column(header, words={line[:2][at]: in_words[:2][at] for line, in_words in lines})
+        for at, header in enumerate(("Within", "Change"))
+    ]
     bold = (
-        f"{rows.brackets} Bold marks p < 0.05 with an interval that excludes 0; p is not corrected for multiple tests."
+        f"The test is paired over subjects, and p is not corrected for the number of tests. {rows.brackets} Bold marks "
+        "p < 0.05 with an interval that excludes 0. Pairs of results that are not listed are in summary.json."
     )
     ranks = [
         [*names, found["rank1"]["gained"], found["rank1"]["lost"], *change_cells(found["rank1"], "difference")]
         for names, _, found in pairs
         if found["rank1"]
     ]
-    columns = [*KEYS, Column("Gained", "count"), Column("Lost", "count"), Column("Rank 1", "points"), Column("p", "p")]
-    caption = f"Probes gained and lost at rank 1, with a paired test over subjects. {bold} summary.json has more pairs."
+    columns = [*keyed, Column("Gained", "count"), Column("Lost", "count"), Column("Rank 1", "points"), Column("p", "p")]
+    caption = f"How many probes each change gains and loses at rank 1, and what that does to the rate. {bold}"
     rank_table = Table(
         "rank1-differences", "Differences in rank 1", columns, ranks, caption, 2, len(ranks) > LONG_TABLE
     )
@@ -70,8 +76,11 @@ def section(rows: ResultRows) -> Section:
         for rate, title, change in [("eer", "EER", found["eer"]), *map(_at_fmr, found["fnmr"])]
         if change
     ]
-    columns = [*KEYS, Column("Rate"), Column("Difference", "points"), Column("p", "p")]
-    caption = f"A negative difference is an improvement, and p comes from a paired test over subjects. {bold}"
+    columns = [*keyed, Column("Rate"), Column("Difference", "points"), Column("p", "p")]
+    caption = (
+        "What each change does to the equal error rate (EER), and to the false non-match rate (FNMR) at a fixed false "
+        f"match rate (FMR). A negative difference is an improvement. {bold}"
+    )
     title = "Differences in EER and FNMR"
     error_table = Table("error-differences", title, columns, errors, caption, 3, len(errors) > LONG_TABLE)
     return Section("Paired differences", [rank_table, error_table])

@@ -1,23 +1,17 @@
-"""Rank 1, the CMC and rank changes: the paper's Figs. 3 and 5 and Table 1."""
+"""Rank 1, the CMC and rank changes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report import names, rate_curves
 from faceflow.report.parts import Section
 from faceflow.report.rows import Fields, ResultRows, bracketed, grouped
 from faceflow.report.tables import Cell, Column, Table
-from faceflow.report.wording import counted, listed
+from faceflow.report.wording import counted, joined, listed
 
-COMMITTEES = {
-    "single": "is the unperturbed face",
-    "nearest": "takes each gallery image's least distance over all perturbations",
-    "vote": "counts the perturbations to which a subject is nearest",
-    "knn": "counts a subject's share of the k closest pairs",
-    "weighted": "averages the distances, with more weight on small perturbations",
-    "soft": "takes a soft minimum of the distances, so that several close faces count for more than one",
-    "mean": "compares their mean template",
-}
+_RANK_1 = (
+    "Rank 1 is the share of mated probes, those whose subject is in the gallery, for which that subject comes first."
+)
 
 
 def rank1_table(rows: ResultRows) -> Table | None:
@@ -32,8 +26,12 @@ def rank1_table(rows: ResultRows) -> Table | None:
         lines.append((row, [*best, row["mated"], row["failed"]]))
     by_committee = "committee" in rows.factors
     columns = [Column(committee if by_committee else "Rank 1", "rate") for committee in rows.committees]
-    caption = f"The share of mated probes whose own subject comes first. {rows.brackets}"
-    caption += " The highest of a line is in bold." * (len(rows.committees) > 1)
+    caption = joined(
+        _RANK_1,
+        rows.brackets,
+        "The highest of a line is in bold." * (len(rows.committees) > 1),
+        names.committees_explained(rows.committees, with_keys=True),
+    )
     columns += [Column("Mated probes", "count"), Column("Failed probes", "count")]
     title = "Rank 1 by committee" if by_committee else "Rank 1"
     return rows.table("rank1", title, columns, lines, caption, committees=False, folded=False)
@@ -44,12 +42,12 @@ def method(rows: ResultRows, unperturbed: Sequence[str]) -> str | None:
         return None
     searched = (rows.summary.get("grids") or {}).items()
     grids = grouped((_grid_in_words(grid), label) for label, grid in searched if label not in unperturbed)
-    sizes = "; ".join(told + (f" for {listed(names)}" if len(grids) > 1 else "") for told, names in grids.items())
-    committees = "; ".join(f"\u201c{name}\u201d {COMMITTEES[name]}" for name in rows.committees if name in COMMITTEES)
-    papers = "grid" if {"soft", "mean"} & {*rows.committees} else "method"
+    whose = {told: f" for {listed(labels)}" * (len(grids) > 1) for told, labels in grids.items()}
+    sizes = "; ".join(told + labels for told, labels in whose.items())
+    credit = "grid" if {"soft", "mean"} & {*rows.committees} else "method"
     return (
-        f"Each probe was cut again at a grid of eye positions{': ' if sizes else ''}{sizes}. "
-        f"A committee makes one answer of these faces: {committees}. The {papers} is that of Min, Bowyer and Flynn, "
+        f"Each probe was cut again at a grid of eye positions{': ' if sizes else ''}{sizes}. A committee is a rule "
+        f"that makes one answer of these faces. The {credit} is that of {names.EYE_PERTURBATION}, "
         "\u201cEye Perturbation Approach for Robust Recognition of Inaccurately Aligned Faces\u201d."
     )
 
@@ -62,36 +60,7 @@ def _grid_in_words(grid: Fields) -> str:
 
 
 def section(rows: ResultRows) -> Section:
-    return Section("Identification", [*_cmc_figures(rows), _rank_changes(rows), _ranks(rows)])
-
-
-def _cmc_figures(rows: ResultRows) -> list[Figure]:
-    curves = [curve for curve in rows.part("curves") if curve["cmc"]]
-    if not curves:
-        return []
-    last = max(curve["ranks"][-1] for curve in curves)
-    x = Axis("Rank", scale="log" if last > 7 else "linear", limits=(1, None), whole=True)
-
-    def y(shown: Sequence[Fields]) -> Axis:
-        lowest = min((rate or 0 for curve in shown for rate in curve["cmc"]), default=0)
-        return Axis("Probes identified", percent=True, limits=(min(lowest, 0.95), 1))
-
-    def line(curve: Fields) -> Series:
-        return Series(curve["ranks"], curve["cmc"])
-
-    committee_panels = rows.panels(curves, x, y(curves), line)
-    main = [curve for curve in curves if rows.is_main(curve) and len(rows.eyes) > 1]
-    by_eyes = grouped((f"{c['recognizer']}, {c['committee']}", rows.styled(line(c), c, by_eyes=True)) for c in main)
-    eye_panels = [Panel(x, y(main), lines, title) for title, lines in by_eyes.items()]
-    sources = (
-        "The gap between the lines of a panel is what the source of the probes' eyes costs: with the single "
-        f"alignment, as in the paper's Fig. 3{', and with perturbation, as in its Fig. 5' * len(rows.committees[1:2])}."
-    )
-    meaning = "The share of mated probes whose own subject comes at that rank or better. Ties count against the probe."
-    return [
-        Figure("cmc", "Cumulative match characteristic (CMC)", committee_panels, meaning, png=True),
-        Figure("cmc-by-eyes", "CMC by source of eyes", eye_panels, sources),
-    ]
+    return Section("Identification", [*rate_curves.identification(rows), _rank_changes(rows), _ranks(rows)])
 
 
 def _rank_changes(rows: ResultRows) -> Table:
@@ -102,7 +71,10 @@ def _rank_changes(rows: ResultRows) -> Table:
     ]
     keys = ("improved", "improved_amount", "degraded", "degraded_amount", "unchanged")
     lines = [(change, [change[key] for key in keys]) for change in rows.part("rank_changes")]
-    caption = "How many probes changed rank against the single alignment, and by how many ranks (the paper's Table 1)."
+    caption = (
+        "For how many probes eye perturbation moves the right subject up or down the ranking, against the single "
+        f"alignment, and by how many ranks on average. The measure is that of {names.EYE_PERTURBATION}."
+    )
     return rows.table("rank-changes", "Rank changes", columns, lines, caption)
 
 
@@ -117,4 +89,5 @@ def _ranks(rows: ResultRows) -> Table:
         columns.append(Column("Faces scored a probe", "number"))
         for row, cells in lines:
             cells.append(row["faces"] / max(row["probes"] - row["failed"], 1))
-    return rows.table("ranks", "Ranks 1, 5 and 10", columns, lines, rows.brackets, folded=len(lines) > 1)
+    caption = f"The share of mated probes whose own subject comes at that rank or better. {rows.brackets}"
+    return rows.table("ranks", "Ranks 1, 5 and 10", columns, lines, caption, folded=len(lines) > 1)

@@ -1,6 +1,7 @@
 """Accuracy against the faces scored, over windows, densities and adaptive search."""
 
 from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.names import EYE_PERTURBATION
 from faceflow.report.parts import Section
 from faceflow.report.rows import LONG_TABLE, Fields, ResultRows
 from faceflow.report.tables import Bracketed, Cell, Column, Table
@@ -12,21 +13,25 @@ MEASURES = ("faces_per_probe", "held_out_rank1", "rank1", "eer")
 def section(rows: ResultRows) -> Section:
     trials = (rows.summary.get("tradeoff") or {}).get("recognizers", [])
     columns = [
-        *(Column("Recognizer"), Column("Setting"), Column("Faces a probe", "number")),
+        *(rows.title_column(), Column("Setting"), Column("Faces a probe", "number")),
         *(Column("Held-out rank 1", "rate"), Column("Test rank 1", "rate"), Column("Test EER", "rate")),
     ]
     lines: list[list[Cell]] = []
     for trial in trials:
         for index, setting in enumerate(trial["settings"]):
             chosen = index == trial["recommended"]
-            names = [rows.title(trial), setting["label"] + " (recommended)" * chosen]
+            names = [rows.keyed.title(trial), setting["label"] + " (recommended)" * chosen]
             lines.append([*names, *(Bracketed(setting[key], strong=chosen) for key in MEASURES)])
     caption = "The recommendation rests on the held-out subjects alone; the test rates played no part in it."
     table = Table("tradeoff", "Accuracy and cost of each setting", columns, lines, caption, 2, len(lines) > LONG_TABLE)
-    panels = [
-        _panel(rows, trial, *rate) for trial in trials for rate in (("held_out_rank1", "held out"), ("rank1", "test"))
-    ]
-    caption = "Each line joins the densities of one window, whose width is in eye distances."
+    windows = sorted({one["window"] for trial in trials for one in trial["settings"] if one["points"] > 1})
+    rates = {"held_out_rank1": "held-out subjects", "rank1": "test subjects"}
+    panels = [_panel(rows, trial, windows, *rate) for trial in trials for rate in rates.items()]
+    caption = (
+        f"Eye perturbation ({EYE_PERTURBATION}) moves each eye over a grid, and scores a face for each pair of places. "
+        "A line joins ever denser grids in one window, whose width is in eye distances. An adaptive search scores only "
+        "a part of its grid."
+    )
     figure = Figure("tradeoff", "Rank 1 against faces scored", panels, caption)
     return Section("Accuracy against cost", [*(recommendation(rows, trial) for trial in trials), figure, table])
 
@@ -48,16 +53,15 @@ def recommendation(rows: ResultRows, trial: Fields) -> str:
     )
 
 
-def _panel(rows: ResultRows, trial: Fields, rate: str, subjects: str) -> Panel:
-    windows = sorted({setting["window"] for setting in trial["settings"] if setting["points"] > 1})
+def _panel(rows: ResultRows, trial: Fields, windows: list[float], rate: str, subjects: str) -> Panel:
     families: dict[tuple[str, int | None], list[Fields]] = {}
     for setting in sorted(trial["settings"], key=lambda setting: setting["faces_per_probe"]):
         if setting["points"] == 1:
             family: tuple[str, int | None] = ("single alignment", None)
         elif setting["search"] == "adaptive":
-            family = ("adaptive", 7)
+            family = ("adaptive search", rows.spare_colour(len(windows)))
         else:
-            family = (f"window {setting['window']:.2g}", windows.index(setting["window"]))
+            family = (f"window {setting['window']:.2g}", rows.spare_colour(windows.index(setting["window"])))
         families.setdefault(family, []).append(setting)
     series = [
         Series(

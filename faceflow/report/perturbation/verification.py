@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from faceflow.report import deploying, failures
+from faceflow.report import deploying, failures, rate_curves
 from faceflow.report.deploying import UNMEASURABLE
-from faceflow.report.figures import Axis, Figure, Series
 from faceflow.report.parts import Section
 from faceflow.report.rows import THRESHOLD, Fields, ResultRows, basis, bracketed, in_order, noted, power
 from faceflow.report.tables import Cell, Column, Table
@@ -12,40 +11,18 @@ from faceflow.report.wording import joined, listed, percentage
 from faceflow.results.rates import RANKING_COMMITTEES
 
 FAILED = Column("Failure rate", "rate")
+_OPEN_SET_RATES = (
+    "The false negative identification rate (FNIR) is the share of searches for an enrolled subject that miss them. "
+    "The false positive identification rate (FPIR) is the share of searches for a stranger that return someone."
+)
 
 
 def sections(rows: ResultRows) -> list[Section]:
+    curves, open_set = rate_curves.verification(rows, rows.part("curves")), rate_curves.open_set(rows)
     return [
         deploying.section(rows, _restored(rows)),
-        Section("Verification", [failures.finding(rows), _error_table(rows), *_error_figures(rows), _points(rows)]),
-        Section("Open-set identification", [_open_set_thresholds(rows), _open_set_table(rows), _open_set_figure(rows)]),
-    ]
-
-
-def _least(rows: ResultRows, rate: str, at_most: float) -> float:
-    """The least value above 0 on any curve, so that all panels share their axes."""
-    return min([at_most, *(value for curve in rows.part("curves") for value in curve[rate] if value > 0)])
-
-
-def _error_figures(rows: ResultRows) -> list[Figure]:
-    fmr, fnmr = _least(rows, "fmr", 0.01), _least(rows, "fnmr", 0.01)
-    worst = max([0.05, *(rate for curve in rows.part("curves") for rate in curve["fnmr"][1:])])
-    roc = rows.panels(
-        rows.part("curves"),
-        Axis("False match rate", True, "log", (fmr, 1)),
-        Axis("True match rate", True, limits=(1 - worst, 1)),
-        lambda curve: Series(curve["fmr"], [1 - rate for rate in curve["fnmr"]]),
-    )
-    det = rows.panels(
-        rows.part("curves"),
-        Axis("False match rate", True, "probit", (fmr, 0.8)),
-        Axis("False non-match rate", True, "probit", (fnmr, min(max(worst, 0.5), 0.95))),
-        lambda curve: Series(curve["fmr"], curve["fnmr"]),
-    )
-    scales = "The same on normal-deviate axes, where lower is better. A rate of 0 lies off the plot."
-    return [
-        Figure("roc", "Receiver operating characteristic (ROC)", roc, "Over all thresholds. Higher is better."),
-        Figure("det", "Detection error trade-off (DET)", det, scales),
+        Section("Verification", [failures.finding(rows), _error_table(rows), *curves, _points(rows)]),
+        Section("Open-set identification", [_open_set_thresholds(rows), _open_set_table(rows), open_set]),
     ]
 
 
@@ -85,10 +62,11 @@ def _error_table(rows: ResultRows) -> Table:
     bounds = [row["eer_bound"] or 0 for row in scored]
     bound = max([0, *bounds, *(point["fnmr_bound"] or 0 for row in scored for point in row["fnmr_at_fmr"])])
     caption = joined(
-        "Points of the curve, as papers quote them: the equal error rate (EER), and the false non-match rate (FNMR) at "
-        f"fixed false match rates (FMR), over completed comparisons. {rows.brackets}",
+        deploying.ERROR_RATES,
+        "The equal error rate (EER) is where the two are equal. Comparisons that failed are left out.",
+        rows.brackets,
         others and f"FNMR is {UNMEASURABLE} at FMR {others}: there are too few impostor pairs.",
-        "Committees that only rank have no such rates." if ranking else "",
+        "Votes only rank the subjects, so they have no such rates." if ranking else "",
         f"Impostor distances were binned, which may move a rate by {percentage(bound)} points." if bound else "",
     )
     return rows.table("verification", "Error rates", columns, lines, caption)
@@ -102,8 +80,16 @@ def _points(rows: ResultRows) -> Table:
         for point in row["fnmr_at_fmr"]
         if point["fnmr"] is not None
     ]
-    caption = f"On the subjects that chose each threshold, which flatters the FMR. {rows.acceptance}"
-    return rows.table("thresholds", "Points of the curve", columns, lines, caption, more_keys=1, folded=True)
+    caption = joined(
+        "Each threshold meets its target on the very subjects that it is measured on here, so on new subjects the FMR",
+        "may be higher.",
+        deploying.ERROR_RATES,
+        deploying.FRR,
+        rows.acceptance,
+    )
+    return rows.table(
+        "thresholds", "Thresholds at fixed false match rates", columns, lines, caption, more_keys=1, folded=True
+    )
 
 
 def _restored(rows: ResultRows) -> Table:
@@ -119,9 +105,10 @@ def _restored(rows: ResultRows) -> Table:
             lines.append((row, [label, *rows.threshold(row, point["threshold"]), *rates]))
     bases = " or ".join(in_order(basis(points["basis"]) for _, points in restored))
     caption = joined(
-        "A committee moves impostor scores too, so it needs a threshold of its own. Each group gives the single "
-        f"alignment at its threshold ({bases}), the committee at the same threshold, and the committee at the "
-        f"threshold that restores the single alignment's FMR. Unless a threshold was given, {deploying.HELD_OUT}.",
+        "Eye perturbation also brings impostors closer, so it needs a threshold of its own. Each committee has three",
+        f"lines. The first is the single alignment at its threshold ({bases}). The second is the committee at that",
+        "same threshold. The third is the committee at the threshold that restores the false match rate (FMR) of the",
+        f"first. FNMR is the false non-match rate. Unless a threshold was given, {deploying.HELD_OUT}.",
         "A line that is not held out has the rates of the subjects that chose its threshold." * read_off,
     )
     columns = [Column("Operating point"), *THRESHOLD, Column("FMR", "rate"), Column("FNMR", "rate")]
@@ -137,7 +124,8 @@ def _open_set_thresholds(rows: ResultRows) -> Table:
                 held = noted(point["held_out"], "fpir", "false_alarms"), bracketed(point["held_out"], "fnir")
                 lines.append((row, [point["target"], *rows.threshold(row, point["threshold"]), *held]))
     caption = (
-        "For this gallery. Each search is judged at the threshold that is chosen without its subject's searches. "
+        f"{_OPEN_SET_RATES} The thresholds suit this gallery only. The held-out rates are those to expect on new "
+        "subjects: each search is judged at a threshold that was chosen without its subject. "
         f"{rows.acceptance} {rows.brackets}"
     )
     columns = [Column("Target FPIR", "rate"), *THRESHOLD, *rates]
@@ -150,20 +138,9 @@ def _open_set_table(rows: ResultRows) -> Table:
     columns = [Column("Unmated probes", "count")]
     columns += [Column(f"FNIR at FPIR {power(target)}", "rate", missing=UNMEASURABLE) for target in targets]
     lines = [(row, [row["probes"] - row["mated"], *_at(row, "fnir_at_fpir", "fnir", targets)]) for row in searched]
-    caption = (
-        "Points of the curve. FNIR is the share of mated searches that miss their mate at the threshold, and FPIR the "
-        f"share of unmated searches that return anyone. {rows.brackets}"
-    )
+    caption = f"{_OPEN_SET_RATES} {rows.brackets}"
     caption += f" FNIR is {UNMEASURABLE} at FPIR {others}: there are too few unmated probes." if others else ""
     return rows.table("open-set", "Open-set error rates", columns, lines, caption)
-
-
-def _open_set_figure(rows: ResultRows) -> Figure:
-    x = Axis("False positive identification rate", True, "log", (_least(rows, "fpir", 0.1), 1))
-    highest = max([0.05, *(rate for curve in rows.part("curves") for rate in curve["fnir"])])
-    y = Axis("FNIR", True, limits=(0, highest))
-    panels = rows.panels(rows.part("curves"), x, y, lambda curve: Series(curve["fpir"], curve["fnir"]))
-    return Figure("open-set", "FNIR against FPIR", panels, "Over all thresholds. Lower is better.")
 
 
 def failure_section(rows: ResultRows) -> Section:
@@ -175,7 +152,10 @@ def failure_section(rows: ResultRows) -> Section:
     keys = ("gallery", "gallery_failed", "failure_to_enrol")
     acquiring = "failure_to_acquire" if "failure_to_acquire" in rows.all[0] else "failure_rate"  # in earlier runs
     lines = [(row, [row["probes"], row["failed"], bracketed(row, acquiring), *map(row.get, keys)]) for row in firsts]
-    caption = "A failed probe is a miss in the CMC, FNIR and FRR. It stays out of FMR, FNMR and EER."
+    caption = (
+        "A probe that failed counts as a miss in the rates of identification and in the false rejection rate. It is "
+        "left out of the false match rate, the false non-match rate and the equal error rate."
+    )
     reasons = [(row, list(reason)) for row in firsts for reason in row["failures"].items()]
     by_reason = [Column("Reason"), Column("Probes", "count")]
     tables = [

@@ -1,11 +1,12 @@
 """Which facial parts each system relies on: one part hidden at a time, and the map from a sliding cover."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from faceflow.experiment.axes import CLEAN
-from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
+from faceflow.report import overlays
+from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series, beside
 from faceflow.report.parts import Section
 from faceflow.report.robustness.sweep import Stretch, Sweep, system_of
 from faceflow.report.robustness.tables import losses_table
@@ -14,6 +15,7 @@ from faceflow.report.wording import counted, joined, number, percentage
 
 _NOT_PARTS = ("mask", "glasses", "half")
 _COVERS = {"mask": "a mask", "glasses": "dark glasses", "half": "half the face"}
+_MAPS = {"loss": "errors", "shift": "scores"}
 _ELLIPSES = (  # centre and semi-axes, in eye distances from between the eyes
     (0, 0.42, 1.05, 1.38),
     *((x, 0, 0.22, 0.09) for x in (-0.5, 0.5)),
@@ -57,22 +59,25 @@ def _sentences(sweep: Sweep, side: Stretch) -> Iterator[str]:
 
 
 def kinds(sweep: Sweep, side: Stretch, name: str = "parts") -> Figure:
-    """Of an axis whose levels are names: a panel for each system."""
-    is_cover, panels = side.axis == "cover", []
+    """Of an axis whose levels are names."""
+    is_cover, dots, clean_rates = side.axis == "cover", [], []
     names = ["nothing" if is_cover else CLEAN, *(_COVERS.get(kind, str(kind)) for kind in side.levels)]
     x, y = Axis(sweep.rate_title, True, limits=(0, 1)), Axis("Hidden" * is_cover, names=names, reverse=True)
-    for place, system in enumerate(sweep.shown):
+    systems = [system for system in sweep.shown if sweep.value(system).value is not None]
+    for place, system in enumerate(systems):
         located = _located(sweep, system, side) if is_cover else ""
         rates = [sweep.value(row) for row in (system, *(sweep.row(system, one, located) for one in side.conditions))]
         values, intervals = [rate.value for rate in rates], [rate.interval for rate in rates]
-        dots = Series(values, [*range(len(names))], kind="dots", colour=place, intervals=intervals)
-        if values[0] is not None:
-            panels.append(Panel(x, y, [dots], sweep.name(system), x_rules=[values[0]]))
+        lines = [line + beside(place, len(systems)) for line in range(len(names))]
+        dots.append(sweep.styled(Series(values, lines, kind="dots", dash=place, intervals=intervals), system))
+        clean_rates.append(values[0] or 0)
+    panels = [Panel(x, y, dots, x_rules=clean_rates)] if dots else []
     with_clean_points = is_cover and all(_located(sweep, system, side) for system in sweep.shown)
     caption = joined(
-        f"The dotted line is the rate of the clean probes, and the others are {sweep.clean.intervals}.",
+        f"A dotted line marks each rate on clean probes. Solid lines are {sweep.clean.intervals}.",
         "Parts differ in size, and only the probe is covered." * is_cover,
-        "The points are those of the clean picture, so each loss is the recognizer's." * with_clean_points,
+        "Faces are aligned as in the clean picture, so each loss is the recognizer's." * with_clean_points,
+        overlays.unplotted(sweep.clean, systems),
         sweep.scope,
     )
     title = "with one part hidden, beside the whole face" if is_cover else f"by {side.title}"
@@ -86,32 +91,29 @@ def _outline() -> Series:
     return Series(xs, ys, colour=1)
 
 
-def _scale(label: str, grids: Sequence[Sequence[Sequence[float | None]]]) -> Axis:
-    values = [value for grid in grids for line in grid for value in line if value is not None]
-    return Axis(label, percent=True, limits=(min([0, *values]), max([0.05, *values])))
-
-
 def _maps(sweep: Sweep) -> Figure:
     found = {system_of(one): one for one in sweep.about["maps"]}
     maps = [(system, found[system_of(system)]) for system in sweep.shown if system_of(system) in found]
     if not maps:
         return Figure("cover-maps", "Sliding cover", [])
     measures = {"loss": f"{sweep.rate_title} worse by", "shift": "Shift towards impostors"}
-    scales = {key: _scale(label, [one[key] for _, one in maps]) for key, label in measures.items()}
+    scales = {key: Axis(label, percent=True, spans=[0, 0.05]) for key, label in measures.items()}
     x, y = (
         Axis("Eye distances across", limits=(-1.55, 1.55)),
         Axis("Eye distances down", limits=(-1, 1.9), reverse=True),
     )
     panels = [
-        Panel(x, y, [_outline()], sweep.name(system), Heatmap(one["x"], one["y"], one[key], scale))
+        Panel(x, y, [_outline()], f"{sweep.name(system)}: {_MAPS[key]}", Heatmap(one["x"], one["y"], one[key], scale))
         for system, one in maps
         for key, scale in scales.items()
     ]
     side, probes = number(maps[0][1]["side"]), counted(maps[0][1]["probes"], "probe")
     caption = joined(
-        f"A square of {side} eye distances hides each place in turn, on {probes} with the points of the clean picture.",
-        f"Brighter places matter more. One map shows how much worse {sweep.rate_name} gets.",
-        "The other shows what a strong model relies on before it makes errors: how far the mean genuine distance moves",
-        "towards the impostors'. All recognizers share the two scales, and the face is only a sketch.",
+        f"A square of {side} eye distances hides each place in turn, on {probes} aligned as in the clean picture.",
+        f"Brighter places matter more. The map of errors shows how much worse {sweep.rate_name} gets. The map of",
+        "scores shows how far the mean same-person score moves towards the mean different-person score. That tells",
+        "what a strong recognizer relies on before it makes errors. The face is only a sketch.",
+        overlays.unplotted(sweep.clean, (system for system, _ in maps)),
+        sweep.scope,
     )
     return Figure("cover-maps", "What a sliding cover costs at each place", panels, caption)

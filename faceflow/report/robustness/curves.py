@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from faceflow.experiment.axes import CLEAN, DEGRADED
+from faceflow.report import overlays
 from faceflow.report.figures import Axis, Figure, Panel, Series
 from faceflow.report.robustness.sweep import Stretch, Sweep
 from faceflow.report.rows import Fields, bracketed
@@ -34,7 +35,7 @@ def _beside(line: Series, label: str) -> Series:
 
 def _x(side: Stretch) -> Axis:
     label = side.measure[:1].upper() + side.measure[1:] or "Level"
-    return Axis(label, scale="log" if side.by_ratio else "linear", reverse=side.direction < 0)
+    return Axis(label, scale="log" if side.by_ratio else "linear", reverse=side.direction < 0, alone=True)
 
 
 def _limit(sweep: Sweep, system: Fields) -> float | None:
@@ -48,9 +49,9 @@ def _rate_lines(sweep: Sweep, system: Fields, side: Stretch) -> Iterator[Series]
     yield (line := _line(sweep, system, side, [*map(sweep.value, _rows(sweep, system, side))]))
     if all(any(_rows(sweep, system, side, located)[1:]) for located in (CLEAN, DEGRADED)):
         alone = _line(sweep, system, side, [*map(sweep.value, _rows(sweep, system, side, CLEAN))])
-        yield _beside(alone, "points of the clean picture")
+        yield _beside(alone, "aligned as in the clean picture")
     if (point := sweep.breaking_point(system, side)) and point["level"] is not None:
-        yield Series([point["level"]], [_limit(sweep, system)], kind="ring", colour=line.colour)
+        yield Series([point["level"]], [_limit(sweep, system)], kind="ring", colour=line.colour, shade=line.shade)
 
 
 def rates(sweep: Sweep) -> Figure:
@@ -60,30 +61,34 @@ def rates(sweep: Sweep) -> Figure:
     for side in _sides(sweep):
         lines = [line for system in sweep.shown for line in _rate_lines(sweep, system, side)]
         panels.append(Panel(_x(side), y, lines, side.title, y_rules=limits))
-    dashed = "Solid lines have the points found in the degraded picture; the gap to a dashed line is the locator's."
+    dashed = (
+        "For a solid line, the locator finds the face's points in the degraded picture. A dashed line uses those of "
+        "the clean picture, so the gap between the two is what the locator loses."
+    )
     caption = joined(
         f"Captures get worse from left to right. Upright lines are {sweep.clean.intervals}.",
-        f"A dotted line lies {sweep.allowed} from each clean rate, and a ring marks the breaking point on it. That is",
-        "found at finer levels than the dots, so it may lie off the curve.",
+        f"A dotted line lies {sweep.allowed} from each clean rate. A ring on it marks the breaking point, where that",
+        "much is lost. Rings are found at finer levels than the dots, so they may lie off the curves.",
         dashed * any(line.kind == "line" for panel in panels for line in panel.series),
         sweep.scope,
     )
-    return Figure("curves", f"{sweep.rate_title} along each axis", panels, caption, columns=3)
+    return Figure("curves", f"{sweep.rate_title} as captures get worse", panels, caption, columns=3)
 
 
 def at_threshold(sweep: Sweep) -> Figure:
-    y, panels = Axis("FNMR and FMR", percent=True, limits=(0, 1)), []
+    y, panels = Axis("Error rate", percent=True, limits=(0, 1)), []
     systems = [system for system in sweep.shown if system.get("deployed")]
     for side in _sides(sweep) if systems else ():
         lines = []
         for system in systems:
             points = [row and row["deployed"] for row in _rows(sweep, system, side)]
             fnmr, fmr = (_line(sweep, system, side, [bracketed(one, r) for one in points]) for r in ("fnmr", "fmr"))
-            lines += [replace(fnmr, label=f"{fnmr.label}, FNMR"), _beside(fmr, "FMR")]
+            lines += [replace(fnmr, label=f"{fnmr.label}, false non-matches"), _beside(fmr, "false matches")]
         panels.append(Panel(_x(side), y, lines, side.title))
     caption = joined(
-        "The false non-match rate (FNMR) and the false match rate (FMR) cover completed comparisons, so they leave out",
-        f"faces that were not found. Upright lines are {sweep.clean.intervals}.",
+        "The false non-match rate and the false match rate, at the threshold that was set on clean probes. Faces that",
+        f"were not found are left out. Upright lines are {sweep.clean.intervals}.",
+        overlays.unplotted(sweep.clean, systems),
         sweep.scope,
     )
-    return Figure("threshold-curves", "FNMR and FMR at the clean threshold", panels, caption, columns=3)
+    return Figure("threshold-curves", "Errors at a fixed threshold as captures get worse", panels, caption, columns=3)

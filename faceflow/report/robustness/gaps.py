@@ -72,14 +72,15 @@ def parts(sweep: Sweep) -> list[str | Table]:
     for system, found in _by_system(sweep):
         sentences += [_sentence(sweep, system, one) for one in found[:1] if one.p < SIGNIFICANCE]
         for own in grouped((one.by, one) for one in found).values():
-            lines += [[sweep.name(system), *_cells(one)] for one in own[:_LISTED]]
+            lines += [[sweep.key(system), *_cells(one)] for one in own[:_LISTED]]
     rate = RATES["rank1" if sweep.rate == "rank1" else "fnmr"]
-    headers = [*map(Column, ("Recognizer", "Column", "Condition", "Group")), Column(rate, "rate")]
+    headers = [sweep.column, *map(Column, ("Column", "Condition", "Group")), Column(rate, "rate")]
     headers += [Column("Others", "rate"), Column("Gap", "points"), Column("Clean gap", "points"), Column("p", "p")]
     caption = joined(
-        f"For each column, the {_LISTED} conditions that put one group furthest behind the others, beyond its gap on",
-        "clean probes. Those that are more than chance go first, in bold. The widest of many gaps overstates itself,",
-        f"so p, which tests the gap, is corrected for all groups and {counted(len(sweep.conditions), 'condition')}.",
+        "A gap is how far one group is behind the other groups of its column. For each column, these are the",
+        f"{_LISTED} conditions that most widen the gap that the clean probes have. Gaps that are more than chance come",
+        "first, in bold. The widest of many gaps is partly luck, so p is corrected for all groups and",
+        f"{counted(len(sweep.conditions), 'condition')}.",
         sweep.scope,
         "summary.json has every group under every condition.",
     )

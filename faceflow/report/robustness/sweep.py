@@ -7,11 +7,11 @@ from typing import Any
 
 from faceflow.experiment.axes import AXES, CLEAN, DEGRADED, condition_name
 from faceflow.report import wording
-from faceflow.report.figures import COLOURS, Series
+from faceflow.report.figures import Series
 from faceflow.report.parts import Summary
 from faceflow.report.perturbation.unperturbed import without_idle_committees
 from faceflow.report.rows import Fields, ResultRows, RowName, bracketed, grouped, in_order, is_significant
-from faceflow.report.tables import Bracketed
+from faceflow.report.tables import Bracketed, Column
 from faceflow.results.rates import FACTORS, rows_of, worsening
 
 MOST_SHOWN = 4  # systems, unless there are more recognizers
@@ -138,25 +138,37 @@ class Sweep:
 
     def name(self, system: Fields) -> str:
         """With only what tells it from the others that are shown."""
-        words = [self._in_words(system, factor) for factor in self._varying if factor != "recognizer"]
-        return str(system["recognizer"]) + f" ({', '.join(words)})" * bool(words)
+        return self._name(system, self.clean)
 
-    def _in_words(self, system: Fields, factor: str) -> str:
-        return self.clean.eyes_in_words(system["eyes"]) if factor == "eyes" else str(system[factor])
+    def key(self, system: Fields) -> str:
+        """Its name in a CSV. `column` shows it in words."""
+        return self._name(system, self.clean.keyed)
+
+    @property
+    def column(self) -> Column:
+        return Column("Recognizer", words={self.key(system): self.name(system) for system in self.shown})
+
+    def _name(self, system: Fields, rows: ResultRows) -> str:
+        spellings = {"eyes": rows.eyes_in_words, "committee": rows.committee_in_words}
+        words = [spell(system[factor]) for factor, spell in spellings.items() if factor in self._varying]
+        return str(system["recognizer"]) + f" ({', '.join(words)})" * bool(words)
 
     @property
     def scope(self) -> str:
-        """What the shown systems have in common."""
+        """What the shown systems have in common, and where any others are."""
         first, words = self.shown[0], []
         if "eyes" not in self._varying:
-            words.append(self._in_words(first, "eyes"))
+            words.append(self.clean.eyes_in_words(first["eyes"]))
         if "committee" not in self._varying and self.clean.committees != ["single"]:
-            words.append(f"the \u201c{first['committee']}\u201d committee")
-        return f"With {wording.listed(words)}." if words else ""
+            words.append(f"the {self.clean.committee_in_words(first['committee'])}")
+        others = " The table of every result also has the other systems." * (len(self.shown) < len(self.clean.all))
+        return (f"With {wording.listed(words)}." * bool(words) + others).strip()
 
     def styled(self, series: Series, system: Fields) -> Series:
-        place = self.shown.index(system)
-        return replace(series, label=self.name(system), colour=place, dash=place // len(COLOURS))
+        """The systems of one recognizer share its colour, in shades."""
+        own = [one for one in self.shown if one["recognizer"] == system["recognizer"]]
+        colour = self.clean.colour(system["recognizer"])
+        return replace(series, label=self.name(system), colour=colour, shade=own.index(system))
 
     def relocates(self, system: Fields) -> bool:
         """Whether a locator sought its points again in the degraded pictures."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from faceflow.experiment.axes import CLEAN, DEGRADED, condition_name
 from faceflow.report import wording
+from faceflow.report.deploying import ERROR_RATES
 from faceflow.report.robustness.card import level_cell
 from faceflow.report.robustness.sweep import Sweep, system_of
 from faceflow.report.rows import (
@@ -37,8 +38,9 @@ def _shares(sweep: Sweep, system: Fields, condition: str) -> list[Cell]:
 
 def _share_caption(sweep: Sweep) -> str:
     return (
-        f"Losses are of {sweep.rate_name}, against the clean probes. The recognizer's share is its loss with the clean "
-        "picture's points, and the locator's is what finding them again adds."
+        f"A loss is how much worse {sweep.rate_name} is than on clean probes. The recognizer's share is the loss when "
+        "the face is aligned by the points of the clean picture. The locator's share is what is added when the points "
+        "are found again in the degraded picture."
     )
 
 
@@ -55,11 +57,11 @@ def blame(sweep: Sweep) -> Table:
                 continue
             if _is_split(sweep, [system], [condition := condition_name(side.axis, side.past(point))]):
                 failed = (sweep.row(system, condition) or {})["failed"]
-                names: list[Cell] = [sweep.name(system), side.title, side.past(point)]
+                names: list[Cell] = [sweep.key(system), side.title, side.past(point)]
                 lines.append([*names, *_shares(sweep, system, condition), failed])
-    columns = [Column("Recognizer"), Column("Poor capture"), Column("Level", "number"), *_SHARES]
+    columns = [sweep.column, Column("Poor capture"), Column("Level", "number"), *_SHARES]
     columns.append(Column(f"Failed {sweep.clean.tests}", "count"))
-    told = "At the axis's first level past each breaking point, in the card's units."
+    told = "Each poor capture is at its first measured level past the breaking point, in that point's units."
     caption = wording.joined(told, _share_caption(sweep), sweep.scope, sweep.clean.brackets, _BOLD)
     return Table("blame", "Locator or recognizer", columns, lines, caption, 2)
 
@@ -74,7 +76,10 @@ def breaking_points(sweep: Sweep) -> Table:
         if sweep.breaking_point(system, side)
     ]
     columns = [Column("Poor capture"), *(Column(f"With the {one} picture's points", "level") for one in pictures)]
-    caption = f"Each lies between two measured levels. {sweep.clean.brackets} They end at the harshest level measured."
+    caption = (
+        f"The level at which {sweep.rate_name} is {sweep.allowed} worse than on clean probes, interpolated between two "
+        f"measured levels. {sweep.clean.brackets} No interval goes beyond the harshest level that was measured."
+    )
     return sweep.clean.table("breaking-points", "Every breaking point", columns, lines, caption, more_keys=1)
 
 
@@ -99,12 +104,15 @@ def means(sweep: Sweep) -> Table:
     columns = [_PICTURE, *(Column(f"mVCE at FMR {power(float(rate.partition('@')[2]))}", "rate") for rate in rates)]
     lines = [(one, [_pictures(one), *map(one["mvce"].get, rates), one["mcei"]]) for one in found]
     caption = (
-        "DecordFace's summaries: means over each axis's levels, and then over the axes. mVCE is of the FNMR, with a "
-        "face that was not found as an error, and lower is better. mCEI is of the cosine between a probe's clean and "
-        "degraded templates, and higher is better. Both depend on the levels, so compare only runs with the same ones."
+        "Two summaries from the DecordFace benchmark. Each is a mean over the levels of a poor capture, and then over "
+        "the poor captures. mVCE is the mean false non-match rate, where a face that was not found counts as an error; "
+        "lower is better. mCEI is the mean cosine between a probe's clean and degraded templates; higher is better. "
+        "Both depend on the levels, so compare only runs with the same ones."
     )
     columns.append(Column("mCEI", "number", 3))
-    return sweep.clean.table("means", "mVCE and mCEI", columns, lines, caption, more_keys=1)
+    return sweep.clean.table(
+        "means", "Means over all poor captures (mVCE and mCEI)", columns, lines, caption, more_keys=1
+    )
 
 
 def every_row(sweep: Sweep) -> Table:
@@ -143,10 +151,11 @@ def thresholds(sweep: Sweep) -> Table:
     caption = wording.joined(
         f"Each threshold is set once, for the clean probes ({bases}), and kept under every condition.",
         sweep.clean.acceptance,
-        "The highest FMR is chosen by the low end of its interval, since some conditions leave few faces.",
+        ERROR_RATES,
+        "Some conditions leave few faces, so the highest FMR is the one whose interval starts highest.",
         sweep.clean.brackets,
     )
-    return sweep.clean.table("clean-thresholds", "The clean thresholds", columns, lines, caption)
+    return sweep.clean.table("clean-thresholds", "Thresholds set on the clean probes", columns, lines, caption)
 
 
 def _contests(sweep: Sweep) -> Iterator[tuple[tuple[tuple[str, ...], ...], tuple[str, str, Fields]]]:
@@ -161,14 +170,16 @@ def _contests(sweep: Sweep) -> Iterator[tuple[tuple[tuple[str, ...], ...], tuple
 
 def contests(sweep: Sweep) -> Table:
     lines: list[list[Cell]] = []
+    keyed = sweep.clean.keyed
+    words = {keyed.system(system): sweep.clean.system(system) for system in keyed.all}
     for pair, found in grouped(_contests(sweep)).items():
         real = [worsening(rate, change["difference"]) for _, rate, change in found if is_significant(change)]
         condition, rate, change = max(found, key=lambda one: abs(one[2]["difference"]))
         widest = Bracketed(change["difference"], change["interval"], is_significant(change))
         counts = [sum(worse > 0 for worse in real), sum(worse < 0 for worse in real), len(found) - len(real)]
-        names = (sweep.clean.system(dict(zip(FACTORS, system, strict=True))) for system in pair)
+        names = (keyed.system(dict(zip(FACTORS, system, strict=True))) for system in pair)
         lines.append([*names, *counts, widest, f"{_RATE_NAMES[rate]}, {condition}"])
-    columns = [Column("First"), Column("Second")]
+    columns = [Column("First", words=words), Column("Second", words=words)]
     columns += [Column(header, "count") for header in ("First is better", "Second is better", "Too close")]
     columns += [Column("Second less first, at its widest", "points"), Column("Rate and condition")]
     caption = (

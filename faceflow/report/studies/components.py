@@ -13,7 +13,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     rows = ResultRows(summary)
     sections = [
         Section("Main result", [tables.results(rows), finding.method(summary)]),
-        Section("Verification", [curves.roc(rows), tables.at_threshold(rows), deploying.held_out(rows)]),
+        Section("Verification", [*curves.verification(rows), tables.at_threshold(rows), deploying.held_out(rows)]),
         Section("Differences between regions", [*finding.each_recognizer(rows), tables.differences(rows)]),
         Section("Number of eigenvectors", [curves.eigenvectors(rows)]),
         Section("Landmarks", [finding.fitting(summary), tables.landmark_errors(summary)]),

@@ -1,20 +1,18 @@
-"""The human study's page: Fig. 6 and Tables 2 and 3 of Nam, Kang and Park, with what they leave out."""
+"""The human study's page: the comparisons of Nam, Kang and Park, with what they leave out."""
 
 from collections.abc import Iterator, Sequence
 
-from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.faces.regions import CASES
+from faceflow.report.figures import Axis, Figure, Panel, Series, beside
+from faceflow.report.names import FACIAL_COMPONENTS, region
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.rows import grouped
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import SIGNIFICANCE, counted, listed, percent, percent_interval
 
 TITLE = "People and the computer, by facial component"
-PARTS = {
-    "1": "eyes, nose, mouth",
-    "2": "with eyebrows",
-    "3": "with chin",
-    "4": "with eyebrows and chin",
-}
+PARTS = {str(case): region(case, groups) for case, (groups, _) in CASES.items()}
+_CSV_PARTS = {"1": "eyes, nose, mouth", "2": "with eyebrows", "3": "with chin", "4": "with eyebrows and chin"}
 PAPER = {"1": 0.775, "2": 0.843, "3": 0.839, "4": 0.917}
 _TEST_COLUMNS = [
     Column("Difference", "points"),
@@ -31,9 +29,9 @@ def page(summary: Summary, history: Sequence[Summary] = ()) -> Page:
         return Page(TITLE, [*_no_answers(summary), *_withdrawals(summary["counts"])], [], subtitle)
     judges = "Participants" if summary["counts"]["scripted"] else "People"
     sections = [
-        Section("Accuracy", [_accuracy_table(summary, judges), _figure_6(summary, judges), _spread(summary)]),
-        Section("Do the cases differ?", [_table_2(summary, judges)]),
-        Section(f"{judges} against the computer", [_table_3(summary, judges)]),
+        Section("Accuracy", [_accuracy_table(summary, judges), _accuracy_figure(summary, judges), _spread(summary)]),
+        Section("Differences between regions of the face", [_between_table(summary, judges)]),
+        Section(f"{judges} against the computer", [_against_table(summary, judges)]),
         Section("Sensitivity and missing answers", [_sensitivity(summary, judges), _unanswered(summary)]),
         Section("How the answers were collected", list(_method(summary))),
     ]
@@ -43,13 +41,16 @@ def page(summary: Summary, history: Sequence[Summary] = ()) -> Page:
 
 
 def _case(case: str, parts: bool = False) -> str:
-    if case not in PARTS:
-        return case
-    return f"Case {case} ({PARTS[case]})" if parts else f"Case {case}"
+    """Its key in a CSV."""
+    return f"Case {case}" + f" ({_CSV_PARTS[case]})" * parts if case in PARTS else case
 
 
-def _in_words(case: str, parts: bool = False) -> str:
-    return _case(case, parts).replace("Case", "case", case in PARTS)
+def _case_column(header: str = "Case") -> Column:
+    return Column(header, words={_case(case, parts): PARTS[case] for case in PARTS for parts in (False, True)})
+
+
+def _in_words(case: str) -> str:
+    return PARTS.get(case, case)
 
 
 def _no_answers(summary: Summary) -> Iterator[str]:
@@ -83,11 +84,11 @@ def _notices(summary: Summary) -> Iterator[str]:
 def _finding(summary: Summary, judges: str) -> Iterator[str]:
     people, count = summary["people"], summary["counts"]["participants"]
     best, worst = (extreme(people, key=lambda row: row["accuracy"]) for extreme in (max, min))
-    rates = [f"{percent(row['accuracy'])} in {_in_words(row['case'], parts=True)}" for row in (best, worst)]
+    rates = [f"{percent(row['accuracy'])} with {_in_words(row['case'])}" for row in (best, worst)]
     if len(people) == 1:
         yield f"Accuracy over {counted(count, 'participant')} was {rates[0]}."
     elif best["accuracy"] == worst["accuracy"]:
-        yield f"Accuracy over {counted(count, 'participant')} was {percent(best['accuracy'])} in every case."
+        yield f"Accuracy over {counted(count, 'participant')} was {percent(best['accuracy'])} with every region."
     else:
         yield f"Accuracy over {counted(count, 'participant')} ranged from {rates[1]} to {rates[0]}."
     if count < 2:
@@ -103,13 +104,13 @@ def _finding(summary: Summary, judges: str) -> Iterator[str]:
 
 def _between_cases(tests: Sequence[Summary]) -> str:
     if all(test["p"] is None for test in tests):
-        return "The cases cannot be compared: that takes participants who saw both, and who differ among themselves."
+        return "The regions cannot be compared: that takes participants who saw both, and who differ among themselves."
     wins = []
     for test in filter(_significant, tests):
         loser, winner = (test["first"], test["second"])[:: 1 if test["difference"] > 0 else -1]
         wins.append(f"{_in_words(winner)} over {_in_words(loser)}")
     if not wins:
-        return "No two cases differ significantly after Holm's correction."
+        return "No two regions differ significantly after Holm's correction."
     return f"After Holm's correction the paired t-tests favour {listed(wins)}."
 
 
@@ -124,8 +125,8 @@ def _against_computer(tests: Sequence[Summary], recognizer: str, judges: str) ->
         verdicts.setdefault(verdict, []).append(_in_words(test["case"]))
         if _significant(test) and not clear:
             doubtful.append(_in_words(test["case"]))
-    clauses = "; they ".join(f"{verdict} in {listed(cases)}" for verdict, cases in verdicts.items())
-    doubt = f" The t-test alone finds one in {listed(doubtful)}, but the choice of pairs could explain it."
+    clauses = "; they ".join(f"{verdict} with {listed(cases)}" for verdict, cases in verdicts.items())
+    doubt = f" The t-test alone finds one with {listed(doubtful)}, but the choice of pairs could explain it."
     return f"Against {recognizer} on the same pairs, {judges.lower()} {clauses}.{doubt if doubtful else ''}"
 
 
@@ -140,8 +141,8 @@ def _rows_by_judge(summary: Summary, judges: str) -> list[tuple[str, list[Summar
 
 def _accuracy_table(summary: Summary, judges: str) -> Table:
     names, rows = zip(*_rows_by_judge(summary, judges), strict=True)
-    columns = [Column("Case"), *(Column(name, "rate") for name in names), Column("SD", "rate")]
-    columns += [Column("n", "count"), Column("Pairs", "count"), Column("Paper's people", "rate")]
+    columns = [_case_column(), *(Column(name, "rate") for name in names), Column("SD", "rate")]
+    columns += [Column("n", "count"), Column("Pairs", "count"), Column(FACIAL_COMPONENTS, "rate")]
     body: list[list[Cell]] = [
         [
             _case(people["case"], parts=True),
@@ -155,44 +156,38 @@ def _accuracy_table(summary: Summary, judges: str) -> Table:
         "The mean of the participants' accuracies, and its SD over the n participants. "
         "A missing answer counts as wrong. The computer is "
         "judged on the very pairs that each participant saw, at a threshold chosen on other faces. The 95 % intervals "
-        "resample participants and pairs. The last column is what Nam, Kang and Park report for their own faces."
+        f"resample participants and pairs. The last column is what {FACIAL_COMPONENTS} found for people."
     )
-    return Table("human-accuracy", "Accuracy by case", columns, body, caption)
+    return Table("human-accuracy", "Accuracy by region of the face", columns, body, caption)
 
 
-def _case_axis(summary: Summary) -> Axis:
-    return Axis(names=[_case(row["case"]) for row in summary["people"]])
+def _panel(summary: Summary, series: Sequence[Series]) -> Panel:
+    regions = Axis(names=[_in_words(row["case"]) for row in summary["people"]], reverse=True)
+    return Panel(Axis("Accuracy", percent=True, limits=(None, 1)), regions, series, x_rules=[0.5])
 
 
-def _figure_6(summary: Summary, judges: str) -> Figure:
-    groups = _rows_by_judge(summary, judges)
-    width = 0.8 / len(groups)
-    series = [
-        Series(
-            [place + (number - (len(groups) - 1) / 2) * width for place in range(len(rows))],
-            [row["accuracy"] for row in rows],
-            name,
-            "bars",
-            number,
-            intervals=[row["interval"] for row in rows],
-            width=0.9 * width,
-        )
-        for number, (name, rows) in enumerate(groups)
-    ]
-    panel = Panel(_case_axis(summary), Axis("Accuracy", percent=True, limits=(0, 1)), series, y_rules=[0.5])
-    caption = "The paper's Fig. 6, with 95 % intervals over participants and pairs. Guessing gives the dotted line."
-    return Figure("human-figure-6", f"Accuracy of {judges.lower()} and the computer", [panel], caption)
+def _accuracy_figure(summary: Summary, judges: str) -> Figure:
+    groups, series = _rows_by_judge(summary, judges), []
+    for at, (name, rows) in enumerate(groups):
+        lines = [line + beside(at, len(groups)) for line in range(len(rows))]
+        accuracies, intervals = ([row[key] for row in rows] for key in ("accuracy", "interval"))
+        series.append(Series(accuracies, lines, name, "dots", at - 1 if at else None, at, intervals))
+    caption = (
+        "The share of pairs rightly called one person or two, when only these parts of the faces are shown, after "
+        f"{FACIAL_COMPONENTS}. Lines are 95 % intervals over participants and pairs. Guessing gives the dotted line."
+    )
+    return Figure(
+        "human-figure-6", f"Accuracy of {judges.lower()} and the computer", [_panel(summary, series)], caption
+    )
 
 
 def _spread(summary: Summary) -> Figure:
     series = []
-    for place, row in enumerate(summary["people"]):
+    for line, row in enumerate(summary["people"]):
         count = len(row["accuracies"])
-        across = [place + 0.6 * ((rank + 0.5) / count - 0.5) for rank in range(count)]
-        series.append(Series(across, row["accuracies"], kind="dots"))
-    panel = Panel(_case_axis(summary), Axis("Accuracy", percent=True, limits=(None, 1)), series, y_rules=[0.5])
-    caption = "A dot for each participant, sorted within the case. One who guessed or mixed up the keys stands out."
-    return Figure("human-participants", "Accuracy of each participant", [panel], caption)
+        series.append(Series(row["accuracies"], [line + beside(at, count) for at in range(count)], "", "dots", None))
+    caption = "Each dot is a participant. One who guessed lies near the dotted line, and one who swapped keys below it."
+    return Figure("human-participants", "Accuracy of each participant", [_panel(summary, series)], caption)
 
 
 def _test_cells(test: Summary) -> list[Cell]:
@@ -200,27 +195,28 @@ def _test_cells(test: Summary) -> list[Cell]:
     return [difference, test["t"], test["df"], test["p"], Bracketed(test["p_holm"], strong=_significant(test))]
 
 
-def _table_2(summary: Summary, judges: str) -> Table:
+def _between_table(summary: Summary, judges: str) -> Table:
     rows = [[_case(test["first"]), _case(test["second"]), *_test_cells(test)] for test in summary["between_cases"]]
     caption = (
         "Two-sided paired t-tests, raw and with Holm's correction over this table (bold: below 0.05). The difference "
-        "is the second case less the first; its 95 % interval resamples participants and pairs, which errs on the "
+        "is the second region less the first; its 95 % interval resamples participants and pairs, which errs on the "
         "wide side. "
         "There is no t where all participants show the same difference."
     )
-    columns = [Column("Case"), Column("Against"), *_TEST_COLUMNS]
-    return Table("human-table-2", f"{judges} between cases (the paper's Table 2)", columns, rows, caption, keys=2)
+    columns = [_case_column(), _case_column("Against"), *_TEST_COLUMNS]
+    return Table("human-table-2", f"{judges} with one region against another", columns, rows, caption, keys=2)
 
 
-def _table_3(summary: Summary, judges: str) -> Table:
+def _against_table(summary: Summary, judges: str) -> Table:
     rows = [[test["recognizer"], _case(test["case"]), *_test_cells(test)] for test in summary["against_computer"]]
     caption = (
-        "Two-sided one-sample t-tests, raw and with Holm's correction over each recognizer's cases. They take the "
+        f"The difference is the accuracy of the {judges.lower()} less that of the computer. The tests are two-sided "
+        "one-sample t-tests, raw and with Holm's correction over each recognizer's regions. They take the "
         "computer's accuracy on these few pairs for exact, which makes p too small. The 95 % interval resamples "
         "participants and pairs: where it includes 0, other pairs might have turned the result round."
     )
-    columns = [Column("Recognizer"), Column("Case"), *_TEST_COLUMNS]
-    return Table("human-table-3", f"{judges} less the computer (the paper's Table 3)", columns, rows, caption, keys=2)
+    columns = [Column("Recognizer"), _case_column(), *_TEST_COLUMNS]
+    return Table("human-table-3", f"{judges} against the computer", columns, rows, caption, keys=2)
 
 
 def _sensitivity(summary: Summary, judges: str) -> Table:
@@ -230,19 +226,20 @@ def _sensitivity(summary: Summary, judges: str) -> Table:
         for name, judged in _rows_by_judge(summary, judges)
         for row in judged
     ]
-    columns = [Column("Judge"), Column("Case"), Column("d'", "number", 2), Column("Criterion", "number", 2)]
+    columns = [Column("Judge"), _case_column(), Column("d'", "number", 2), Column("Criterion", "number", 2)]
     columns += [Column("Hits", "rate"), Column("False alarms", "rate"), Column("No answer", "rate")]
     caption = (
-        'Over answered pairs. A hit is "same" for one person, a false alarm "same" for two; a criterion above 0 leans '
-        "to \"different\". Half a trial is added to each count for d'. The participants' d' is the mean of their own, "
-        "with a 95 % t interval; the computer's counts each pair once."
+        'These cover the answered pairs. A hit is the answer "same" for one person, and a false alarm is that answer '
+        "for two. d' measures how well the two are told apart, and a criterion above 0 means a leaning towards "
+        "\"different\". For d', half a trial is added to each count. The participants' d' is the mean of their own, "
+        "with a 95 % t interval. The computer's counts each pair once."
     )
     return Table("human-sensitivity", "Sensitivity (d') and bias", columns, rows, caption, keys=2)
 
 
 def _unanswered(summary: Summary) -> Table:
     keys = ("trials", "timeouts", "interrupted", "accuracy", "accuracy_when_answered", "median_ms")
-    columns = [Column("Case"), *(Column(name, "count") for name in ("Shown", "Out of time", "Interrupted"))]
+    columns = [_case_column(), *(Column(name, "count") for name in ("Shown", "Out of time", "Interrupted"))]
     columns += [Column("Accuracy", "rate"), Column("When answered", "rate"), Column("Median time (ms)", "number", 0)]
     rows = [[_case(row["case"]), *(row[key] for key in keys)] for row in summary["people"]]
     caption = "A pair is interrupted if the page was reloaded, closed or hidden while it showed. It is not shown again."

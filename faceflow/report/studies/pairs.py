@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from faceflow.report import deploying, discard, failures, groups, trend, wording
-from faceflow.report.figures import Axis, Figure, Series
+from faceflow.report import deploying, discard, failures, groups, rate_curves, trend, wording
+from faceflow.report.names import committees_explained
 from faceflow.report.opening.chart import of_systems
 from faceflow.report.opening.gauge import Gauge
 from faceflow.report.opening.story import story
@@ -34,10 +34,11 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         )
     accuracy: list[Table | str] = [_accuracy(rows), method]
     target = _headline_fmr(rows)
+    curves = rate_curves.verification(rows, ({**row, **row["roc"]} for row in rows.all), png=True)
     sections = [
         Section("Result", [_true_accepts(rows)] if target else accuracy),
         deploying.section(rows),
-        Section("Error rates", [_roc(rows, bool(target)), _rates(rows), failures.table(rows)]),
+        Section("Error rates", [*curves, _rates(rows), failures.table(rows)]),
         *groups.sections(rows),
         discard.section(rows),
         Section("Folds", [*accuracy * bool(target), _folds(rows)]),
@@ -106,8 +107,8 @@ def _true_accepts(rows: ResultRows) -> Table:
     columns = [Column(f"TAR at FMR {power(target)}", "rate", missing=deploying.UNMEASURABLE) for target in targets]
     lines = [(row, [_true_accept(_measured(row).get(target)) for target in targets]) for row in rows.all]
     caption = (
-        "The true accept rate (TAR) is the share of completed genuine pairs that are accepted. These are points of "
-        f"the curve, as papers quote them. {rows.brackets}"
+        "The true accept rate (TAR) is the share of same-person pairs that are accepted, at the threshold that gives "
+        f"each false match rate (FMR). Pairs that could not be compared are left out. {rows.brackets}"
     )
     return rows.table("true-accepts", "True accept rates", columns, lines, caption, folded=False)
 
@@ -128,8 +129,13 @@ def _accuracy(rows: ResultRows) -> Table:
         gain = row["gain"] or {}
         change = [Bracketed(gain.get("value"), gain.get("interval")), gain.get("p_value")]
         lines.append((row, [bracketed(row, "accuracy"), row["standard_error"], *change, row["failed"]]))
-    caption = f"The mean over {rows.summary['counts']['folds']} folds, and its standard error over them. "
-    return rows.table("accuracy", "Accuracy", columns, lines, caption + rows.brackets, folded=False)
+    caption = wording.joined(
+        f"The share of pairs that are judged rightly: the mean over {rows.summary['counts']['folds']} folds, and its",
+        "standard error over them.",
+        rows.brackets,
+        committees_explained(rows.committees),
+    )
+    return rows.table("accuracy", "Accuracy", columns, lines, caption, folded=False)
 
 
 def _rates(rows: ResultRows) -> Table:
@@ -144,18 +150,14 @@ def _rates(rows: ResultRows) -> Table:
         (row, [noted(row, "eer", "eer_false_matches"), *(noted(row["fnmr_at_fmr"][at], "fnmr") for at in shown)])
         for row in rows.all
     ]
-    caption = f"Points of the curve, over the completed pairs of all folds. {rows.brackets}"
+    others = wording.listed(power(target) for at, target in enumerate(points) if at not in shown)
+    caption = wording.joined(
+        deploying.ERROR_RATES,
+        "The equal error rate (EER) is where the two are equal. They cover the completed pairs of all folds.",
+        rows.brackets,
+        others and f"There are too few different-person pairs to measure an FMR of {others}.",
+    )
     return rows.table("error-rates", "Error rates", columns, lines, caption)
-
-
-def _roc(rows: ResultRows, logarithmic: bool) -> Figure:
-    x, y = (Axis(label, percent=True, limits=(0, 1)) for label in ("False match rate", "True match rate"))
-    if logarithmic:
-        points = [point for row in rows.all for point in zip(*map(row["roc"].get, ("fmr", "fnmr")), strict=True)]
-        least, worst = min(fmr for fmr, _ in points if fmr), max(fnmr for fmr, fnmr in points if fmr)
-        x, y = Axis(x.label, True, "log", (least, 1)), Axis(y.label, True, limits=(1 - max(worst, 0.05), 1))
-    panels = rows.panels(rows.all, x, y, lambda row: Series(row["roc"]["fmr"], [1 - r for r in row["roc"]["fnmr"]]))
-    return Figure("roc", "ROC", panels, "The completed pairs of all folds, as the threshold varies.", png=True)
 
 
 def _folds(rows: ResultRows) -> Table:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from faceflow.experiment.axes import CLEAN, condition_name
-from faceflow.report import deploying, discard, failures, groups, trend
-from faceflow.report.figures import Figure
+from faceflow.report import deploying, discard, failures, groups, rate_curves, trend
 from faceflow.report.parts import Facts, Page, Part, Section, Summary
 from faceflow.report.perturbation.verification import failure_section
 from faceflow.report.robustness import card, covers, curves, finding, gaps, tables
@@ -31,11 +30,15 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
             "Where it breaks",
             [joined(*card.each_system(sweep)), _SIMULATED, tables.blame(sweep), tables.breaking_points(sweep)],
         ),
-        Section("Curves", [curves.rates(sweep), *kinds * (not sweep.about["search"])]),
+        Section("From mild to harsh", [curves.rates(sweep), *kinds * (not sweep.about["search"])]),
         _named(sweep),
         covers.section(sweep),
         Section("At the clean threshold", [tables.thresholds(sweep), curves.at_threshold(sweep)]),
         Section("Comparisons", [tables.contests(sweep), tables.means(sweep)]),
+        Section(
+            "Curves of the clean probes",
+            [*rate_curves.identification(clean), *rate_curves.verification(clean, clean.part("curves"))],
+        ),
         _groups(sweep),
         _discard(summary),
         Section("Every result", [tables.every_row(sweep)]),
@@ -61,10 +64,7 @@ def _of_clean_probes(parts: Sequence[Part]) -> list[Part]:
 
 
 def _groups(sweep: Sweep) -> Section:
-    """The clean rates keep one figure, since drawing takes time and the table has the others."""
-    usual = groups.sections(sweep.clean)[-1].content
-    later = [part for part in usual if isinstance(part, Figure)][1:]
-    return Section("Groups", [*gaps.parts(sweep), *_of_clean_probes([part for part in usual if part not in later])])
+    return Section("Groups", [*gaps.parts(sweep), *_of_clean_probes(groups.sections(sweep.clean)[-1].content)])
 
 
 def _discard(summary: Summary) -> Section:

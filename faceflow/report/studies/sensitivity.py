@@ -26,22 +26,24 @@ KINDS = {
     "rotation": "rotation",
     POINTS: "every point at random (SD)",
 }
-_RATES = {"rank1": "Rank 1", "fnmr": "FNMR"}
+_RATES = {"rank1": "Rank 1", "fnmr": "False non-match rate"}
 _HALFWAY = (REACH // 2, 3 * REACH // 2)  # places along a curve
 
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
     study, results = summary["sensitivity"], ResultRows(summary, unnamed="committee")
     rows: dict[str, Summary] = {
-        results.title(row) if len(results.eyes) > 1 else row["recognizer"]: result | row
+        results.title(row) if len(results.eyes) > 1 else row["recognizer"]: result
+        | row
+        | {"mark": _mark(results, result)}
         for result, row in zip(results.all, study["rows"], strict=True)
     }
     intervals = results.intervals
     told = [_tolerated_at_threshold(study, rows), *_each_result(results, rows if len(rows) > 1 else {})]
     sections = [
         Section("Result", [*told, _result_table(results, rows), _kind_table(study, rows, intervals), _method(results)]),
-        Section("Maps", [_maps(study, number, *named) for number, named in enumerate(rows.items(), 1)]),
-        Section("Shift, scale and rotation", [_curves(study, rows, intervals), _curve_table(study, rows)]),
+        Section("Maps of eye errors", [_maps(study, number, *named) for number, named in enumerate(rows.items(), 1)]),
+        Section("Shift, scale and rotation", [_curves(study, rows, intervals), _curve_table(study, results, rows)]),
         Section("Errors in every point", _random_errors(study, rows, intervals)),
         _threshold_section(study, results, rows),
         Section("Score against the mate", [_mate_scores(study, results, rows)]),
@@ -54,6 +56,12 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     ideal = "Ideal data. The probes are the gallery images themselves, so the rates show the eye error's effect alone."
     gauge, notices = Gauge(results, UNDER_ERROR), [ideal] * study["ideal"] + deploying.notices(results)
     return Page("Sensitivity to eye errors", _finding(gauge, rows), sections, "", notices, chart=_chart(gauge, rows))
+
+
+def _mark(results: ResultRows, row: Summary) -> dict[str, int]:
+    """A recognizer's sources of eyes share its colour, in shades."""
+    colour, source = results.colour(row["recognizer"]), results.eyes.index(row["eyes"])
+    return {"colour": colour, "shade": source, "dash": source if results.eyes[1:] else colour}
 
 
 def _share(error: float) -> str:
@@ -78,7 +86,7 @@ def _tolerate(tolerances: dict[str, Summary | None], verb: str = "identifies") -
 
 def _at_threshold(rows: dict[str, Summary]) -> dict[str, Summary]:
     """Earlier runs have none."""
-    return {name: row["at_threshold"] for name, row in rows.items() if row.get("at_threshold")}
+    return {name: own | {"mark": row["mark"]} for name, row in rows.items() if (own := row.get("at_threshold"))}
 
 
 def _finding(gauge: Gauge, rows: dict[str, Summary]) -> list[str]:
@@ -188,7 +196,8 @@ def _kind_table(study: Summary, rows: dict[str, Summary], intervals: str, rate: 
 
 
 def _method(results: ResultRows) -> str:
-    sources, tolerance = in_order(map(results.probe_source, results.eyes)), results.summary["sensitivity"]["tolerance"]
+    sources = in_order(results.source_in_words(results.probe_source(eyes)) for eyes in results.eyes)
+    tolerance = results.summary["sensitivity"]["tolerance"]
     refined = " Where that cost is passed, errors finer than the step were measured." * (UNDER_ERROR in results.all[0])
     return (
         f"Each probe is aligned at its {' or '.join(sources)} eyes plus a forced error, and searched once in an "
@@ -203,16 +212,17 @@ def _maps(study: Summary, number: int, name: str, row: Summary) -> Figure:
     scale = Axis("Rank 1", percent=True, limits=(0, 1))
     panels = [
         Panel(
-            Axis("Error to the right", percent=True),
-            Axis("Error downwards", percent=True, reverse=True),
-            title=KINDS[kind].capitalize(),
+            Axis("To the right (% of eye distance)", percent=True),
+            Axis("Downwards (% of eye distance)", percent=True, reverse=True),
+            title=f"{name}: {KINDS[kind]}",
             heatmap=Heatmap(errors, errors, row["maps"][kind], scale, least - 1e-9 if least > 0 else None),
         )
         for kind in MAPS
     ]
     caption = (
         f"Rank 1 at {len(errors)} \N{MULTIPLICATION SIGN} {len(errors)} forced errors, in percent of the eye distance. "
-        f"The line encloses the cells that cost at most {_points(study['tolerance'])}."
+        f"The red line encloses the errors that lower it by at most {_points(study['tolerance'])}. The method follows "
+        "Riopka and Boult."
     )
     if row["stride"] > 1:
         caption += " This grid is thinned to save time; stride = 1 under [sensitivity] measures all of it."
@@ -223,26 +233,26 @@ def _curve_axis(study: Summary, kind: str) -> tuple[Axis, list[float]]:
     """A curve's x axis and its values, in the units in which people think of that error."""
     errors = np.array(study["errors"])
     axis, values = {
-        "shift_x": (Axis("Shift to the right, of the eye distance", percent=True), errors),
-        "shift_y": (Axis("Shift downwards, of the eye distance", percent=True), errors),
+        "shift_x": (Axis("Shift to the right (% of eye distance)", percent=True), errors),
+        "shift_y": (Axis("Shift downwards (% of eye distance)", percent=True), errors),
         "scale": (Axis("Error in the eye distance", percent=True), scale_of(errors) - 1),
         "rotation": (Axis("Clockwise turn of the eyes (degrees)"), np.degrees(angle_of(errors))),
     }[kind]
     return axis, values.round(6).tolist()
 
 
-def _panel(axis: Axis, x: list[float], curves: dict[str, Summary], rate: str, title: str = "") -> Panel:
+def _panel(axis: Axis, x: list[float], rows: dict[str, Summary], kind: str, rate: str, title: str = "") -> Panel:
+    curves = {name: row[POINTS] if kind == POINTS else row["curves"][kind] for name, row in rows.items()}
     series = [
-        Series(x, curve[rate], name, colour=index, dash=index, intervals=curve[f"{rate}_interval"])
-        for index, (name, curve) in enumerate(curves.items())
+        Series(x, curve[rate], name, intervals=curve[f"{rate}_interval"], **rows[name]["mark"])
+        for name, curve in curves.items()
     ]
     limits = (0, 1 if rate == "rank1" else None)
     return Panel(axis, Axis(_RATES[rate], percent=True, limits=limits), series, title, x_rules=[0])
 
 
 def _curves(study: Summary, rows: dict[str, Summary], intervals: str, rate: str = "rank1") -> Figure:
-    curves = {kind: {name: row["curves"][kind] for name, row in rows.items()} for kind in CURVES}
-    panels = [_panel(*_curve_axis(study, kind), own, rate, KINDS[kind].capitalize()) for kind, own in curves.items()]
+    panels = [_panel(*_curve_axis(study, kind), rows, kind, rate, KINDS[kind].capitalize()) for kind in CURVES]
     caption = (
         f"Both eyes move, and in every panel each moves up to {_share(study['errors'][-1])} of the eye distance. "
         f"Scale and rotation are about the eyes' midpoint. The bands are {intervals}."
@@ -254,11 +264,9 @@ def _curves(study: Summary, rows: dict[str, Summary], intervals: str, rate: str 
 def _random_errors(study: Summary, rows: dict[str, Summary], intervals: str) -> list[str | Figure]:
     if not all(POINTS in row for row in rows.values()):
         return []
-    axis, x = Axis("SD of each point's error, of the eye distance", percent=True), study["errors"][REACH:]
+    axis, x = Axis("SD of each point's error (% of eye distance)", percent=True), study["errors"][REACH:]
     panels = [
-        _panel(axis, x, {name: row[POINTS] for name, row in own.items()}, rate)
-        for rate, own in (("rank1", rows), ("fnmr", _at_threshold(rows)))
-        if own
+        _panel(axis, x, own, POINTS, rate) for rate, own in (("rank1", rows), ("fnmr", _at_threshold(rows))) if own
     ]
     by_points = grouped((_fitted(row), name) for name, row in rows.items())
     fits = "; ".join(f"to {how} for {wording.listed(own)}" for how, own in by_points.items())
@@ -287,29 +295,30 @@ def _threshold_section(study: Summary, results: ResultRows, rows: dict[str, Summ
     return Section("At a threshold", [wording.joined(text, *thresholds), table, figure])
 
 
-def _curve_table(study: Summary, rows: dict[str, Summary]) -> Table:
+def _curve_table(study: Summary, results: ResultRows, rows: dict[str, Summary]) -> Table:
+    keys = {name: results.keyed.title(row) if results.eyes[1:] else name for name, row in rows.items()}
     cells: list[list[Cell]] = [
-        [name, error, *(row["curves"][kind]["rank1"][step] for kind in CURVES)]
+        [keys[name], error, *(row["curves"][kind]["rank1"][step] for kind in CURVES)]
         for name, row in rows.items()
         for step, error in enumerate(study["errors"])
     ]
-    columns = [Column("Recognizer"), Column("Move of each eye", "rate")]
+    columns = [results.title_column(), Column("Move of each eye", "rate")]
     columns += [Column(KINDS[kind].capitalize(), "rate") for kind in CURVES]
-    caption = "Rank 1. A positive move is to the right, downwards, apart or clockwise, in percent of the eye distance."
-    return Table("curves", "The curves' values", columns, cells, caption, keys=2, folded=True)
+    caption = "A positive move is to the right, downwards, apart or clockwise, in percent of the eye distance."
+    return Table("curves", "Rank 1 at each forced error", columns, cells, caption, keys=2, folded=True)
 
 
 def _mate_scores(study: Summary, results: ResultRows, rows: dict[str, Summary]) -> Figure:
     panels = [
         Panel(
-            Axis("Move of each eye, of the eye distance", percent=True),
-            Axis(f"Mean {results.scale(row).name} to the mate"),
+            Axis("Move of each eye (% of eye distance)", percent=True),
+            Axis(f"Mean {results.scale(row).name} to the mate", alone=True),
             [
                 Series(
                     study["errors"],
                     [*map(results.scale(row).own, curve["mate_distance"])],
                     KINDS[kind],
-                    colour=index,
+                    colour=results.spare_colour(index),
                     dash=index,
                 )
                 for index, (kind, curve) in enumerate(row["curves"].items())
@@ -321,7 +330,8 @@ def _mate_scores(study: Summary, results: ResultRows, rows: dict[str, Summary]) 
         if any(distance is not None for distance in row["curves"]["scale"]["mate_distance"])
     ]
     caption = (
-        "A strong recognizer can keep its rank 1 while its genuine scores drift towards a threshold. "
+        "The mean score between a probe and its mate, the enrolled image of the same person. A strong recognizer can "
+        "keep its rank 1 while this score drifts towards a threshold. Each recognizer has a scale of its own. "
         "A positive move is to the right, downwards, apart or clockwise."
     )
     return Figure("mate-distance", "What each kind of error does to genuine scores", panels, caption)

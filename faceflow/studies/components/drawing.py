@@ -7,13 +7,14 @@ from faceflow.arrays import Array, Pixels
 from faceflow.faces.alignment import Crop, Face
 from faceflow.faces.regions import Blanking, Layout, in_image
 from faceflow.pipeline.shots import Shots
+from faceflow.report.names import region as region_name
 from faceflow.results.pictures import GREEN, ORANGE, PictureRow, PictureSection, picture, with_points
 
 VIEW = Crop(320, 380, template=((112, 140), (208, 140)), colour=True)
 
 
 def draw_regions(shots: Shots, names: list[str], layout: Layout, crops: dict[str, Crop]) -> PictureSection:
-    labels, cases = [region.label for region in layout.regions], range(len(layout.regions))
+    labels, cases = [region_name(one.name, one.groups) for one in layout.regions], range(len(layout.regions))
     rows: list[PictureRow] = []
     for colour, grey, eyes, landmarks, name in zip(
         shots.images(colour=True), shots.images(), shots.points, shots.landmarks, names, strict=True
@@ -28,7 +29,7 @@ def draw_regions(shots: Shots, names: list[str], layout: Layout, crops: dict[str
         seen = [Face(image, eyes, crop).crops()[0] for image in blanked]
         rows.append(PictureRow(label=f"As {label} sees it", pictures=list(map(picture, seen, labels))))
     caption = "A few test faces with the hull of each region, and the regions as PCA and the participants see them."
-    return PictureSection(title="Regions", caption=caption, rows=rows)
+    return PictureSection(title="The regions of the face", caption=caption, rows=rows)
 
 
 def _outlined(image: Pixels, eyes: Array, landmarks: Array, outlines: list[Array]) -> Pixels:

@@ -74,7 +74,9 @@ def _fits(fits: Fits) -> Sheet:
         "Test images with the appearance model's points in orange, and any marked ones in blue. The error is the mean "
         "distance between the two, in eye distances. The likeness is that of the fitted appearance to the mean face's."
     )
-    return Sheet("Fits", caption, [Example(title, [*map(view, own)]) for title, own in chosen.items() if len(own)])
+    return Sheet(
+        "Fitted landmarks", caption, [Example(title, [*map(view, own)]) for title, own in chosen.items() if len(own)]
+    )
 
 
 def _regions_job(faces: Located, layout: Layout, crops: dict[str, Crop]) -> Job:

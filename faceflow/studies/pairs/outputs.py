@@ -55,7 +55,6 @@ def pair_table(results: ListedPairs, right: dict[Row, Array]) -> pd.DataFrame:
 def worst_errors(bench: Bench, results: ListedPairs, right: dict[Row, Array]) -> list[Sheet]:
     """Of each recognizer's best row."""
     best = {row.index[0]: row for row in sorted(right, key=lambda row: np.count_nonzero(right[row]))}
-    caption = "The pairs that this recognizer's best row judged most wrongly, shown at their unperturbed eyes."
     sheets, same, crops = [], results["same"], crops_of(bench)
     for _, row in sorted(best.items()):
         distance, lane = results["pair_distance"][row.index], bench.lanes[row.index[1]]
@@ -72,5 +71,7 @@ def worst_errors(bench: Bench, results: ListedPairs, right: dict[Row, Array]) ->
             ]
             verdict = "One person, rejected" if same[at] else "Two people, accepted"
             examples.append(Example(f"{verdict} at {scale.score(float(distance[at]))}", views))
-        sheets.append(Sheet(f"Errors of {row.label}", caption, examples, counted(len(wrong), "misjudged pair")))
+        caption = f"The pairs that its best result row, {row.label}, judged most wrongly, at their unperturbed eyes."
+        title = f"The worst errors of {row.key['recognizer']}"
+        sheets.append(Sheet(title, caption, examples, counted(len(wrong), "misjudged pair")))
     return sheets

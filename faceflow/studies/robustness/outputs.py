@@ -20,6 +20,7 @@ from faceflow.results.groupings import common_groupings
 from faceflow.results.measurement import Measurement
 from faceflow.results.rates import FACTORS, number, rate_name
 from faceflow.results.result_set import Outcome, ResultSet, Row
+from faceflow.results.searches import SearchMeasurement
 from faceflow.studies.robustness.rig import Exposed
 from faceflow.studies.robustness.schema import Means, Overall
 from faceflow.studies.statistics.differences import all_differences, change
@@ -44,14 +45,17 @@ def describing(results: ResultSet, axis_of: Mapping[str, str], rate: str) -> Ite
 
 
 def _describe(results: ResultSet, wanted: Iterable[Row], axis_of: Mapping[str, str], rate: str) -> Described:
-    groupings, rows, by_group = common_groupings(results), {}, []
+    groupings, rows, by_group, curves = common_groupings(results), {}, [], []
     outcomes: dict[tuple[str, ...], Outcome] = {}
     by_condition: dict[tuple[str, ...], dict[Row, Outcome]] = defaultdict(dict)
     errors: dict[tuple[str, ...], list[tuple[str, dict[str, float | None]]]] = defaultdict(list)
     for row in wanted:  # the clean ones come first, and a condition's clean points before its others
         measured = cast("Measurement", results.measure(row))
         *setup, condition, located = key = tuple(row.key.values())
-        rows[key] = summary = {name: value for name, value in measured.summary().items() if name != "roc"}
+        rows[key] = summary = dict(measured.summary())
+        roc = summary.pop("roc", {})
+        if condition == CLEAN:
+            curves.append(measured.curve() if isinstance(measured, SearchMeasurement) else {**row.key, **roc})
         outcomes[key] = by_condition[row.key["eyes"], condition, located][row] = measured.outcome(summary)
         clean, with_clean_points = (*setup, CLEAN, CLEAN), (*setup, condition, CLEAN)
         summary["change"] = _changes(outcomes[clean], outcomes[key]) if condition != CLEAN else {}
@@ -64,7 +68,7 @@ def _describe(results: ResultSet, wanted: Iterable[Row], axis_of: Mapping[str, s
             rates = _rejections(measured, summary, rows[clean]) | {"mcei": summary["mean_cosine"]}
             errors[*setup, located].append((axis_of[condition], rates))
     differences = [one for own in by_condition.values() for one in all_differences(own)]
-    part = {"results": [*rows.values()], "differences": differences, "breakdowns": by_group}
+    part = {"results": [*rows.values()], "differences": differences, "breakdowns": by_group, "curves": curves}
     means = [_means(*own) for own in errors.items()]
     return part | {"confidence": results.settings.confidence}, means, _overall(outcomes, rate)
 
