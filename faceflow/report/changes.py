@@ -33,8 +33,9 @@ def changes(before: Summary, run: Summary) -> list[str]:
 
 
 def _settings(before: Summary, run: Summary) -> Iterator[str]:
-    skipped = {"title", *_CHOICES, *_OWN_TABLES - {run.get("study")}}
     old, new = before.get("settings", {}), run.get("settings", {})
+    unrecorded = (old.keys() ^ new.keys()) - _defaults().keys()  # by one of the releases
+    skipped = {"title", *_CHOICES, *_OWN_TABLES - {run.get("study")}, *unrecorded}
     for key, noun in _CHOICES.items():
         first, second = ({one["label"]: _flattened(one) for one in own.get(key, ())} for own in (old, new))
         yield from (f"{noun} {label} added" for label in second if label not in first)
@@ -62,7 +63,7 @@ def _with_points(settings: dict[str, Any], run: Summary) -> dict[str, Any]:
 
 @cache
 def _defaults() -> dict[str, Any]:
-    return Experiment(manifest="").public()
+    return {key: value for key, value in Experiment(manifest="").public().items() if key != "manifest"}
 
 
 def _differences(path: str, old: Any, new: Any, default: Any) -> Iterator[str]:

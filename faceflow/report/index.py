@@ -10,6 +10,7 @@ from faceflow.engine.publishing import kind_of
 from faceflow.report import build, markup, trend
 from faceflow.report.changes import COMPARED, changes
 from faceflow.report.parts import Page, Summary
+from faceflow.report.provenance import data_set
 from faceflow.report.tables import Link
 from faceflow.report.wording import counted
 
@@ -60,7 +61,7 @@ def outline(summary: Summary) -> dict[str, Any]:
         "title": settings.get("title") or page.title,
         "kind": kind_of(summary),
         "study": page.title,
-        "data_set": _data_set(summary),
+        "data_set": data_set(summary),
         "headline": next(iter(page.finding), ""),
         "is_trial": "sample" in summary,
         "is_synthetic": bool(summary.get("synthetic")),
@@ -72,16 +73,9 @@ def outline(summary: Summary) -> dict[str, Any]:
     return {key: summary[key] for key in _KEPT if key in summary} | {"sensitivity": ideal, "shown": shown}
 
 
-def _data_set(summary: Summary) -> str:
-    name, counts = summary.get("settings", {}).get("manifest", "a score file"), summary.get("counts", {})
-    tests = ("pairs", "pair") if "pairs" in counts else ("probe", "probe")
-    sizes = [counted(counts[key], noun) for key, noun in (("subjects", "subject"), tests) if counts.get(key)]
-    return ", ".join([name, *sizes])
-
-
 def entries_of(outlines: Iterable[Summary], damaged: Iterable[str] = ()) -> list[Entry]:
     """Newest first. `damaged` are the IDs of runs whose summaries cannot be read."""
-    entries = [Entry(run, "Its summary is damaged") for run in damaged]
+    entries = [Entry(run, "A run whose summary is damaged") for run in damaged]
     earlier: list[Summary] = []
     for run in sorted(outlines, key=lambda run: run["run"]):
         before = None if "sample" in run else next(trend.predecessors(run, earlier), None)

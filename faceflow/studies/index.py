@@ -6,24 +6,28 @@ from typing import Any
 
 from faceflow.engine import index_files
 from faceflow.engine.listing import read_ahead
-from faceflow.engine.publishing import RUN_ID, SUMMARY
+from faceflow.engine.publishing import RUN_ID, SUMMARY, summaries
 from faceflow.engine.store import Store, parse
 from faceflow.report.changes import changes
 from faceflow.report.index import Entry, entries_of, index_html, outline
+from faceflow.report.parts import Summary
+from faceflow.report.trend import comparable
+from faceflow.studies.results import in_brief
 
 _READ_AHEAD = 4  # summaries; one may take megabytes
 
 
 class Index:
-    """Keep one to ask again and again: it reads each run's summary once at most."""
+    """Keep one to ask again and again: it keeps the outlines that it has made."""
 
     def __init__(self, url: str | os.PathLike[str]) -> None:
         self._store = Store(url)
         self._known = index_files.read_entries(self._store)
 
-    def outlines(self) -> list[dict[str, Any]]:
-        """Of the runs that are published now, oldest first."""
-        return [found for found in self._look().values() if found]
+    def before(self, summary: Summary, most: int) -> list[dict[str, Any]]:
+        """The summaries of the newest runs that its trend may join, oldest first. No others are read."""
+        runs = [run["run"] for run in comparable(summary, [*filter(None, self._look().values())])[-most:]]
+        return [*map(in_brief, summaries(self._store, runs))][::-1]
 
     def entries(self) -> list[Entry]:
         """Of the runs that are published now, newest first."""

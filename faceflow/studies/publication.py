@@ -17,14 +17,14 @@ from faceflow.locations import without_query
 from faceflow.pipeline.versions import reported_versions
 from faceflow.plugins import BUILT_IN
 from faceflow.redaction import without_secrets
-from faceflow.report import build, trend
+from faceflow.report import build
 from faceflow.report.markup import Drawn
 from faceflow.results.gates import judge
 from faceflow.results.score_scale import with_own_scale
 from faceflow.results.zarr_files import dataset_files
 from faceflow.studies.index import Index
 from faceflow.studies.plan import Findings
-from faceflow.studies.results import Results, in_brief, open_results
+from faceflow.studies.results import Results, open_results
 
 TREND_RUNS = 60
 
@@ -76,8 +76,7 @@ class Publication:
                 f"{url}/runs/{experiment.gates.baseline}",
             )
             summary["gates"] = judge(experiment.gates, summary, results, lambda: open_results(baseline).measured())
-        comparable = [] if "sample" in summary else trend.comparable(summary, index.outlines())[-TREND_RUNS:]
-        earlier = [*map(in_brief, publishing.summaries(run.store, [other["run"] for other in comparable]))][::-1]
+        earlier = [] if "sample" in summary else index.before(summary, TREND_RUNS)
         figures, version = build.figures(summary, earlier), source_digest(Path(build.__file__).parent)
         jobs = [Job(fingerprint(version, figure.name, figure.data), Call(build.draw, (figure,))) for figure in figures]
         drawn = documents.files(run, "figure", jobs)

@@ -60,6 +60,8 @@ def test_the_keys_that_came_after_the_first_release_are_no_change_until_they_are
     assert today["settings"].keys() > released["settings"].keys()
     assert changes(released, today) == changes(today, released) == []
     assert changes(released, today | run(**released["settings"], recommend=True)) == ["recommend: false → true"]
+    scores = {"scores": "distances"}  # the file's name has no default, and was not recorded at first
+    assert changes({"settings": scores}, {"settings": scores | {"manifest": "scores.csv"}}) == []
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_a_run_joins_the_index_and_reads_only_the_summaries_of_its_trend(
     assert read == [undisturbed.run, results.run]
     assert listed(finished_store) == [*others, undisturbed.run, results.run]
     new, first = entries(finished_store)[:2]
-    assert (new.title, new.study, new.data_set) == ("Gate cameras", first.title, "faces.csv, 8 subjects, 24 probes")
+    assert (new.title, new.study, new.data_set) == ("Gate cameras", first.title, "faces.csv, 8 subjects")
     assert (new.headline, new.is_synthetic) == (page_of(results.summary).finding[0], True)
     assert (new.previous, new.changes) == (undisturbed.run, [])
     written = (finished_store / PAGE).read_bytes() + gzip.decompress((finished_store / ENTRIES).read_bytes())
@@ -125,7 +125,7 @@ def test_a_damaged_summary_is_listed_as_such_until_it_is_restored(damage, runs, 
     summary.write_bytes(damage(sound))
     write_index(tmp_path)
     assert listed(tmp_path) == runs
-    assert [(entry.title == "Its summary is damaged", entry.previous) for entry in entries(tmp_path)[:2]] == [
+    assert [(entry.title == "A run whose summary is damaged", entry.previous) for entry in entries(tmp_path)[:2]] == [
         (False, runs[0]),
         (True, None),
     ]
