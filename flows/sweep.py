@@ -13,16 +13,16 @@ from prefect import flow
 
 import faceflow
 from faceflow.engine.cluster import connect
-from faceflow.orchestration.artifacts import result_rows, show_table
+from faceflow.orchestration.artifacts import result_rows, show_findings, show_table
 from faceflow.orchestration.failures import names_withheld
 from faceflow.orchestration.flow import enforce_gates, run_with_prefect, secrets_withheld
 from faceflow.orchestration.server import prefect_api
 
 
 @secrets_withheld
-@flow(name="faceflow-sweep", persist_result=False)
+@flow(name="faceflow-sweep", persist_result=False, log_prints=False)
 def sweep(experiment: str, out: str, settings: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    """Run a subflow for each combination, and show all their results in one table.
+    """Run a subflow for each combination, and show their findings on one page and their results in one table.
 
     Args:
         experiment: Path or URL of the experiment to vary.
@@ -41,7 +41,10 @@ def sweep(experiment: str, out: str, settings: dict[str, list[Any]]) -> list[dic
         for changes, results in zip(combinations, runs, strict=True)
         for row in result_rows(results.summary)
     ]
-    show_table("faceflow-sweep", table, f"A sweep over {', '.join(settings)}")
+    title = f"A sweep over {', '.join(settings)}"
+    labels = [", ".join(f"{key} = {value}" for key, value in changes.items()) for changes in combinations]
+    show_findings("faceflow-sweep-findings", dict(zip(labels, runs, strict=True)), title)
+    show_table("faceflow-sweep", table, title)
     for results in runs:
         enforce_gates(results)
     return table

@@ -53,7 +53,8 @@ def names_withheld() -> Iterator[None]:
     except Exception as error:
         bad_input = isinstance(error, InputError)
         if not caller_reports.get():
-            print(f"Error: {error}" if bad_input else without_secrets(traceback.format_exc()), file=sys.stderr)
+            whole = f"Error: {error}" if bad_input else without_secrets(traceback.format_exc())
+            sys.stderr.write(f"{whole}\n")  # a flow with `log_prints` would send what is printed to Prefect
         kind = "Bad input, which `faceflow check` may show too" if bad_input else type(error).__name__
         message = f"{kind}. The details may name people, so they are only in the output of the process that ran this."
         raise RunError(message, error) from None

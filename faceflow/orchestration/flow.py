@@ -11,6 +11,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 
 import faceflow
+from faceflow.console import progress_bars, show_results
 from faceflow.orchestration import artifacts
 from faceflow.orchestration.failures import GateError, RunError, caller_reports, is_transient, names_withheld
 from faceflow.orchestration.server import lock_temporary_server, prefect_api
@@ -48,7 +49,7 @@ def _cleaned(value: Any) -> Any:
 
 
 @secrets_withheld
-@flow(name=FLOW_NAME, persist_result=False)
+@flow(name=FLOW_NAME, persist_result=False, log_prints=False)
 def evaluate_flow(
     experiment: str,
     out: str,
@@ -59,7 +60,9 @@ def evaluate_flow(
     timeout: float | None = None,
     overrides: dict[str, Any] | None = None,
 ) -> Any:
-    """Evaluate an experiment and publish its results. A broken gate fails the run afterwards.
+    """Evaluate an experiment and publish its results, printing what `faceflow run` prints.
+
+    A broken gate fails the run afterwards.
 
     Args:
         experiment: Path or URL of an experiment file or a manifest.
@@ -72,7 +75,11 @@ def evaluate_flow(
         overrides: New values for keys of the experiment, such as {"recognizers.0.model": "s3://lab/new.onnx"}.
     """
     options: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "overrides": overrides}
-    results = evaluate_in_flow(experiment, out, retries=retries, retry_delay=retry_delay, timeout=timeout, **options)
+    options |= {"retries": retries, "retry_delay": retry_delay, "timeout": timeout}
+    with progress_bars() as progress:
+        results = evaluate_in_flow(experiment, out, progress=progress, **options)
+    with names_withheld():
+        show_results(results)
     enforce_gates(results)
     return results
 
@@ -129,7 +136,7 @@ def _attempt(
 
 def _run_as_task(name: str, step: Callable[[], object]) -> None:
     # Nothing goes in or out: Prefect would inspect, hash and perhaps store it.
-    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)
+    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, retries=0, log_prints=False)
     def stage() -> None:
         with names_withheld():
             step()
@@ -156,7 +163,7 @@ def run_with_prefect(
         enforce_gates(published[0])
 
     # The flow's parameters only label the run. Settings and clients may hold secrets, so they go round Prefect.
-    @flow(name=FLOW_NAME, persist_result=False, retries=0)
+    @flow(name=FLOW_NAME, persist_result=False, retries=0, log_prints=False)
     def labelled(experiment: str, out: str) -> None:
         evaluation()
 

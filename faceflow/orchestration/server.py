@@ -19,6 +19,11 @@ _LOCKED_DOWN = {
     # Kept in memory, the lease of a killed run would be forgotten, and its slot never freed.
     "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
 }
+# A second of a first start, for a catalogue that only the UI shows. The memo would record it as made.
+_WITHOUT_UI = {
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+}
 
 
 def _home() -> Path:
@@ -88,7 +93,7 @@ def own_server(login: str, *, port: int, ui: bool) -> Iterator[str]:
 
     Without `ui` it runs no schedules either. Its database is Prefect's usual one, so runs can be looked at later.
     """
-    environment = os.environ | _LOCKED_DOWN | {"PREFECT_SERVER_API_AUTH_STRING": login}
+    environment = os.environ | _LOCKED_DOWN | ({} if ui else _WITHOUT_UI) | {"PREFECT_SERVER_API_AUTH_STRING": login}
     with subprocess.Popen(
         [sys.executable, "-P", str(Path(__file__).with_name("server_process.py")), str(port), "ui" if ui else "api"],
         stdin=subprocess.PIPE,

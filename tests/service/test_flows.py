@@ -1,30 +1,37 @@
 """Flows against a real Prefect server, with `faceflow serve` as the one that brings it up."""
 
 import base64
+import json
 import os
 import re
 import shutil
 import signal
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
 import pandas as pd
 import pytest
+from prefect import flow
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import temporary_settings
 
 import faceflow
+from faceflow.orchestration import artifacts
 from faceflow.orchestration.failures import GateError, RunError
-from faceflow.orchestration.flow import evaluate_flow, run_with_prefect
+from faceflow.orchestration.flow import evaluate_flow, evaluate_in_flow, run_with_prefect
+from faceflow.orchestration.markdown import escaped
 from faceflow.orchestration.server import api_is_configured
+from faceflow.report.build import page_of
 from flows.nightly import nightly
 from flows.sweep import sweep
 from tests.browser import chromium_page
 from tests.service.faults import EXPERIMENT, assert_same_values, latest, stage
 from tests.service.processes import FACEFLOW, REPOSITORY, all_gone, family, listening_hosts, running, until
 
+MARKED_UP = "1. <b>Gate</b> *A* [b](/c) ![d](/e.png) `f` g|h &amp; www.lab.test ann@lab.test http://lab.test/i #"
 HANGS_ONCE = """
 import ctypes, os, pathlib
 from faceflow.recognizers.base import Recognizer
@@ -93,6 +100,11 @@ def of_run(served, kind, run):
     return served.ask(kind, flow_runs={"id": {"any_": [str(run)]}})
 
 
+def shown(served, run):
+    """The data of a run's artifacts, by key."""
+    return {item["key"]: item["data"] for item in of_run(served, "artifacts", run)}
+
+
 def newest_run(served):
     return served.ask("flow_runs", sort="START_TIME_DESC", flow_runs={"deployment_id": {"is_null_": True}})[0]
 
@@ -102,11 +114,22 @@ def test_the_schedule_fires_a_run_with_a_task_a_stage_and_artifacts(served, undi
     assert served.scheduled["auto_scheduled"]
     stages = {item["name"] for item in results.summary["stages"]} | {"publish"}
     until(lambda: {task["name"] for task in of_run(served, "task_runs", served.scheduled["id"])} == stages, 60)
-    artifacts = of_run(served, "artifacts", served.scheduled["id"])
-    assert {item["data"] for item in artifacts if item["type"] == "progress"} == {100}
-    by_key = {item["key"]: item["data"] for item in artifacts}
+    bars = [item for item in of_run(served, "artifacts", served.scheduled["id"]) if item["type"] == "progress"]
+    assert {bar["data"] for bar in bars} == {100}
+    assert all(bar["description"].startswith("Progress bar of") for bar in bars)
+    by_key = shown(served, served.scheduled["id"])
     assert str(round(results.summary["results"][0]["rank1"], 4)) in by_key["faceflow-results"]
     assert base64.b64decode(by_key["faceflow-cmc"].split(",")[1]).startswith(b"\x89PNG")
+
+
+def test_serve_prints_a_runs_progress_and_then_its_headline_and_report(served):
+    until(lambda: "Report: " in served.process.output(), 60)
+    output = served.process.output()
+    assert re.search(r"^match: (\d+)/\1 blocks in ", output, re.MULTILINE)
+    report = Path(re.search(r"Report: (\S+)", output)[1])
+    assert report.exists()
+    headline = page_of(faceflow.open_results(report.parent).summary).finding[0]
+    assert " ".join(headline.split()) in " ".join(output.split())
 
 
 def test_a_run_that_falls_due_during_another_is_dropped(served):
@@ -148,7 +171,11 @@ def test_it_is_private(served):
     assert (served.folder / "prefect/faceflow-login").stat().st_mode & 0o077 == 0
 
 
-def test_the_prefect_ui_and_the_dask_dashboard_load(served):
+def test_the_prefect_ui_shows_the_finding_as_text_and_the_dask_dashboard_loads(reporting):
+    served, results = reporting, faceflow.open_results(reporting.folder / "store")
+    summary = results.summary | {"settings": results.summary["settings"] | {"title": MARKED_UP}}
+    flow(name="shows")(lambda: artifacts.show_results(summary, results.url))()
+    (report,) = [item for item in of_run(served, "artifacts", newest_run(served)["id"]) if item["type"] == "markdown"]
     with chromium_page() as page:
         page.set_default_timeout(120_000)
         requested = []
@@ -159,6 +186,16 @@ def test_the_prefect_ui_and_the_dask_dashboard_load(served):
         page.wait_for_selector("input[type=password]", state="detached")
         page.goto(f"{served.address}/runs/flow-run/{served.scheduled['id']}")
         page.wait_for_selector(f"text={served.scheduled['name']}")
+        page.goto(f"{served.address}/artifacts/artifact/{report['id']}")
+        (body := page.get_by_test_id("markdown-display")).locator("img").wait_for()
+        assert body.locator("img").evaluate("async picture => (await picture.decode(), picture.naturalWidth)") > 100
+        assert body.locator("h1").inner_text().replace("\N{WORD JOINER}", "") == MARKED_UP
+        assert body.locator("a, b, em").count() == 0
+        assert [body.locator("h3").inner_text()] == page_of(summary).finding[:1]
+        store = results.store_url
+        places = [f"{results.url}/report.html", f"faceflow view {store}", f"{store}/index.html"]
+        assert [text.strip() for text in body.locator("pre").all_inner_texts()] == places
+        assert all(Path(place).exists() for place in places[::2])
         page.goto(re.search(r"Dask dashboard: (\S+)", served.process.output())[1])
         page.wait_for_selector("canvas")
     assert set(requested) <= {"127.0.0.1", ""}
@@ -212,6 +249,9 @@ def test_a_broken_gate_fails_the_run_after_publication(reporting, experiment, fi
     assert not latest(finished_store)["gates"][0]["passed"]
     assert run_with_prefect(gated, finished_store, client=client).run == latest(finished_store)["run"]
     assert newest_run(reporting)["state_type"] == "FAILED"
+    report, summary = shown(reporting, newest_run(reporting)["id"])["faceflow-report"], latest(finished_store)
+    assert escaped(summary["gates"][0]["message"]) in report
+    assert escaped(page_of(summary).finding[0]) in report
 
 
 def test_a_run_that_times_out_leaves_no_worker(reporting, experiment, store):
@@ -261,6 +301,32 @@ def test_a_sweep_runs_each_combination_on_one_cache(
     assert_same_values(runs[5], undisturbed)
     assert max(row["faces"] for row in runs[13].summary["results"]) == 24 * 13**2
     assert stage(runs[13], "train")["computed"] == 0
+    (findings,) = reporting.ask("artifacts", artifacts={"key": {"any_": ["faceflow-sweep-findings"]}})
+    for points, results in runs.items():
+        section = findings["data"].split(f"## perturbation.points = {points}\n")[1].split("\n## ")[0]
+        assert f"{results.url}/report.html" in section
+        assert "\n### " in section
+
+
+def test_a_flow_that_logs_its_prints_tells_prefect_no_name_and_no_secret(reporting, tmp_path, capsys):
+    (tmp_path / "faces.csv").write_text("image,subject\nann-smith-1.jpg,Ann Smith\nann-smith-2.jpg,Ann Smith\n")
+    url = "https://ann:hunter2@lab.test/a.onnx?sig=hunter2"
+
+    @flow(log_prints=True)
+    def own():
+        artifacts.show_table("own", [{"model": url, "models": [url], "rate": 1 / 3}], f"*With* {url}")
+        evaluate_in_flow(tmp_path / "faces.csv", tmp_path / "out")
+
+    with pytest.raises(RunError):
+        own()
+    assert "smith" in capsys.readouterr().err.lower()
+    run = newest_run(reporting)["id"]
+    logs = until(lambda: finished_logs(reporting, run), 60)
+    (table,) = [item for item in of_run(reporting, "artifacts", run) if item["type"] == "table"]
+    assert not re.search("smith|hunter2", f"{logs}{table}", re.IGNORECASE)
+    bare = "https:\N{WORD JOINER}//lab.test/a.onnx"
+    assert json.loads(table["data"]) == [{"model": bare, "models": [bare], "rate": 0.3333}]
+    assert table["description"] == rf"\*With\* {bare}"
 
 
 def test_prefect_yaml_deploys(served, tmp_path):

@@ -1,8 +1,14 @@
-"""flows/nightly.py compares every study with its run of the night before."""
+"""flows/nightly.py compares every study with its run of the night before, and shows its finding."""
+
+import re
 
 import pytest
+from prefect import get_client
 
+import faceflow
+from faceflow.orchestration.markdown import escaped
 from faceflow.orchestration.server import prefect_api
+from faceflow.report.build import page_of
 from flows.nightly import nightly
 from tests.studies.every_study import MAIN_RATE, STUDIES, experiment, inputs, saved
 
@@ -30,3 +36,11 @@ def test_the_second_night_is_compared_with_the_first(study, out, client, tmp_pat
     changes = [change for change in night("guesses") if change["rate"] == MAIN_RATE[study]]
     assert changes
     assert all(change["now"] < change["baseline"] for change in changes)
+
+    with get_client(sync_client=True) as api:
+        (shown,) = [item.data for item in api.read_latest_artifacts() if item.key == "faceflow-report"]
+    results = faceflow.open_results(out)
+    page = page_of(results.summary)
+    assert all(escaped(text) in shown for text in (page.title, *page.notices, *page.finding))
+    assert f"\n{results.url}/report.html\n" in shown
+    assert not re.search(r"synthetic-\d|\.jpg", shown)

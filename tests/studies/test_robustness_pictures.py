@@ -2,14 +2,17 @@
 
 import base64
 import re
+from html import unescape
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 
 import faceflow
-from faceflow.orchestration import artifacts
+from faceflow.orchestration import artifacts, markdown
+from faceflow.report.build import page_of
 
 pytestmark = pytest.mark.blank_plots
 
@@ -35,9 +38,12 @@ def test_recognizers_with_one_crop_share_a_sheet_of_one_face_under_every_capture
     assert middles["half"][:, :30].std() < 1 < middles["half"][:, 50:].std()
 
 
-def test_prefect_gets_the_card_and_no_row_of_an_axis(results, monkeypatch):
-    tables = {}
-    monkeypatch.setattr(artifacts, "create_table_artifact", lambda rows, key, description: tables.update({key: rows}))
-    artifacts.show_results(results.summary, results.url)
-    assert [row["condition"] for row in tables["faceflow-results"]] == ["clean", "dim"] * 2
-    assert [list(row) for row in tables["faceflow-card"]] == [["Poor capture", "pca", "lda"]] * 4
+def test_prefect_gets_the_card_and_no_row_of_an_axis(results):
+    assert [row["condition"] for row in artifacts.result_rows(results.summary)] == ["clean", "dim"] * 2
+    page = page_of(results.summary)
+    html = MarkdownIt("js-default").render(markdown.of_run(page, results.url))
+    header, *rows = [re.findall(r"<t[hd] [^>]*>(.*)</t", row) for row in html.split("<tr>")[1:]]
+    assert header[1:] == ["pca", "lda"]
+    assert len(rows) == 4
+    for row, expected in zip(rows, page.card.shown(), strict=True):
+        assert all(unescape(text).startswith(cell.text) for text, cell in zip(row, expected, strict=True))
