@@ -115,7 +115,8 @@ def _bars(panels: Sequence[Panel]) -> list[_Upright | None]:
     maps = [panel.heatmap or Heatmap((), (), ()) for panel in panels]
     own = [[value for line in one.values for value in line if value is not None] for one in maps]
     values = shared([one.scale for one in maps], own)
-    return [one.heatmap and _upright(one.heatmap.scale, own, one) for one, own in zip(panels, values, strict=True)]
+    found = zip(panels, values, strict=True)
+    return [_upright(panel.heatmap.scale, own, panel) if panel.heatmap else None for panel, own in found]
 
 
 def _panel(
@@ -169,7 +170,8 @@ def _lines(axes: Axes, lines: Sequence[str], at: tuple[float, float], shift: tup
 
 def _frame(axes: Axes, panel: Panel, x: Ruler, y: _Upright) -> None:
     across, up = _places(x, panel.x), _places(y.ruler, panel.y)
-    grid = [point for at in across for point in ((at, 0), (at, 1), (np.nan, 0))]
+    grid: list[tuple[float, float]] = []
+    grid += [point for at in across for point in ((at, 0), (at, 1), (np.nan, 0))]
     levels = [(one + other) / 2 for one, other in pairwise(up)] if panel.y.names else up
     grid += [point for at in levels for point in ((0, at), (1, at), (np.nan, 0))]
     if grid and not panel.heatmap:
@@ -221,8 +223,8 @@ def _heatmap(axes: Axes, heatmap: Heatmap, beside: Axes, bar: _Upright) -> None:
     style: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "none", "cmap": "viridis"}
     axes.imshow(values, extent=(x[0], x[-1], y[0], y[-1]), vmin=bar.ruler.limits[0], vmax=bar.ruler.limits[1], **style)
     beside.imshow(np.linspace(0, 1, 128)[:, None], extent=(0, 1, 0, 1), **style)
-    for at, lines in zip(_places(bar.ruler, Axis()), bar.labels, strict=True):
-        _lines(beside, lines, (1, at), (3, -2.8), color=GREY)
+    for place, label in zip(_places(bar.ruler, Axis()), bar.labels, strict=True):
+        _lines(beside, label, (1, place), (3, -2.8), color=GREY)
     _lines(beside, bar.title, (1, 0.5), (bar.room + 3 - LINE * len(bar.title), 0), ha="center", rotation=90)
     if heatmap.outline is not None:
         inside, gap = np.pad(values >= heatmap.outline, 1), (np.nan, np.nan)

@@ -24,7 +24,10 @@ _IN_WORDS = {
     "fmr_within": "FMR within the group",
 }
 _SUMMARIES = {
-    "garbe": ("GARBE", "GARBE is 0 for equal groups, and at most 1."),
+    "garbe": (
+        "GARBE",
+        "GARBE, the Gini aggregation rate for biometric equitability, is 0 for equal groups, and at most 1.",
+    ),
     "fdr": ("FDR", "FDR, the fairness discrepancy rate, is 1 for equal groups."),
     "fnmr_ratio": ("Worst FNMR / geometric mean", ""),
     "fmr_ratio": ("Worst FMR / geometric mean", ""),
@@ -121,8 +124,8 @@ def tests(rows: ResultRows) -> Table:
         test = [gap.test[key] for key in ("others", "p_value", "corrected_p_value")]
         lines.append((one, [one["by"], group["label"], RATES[rate], own, *test]))
     caption = (
-        "Each group against the other groups of its column together, by resampling subjects. "
-        "The correction is Holm's, for all the tests of a result."
+        "Each group is tested against all the other groups of its column, by resampling subjects. "
+        "The corrected p allows for all the tests of one system, by Holm's method."
     ) + " summary.json has those of the other committees." * (rows.committees != rows.main_committees)
     return rows.table("group-tests", "Tests between groups", columns, lines, caption, more_keys=3, folded=True)
 

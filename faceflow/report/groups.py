@@ -73,7 +73,8 @@ def _differs(breakdowns: Sequence[Fields], rate: str, other: str) -> bool:
 
 def _figure(rows: ResultRows, breakdowns: Sequence[Fields], rate: str, file: str, name: str) -> Figure:
     """Every column and every recognizer, with the eyes and committees of the finding."""
-    drawn = _plotted(rows, [one for one in breakdowns if len(one["groups"]) > 1 and _measured([one], rate)])
+    measured = [one for one in breakdowns if len(one["groups"]) > 1 and _measured([one], rate)]
+    drawn = _plotted(rows, measured)
     panels = [
         panel for own in grouped((one["by"], one) for one in drawn).values() for panel in _panels(rows, own, rate)
     ]
@@ -81,12 +82,12 @@ def _figure(rows: ResultRows, breakdowns: Sequence[Fields], rate: str, file: str
     sizes = f"mated {rows.tests}" if rate in ("rank1", "fnmr") else rows.tests
     caption = joined(
         f"Lines are {rows.intervals}. Beside each group stands its number of {sizes}.",
-        _thresholds(rows, drawn) if rate.startswith("f") else "",
+        _threshold(drawn) if rate.startswith("f") else "",
         _scant(drawn) if rate == "fmr" else "",
         f"There are no two groups to compare by {listed(undrawn)}." * bool(undrawn),
-        overlays.scope(rows, drawn),
+        overlays.scope(rows, drawn, measured),
     )
-    return Figure(file, f"{RATES[rate]} by {name}", panels, caption)
+    return Figure(file, f"{_AXES[rate]} by {name}", panels, caption)
 
 
 def _panels(rows: ResultRows, breakdowns: Sequence[Fields], rate: str) -> Iterator[Panel]:
@@ -119,14 +120,16 @@ def _group_axis(one: Fields, groups: Collection[Fields], size: str) -> Axis:
     return Axis(label, names=sized, reverse=True)
 
 
-def _thresholds(rows: ResultRows, breakdowns: Sequence[Fields]) -> str:
-    known = [one for one in breakdowns if one["threshold"] is not None]
-    bases = " or ".join(in_order(basis(one["basis"]) for one in known))
-    main = {rows.system(one): rows.scale(one).accepted(one["threshold"]) for one in _plotted(rows, known)}
+def _threshold(breakdowns: Sequence[Fields]) -> str:
+    bases = " or ".join(in_order(basis(one["basis"]) for one in breakdowns if one["threshold"] is not None))
+    return bases and f"A system judges all groups at the same threshold ({bases})."
+
+
+def _accepted(rows: ResultRows, breakdowns: Sequence[Fields]) -> str:
+    known = _plotted(rows, [one for one in breakdowns if one["threshold"] is not None])
+    main = {rows.system(one): rows.scale(one).accepted(one["threshold"]) for one in known}
     each = [accepted + f" for {system}" * (len(rows.all) > 1) for system, accepted in main.items()]
-    which = f"It accepts {'; '.join(each)}." if each else ""
-    shared = f"Each system has one threshold for all groups ({bases}), which gives the false match and non-match rates."
-    return joined(shared, which) if known else ""
+    return f"It accepts {'; '.join(each)}." if each else ""
 
 
 def _scant(breakdowns: Sequence[Fields]) -> str:
@@ -143,7 +146,9 @@ def _group_table(rows: ResultRows, breakdowns: Sequence[Fields], file: str, name
     if not _differs(breakdowns, "mated", "probes"):
         del sizes["mated"]
     caption = joined(
-        _thresholds(rows, breakdowns),
+        "FNMR is the false non-match rate, and FMR the false match rate." * ("fnmr" in rates),
+        _threshold(breakdowns),
+        _accepted(rows, breakdowns),
         "\u201cFMR within\u201d counts impostors of the same group only." * ("fmr_within" in rates),
         "This run kept too little of its impostors for an FMR by group." * ("fnmr" in rates and "fmr" not in rates),
         "The FMRs are estimated from a sample of impostors, which their intervals allow for."

@@ -74,12 +74,12 @@ def sources_together(rows: ResultRows, entries: Sequence[Fields]) -> Overlays:
     return grouped((one["recognizer"], (one, rows.styled(_BLANK, one, by_eyes=True))) for one in entries)
 
 
-def scope(rows: ResultRows, shown: Sequence[Fields]) -> str:
-    """For a caption: what the committees are, and which result rows the figure leaves out."""
+def scope(rows: ResultRows, shown: Sequence[Fields], entries: Sequence[Fields]) -> str:
+    """For a caption: what the committees are, and which recognizers and which of the `entries` are not shown."""
 
     def lacking(factor: str) -> list[str]:
         own = {one.get(factor) for one in shown}
-        return in_order(row[factor] for row in rows.all if factor in row and row[factor] not in own)
+        return in_order(one[factor] for one in entries if factor in one and one[factor] not in own)
 
     omitted = [*map(rows.eyes_in_words, lacking("eyes"))]
     omitted += [f"the {names.committee(one)}" for one in lacking("committee")]
@@ -87,7 +87,7 @@ def scope(rows: ResultRows, shown: Sequence[Fields]) -> str:
     return joined(
         names.committees_explained(map(_committee, shown)),
         unplotted(rows, shown),
-        f"For {listed(omitted)}, see the tables." * bool(omitted),
+        f"The tables also have {listed(omitted)}." * bool(omitted),
     )
 
 

@@ -91,14 +91,14 @@ def _shown(rows: ResultRows, curves: Sequence[Fields]) -> Sequence[Fields]:
 
 
 def _main(rows: ResultRows, plot: _Plot, curves: Sequence[Fields]) -> Figure:
-    return _figure(rows, plot, overlays.recognizers_together(rows, _shown(rows, curves)))
+    return _figure(rows, plot, overlays.recognizers_together(rows, _shown(rows, curves)), curves)
 
 
 def _by_eyes(rows: ResultRows, plot: _Plot, curves: Sequence[Fields]) -> Figure:
     shown = overlays.main_committees(rows, curves) if rows.eyes[1:] else []
     caption = joined(plot.caption, "The gap between two colours is what the source of the eyes costs.")
     plot = plot._replace(name=f"{plot.name}-by-eyes", title=f"{plot.name.upper()} by source of eyes", caption=caption)
-    return _figure(rows, plot, overlays.sources_together(rows, shown))
+    return _figure(rows, plot, overlays.sources_together(rows, shown), curves)
 
 
 def _by_variant(rows: ResultRows, plot: _Plot, curves: Sequence[Fields]) -> Figure:
@@ -107,13 +107,13 @@ def _by_variant(rows: ResultRows, plot: _Plot, curves: Sequence[Fields]) -> Figu
     has_more = len(rows.regions) > 1 or len(overlays.main_committees(rows, curves)) < len(curves)
     shown = overlays.main_eyes(rows, curves) if has_more and rows.recognizers[1:] else []
     plot = plot._replace(name=f"{plot.name}-by-{factor}", title=f"{plot.name.upper()} by {factor}")
-    return _figure(rows, plot, overlays.recognizers_apart(rows, shown))
+    return _figure(rows, plot, overlays.recognizers_apart(rows, shown), curves)
 
 
-def _figure(rows: ResultRows, plot: _Plot, placed: Overlays) -> Figure:
+def _figure(rows: ResultRows, plot: _Plot, placed: Overlays, curves: Sequence[Fields]) -> Figure:
     panels = [
         Panel(plot.x, plot.y, [replace(mark, x=x, y=y) for curve, mark in own for x, y in [plot.points(curve)]], title)
         for title, own in placed.items()
     ]
     shown = [curve for own in placed.values() for curve, _ in own]
-    return Figure(plot.name, plot.title, panels, joined(plot.caption, overlays.scope(rows, shown)))
+    return Figure(plot.name, plot.title, panels, joined(plot.caption, overlays.scope(rows, shown, curves)))

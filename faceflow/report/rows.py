@@ -25,8 +25,8 @@ LONG_TABLE = 16
 THRESHOLD = (Column("Scale"), Column("Threshold", "score"))
 _WITHOUT_EYES = {"aligned": "aligned crops", "given": "given embeddings"}
 _FEW = (
-    f"Words in italics mark a rate that rests on fewer than {ENOUGH_ERRORS} such errors. "
-    "Other subjects may give a very different one."
+    f"A note in italics gives the number of errors behind a rate, where there are fewer than {ENOUGH_ERRORS}. "
+    "Other subjects may give a very different rate."
 )
 
 

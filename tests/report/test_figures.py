@@ -143,9 +143,10 @@ def test_curves_hold_the_summarys_points_and_captions_say_what_is_elsewhere(full
     for name, expected in (points | {"roc": (curve["fmr"], list(1 - np.array(curve["fnmr"])))}).items():
         panel = next(panel for panel in figures[name].panels if panel.title == "With Haar-cascade eyes")
         assert [(one.x, one.y) for one in panel.series if one.label == label] == [expected]
-    assert "For the plurality vote, the k-NN vote and the weighted mean, see" in figures["cmc"].caption
+    assert "also have the plurality vote, the k-NN vote and the weighted mean." in figures["cmc"].caption
+    assert "also have the weighted mean." in figures["roc"].caption  # votes have no such rates
     assert [len(panel.series) for panel in figures["cmc-by-committee"].panels] == [5] * 4
-    assert "For marked eyes, " in figures["by-group"].caption
+    assert "also have marked eyes, " in figures["by-group"].caption
 
 
 def assert_stands_alone(page):

@@ -163,7 +163,9 @@ def test_a_pair_lists_groups_choose_their_own_thresholds(monkeypatch):
     assert found["summaries"]["accuracy_sd"]["value"] == pytest.approx(0.075 / np.sqrt(2))
     assert found["summaries"]["error_ratio"]["value"] == pytest.approx(4)
     figures = page.sections(ResultRows(summary))[1].content[1:4]
-    assert [figure.title for figure in figures] == ["Accuracy by group", "FNMR by group", "FMR by group"]
+    assert [figure.title for figure in figures] == [
+        f"{rate} by group" for rate in ("Accuracy", "False non-match rate", "False match rate")
+    ]
     results = two_lists()
     results["fold"][80:] = 5  # so the second group cannot be cross-validated alone
     (found,) = summary_of(results)["breakdowns"]
@@ -212,7 +214,7 @@ def test_plots_leave_out_no_recognizer_and_no_column(run):
     names = [f"net{at}" for at in range(20)]
     many = {key: [one | {"recognizer": name} for name in names for one in part] for key, part in run[1].items()}
     parts = {getattr(part, "title", ""): part for part in page.sections(ResultRows(many))[1].content}
-    for figure in (parts["Rank 1 by group"], parts["FNMR by group"], parts["FMR by group"]):
+    for figure in (parts[f"{rate} by group"] for rate in ("Rank 1", "False non-match rate", "False match rate")):
         assert {panel.y.label for panel in figure.panels} == {"origin", f"mask{X}origin"}
         assert all([series.label for series in panel.series] == names for panel in figure.panels)
     table = parts["Rates by group"]

@@ -18,6 +18,7 @@ from faceflow.faces.alignment import Crop, Face
 from faceflow.faces.captures import Capture, Scene
 from faceflow.faces.decoding import decode
 from faceflow.recognizers.base import Recognizer
+from faceflow.report import build
 from faceflow.report.build import page_of
 from faceflow.report.rows import key_of
 from faceflow.results.rates import FACTORS
@@ -225,6 +226,12 @@ def test_each_row_has_its_groups_and_the_plan_knows_the_rows(run, folder):
         "locator confidence",
         len(LEVELS),
     )
+
+
+def test_the_clean_probes_have_curves(run):
+    (curve,) = run.summary["curves"]
+    assert (curve["condition"], curve["cmc"][0]) == ("clean", pytest.approx(row_of(run, "clean")["rank1"]))
+    assert {"cmc", "roc", "det"} <= {figure.name for figure in build.figures(run.summary)}
 
 
 def test_gates_hold_a_condition_or_a_breaking_point(run):

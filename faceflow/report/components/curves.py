@@ -22,7 +22,7 @@ def errors(results: ResultRows) -> Figure:
     caption = joined(
         f"Each recognizer sees only these parts of the face, after {FACIAL_COMPONENTS}. Lower is better.",
         f"Lines are {results.intervals}.",
-        overlays.scope(results, measured),
+        overlays.unplotted(results, measured),
     )
     return Figure("eer", "Equal error rate by region", [Panel(EER, regions, dots)] * bool(measured), caption)
 

@@ -15,7 +15,9 @@ ADDITIONS = ((2, "the eyebrows", "helped"), (3, "the chin", "hurt"))
 def finding(results: ResultRows) -> list[str]:
     """Recognizers are compared on the largest region, and the regions for the best of them."""
     summary, gauge = results.summary, Gauge(results, "eer")
-    largest = max(summary["regions"], key=lambda region: (len(region["groups"]), region["width"] * region["height"]))
+    largest = max(
+        results.regions.values(), key=lambda region: (len(region["groups"]), region["width"] * region["height"])
+    )
     ranked = gauge.ranked(row for row in results.all if row["case"] == largest["case"])
     best, leader = best_recognizer(gauge, ranked), (ranked or results.all)[0]["recognizer"]
     own = results.by_recognizer("components")[leader]
@@ -44,7 +46,7 @@ def each_recognizer(results: ResultRows) -> list[str]:
 
 
 def _extremes(summary: Summary, recognizer: str, rows: list[Fields]) -> str:
-    regions = {region["case"]: f"{region['label']} ({listed(region['groups'])})" for region in summary["regions"]}
+    regions = {case: region["label"] for case, region in ResultRows(summary).regions.items()}
     measured = sorted((row for row in rows if row["eer"] is not None), key=lambda row: row["eer"])
     if not measured:
         return f"Too few test images could be used to measure {recognizer}."

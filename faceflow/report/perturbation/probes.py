@@ -25,9 +25,9 @@ def _extremity(rows: ResultRows) -> Section:
         for entry in shown
     ]
     caption = joined(
-        "How far a probe's best match stands out: the number of standard deviations (SDs) by which its distance lies",
-        f"below the mean of all that probe's distances. The measure is that of {names.EYE_PERTURBATION}.",
-        "After eye perturbation, these are the distances of all the probe's faces." * (rows.committees != ["single"]),
+        "The number of standard deviations (SDs) by which the distance of a probe's best match lies below the mean of",
+        f"all its distances, after {names.EYE_PERTURBATION}.",
+        "With eye perturbation, the mean is over all the probe's faces." * (rows.committees != ["single"]),
     )
     columns = [
         column
@@ -37,7 +37,7 @@ def _extremity(rows: ResultRows) -> Section:
     lines = [(e, [e[side][key] for side in ("right", "wrong") for key in ("count", "mean", "sd")]) for e in entries]
     table = rows.table("extremity", "How far right and wrong matches stand out", columns, lines, caption)
     figure = Figure(
-        "extremity", "How far the best match stands out", panels, joined(caption, overlays.scope(rows, shown))
+        "extremity", "How far the best match stands out", panels, joined(caption, overlays.scope(rows, shown, entries))
     )
     return Section("Right and wrong best matches", [figure, table])
 

@@ -96,11 +96,11 @@ def _maps(sweep: Sweep) -> Figure:
     maps = [(system, found[system_of(system)]) for system in sweep.shown if system_of(system) in found]
     if not maps:
         return Figure("cover-maps", "Sliding cover", [])
-    measures = {"loss": f"{sweep.rate_title} worse by", "shift": "Shift towards impostors"}
+    measures = {"loss": f"{sweep.rate_title} worse by (% points)", "shift": "Shift towards impostors"}
     scales = {key: Axis(label, percent=True, spans=[0, 0.05]) for key, label in measures.items()}
     x, y = (
-        Axis("Eye distances across", limits=(-1.55, 1.55)),
-        Axis("Eye distances down", limits=(-1, 1.9), reverse=True),
+        Axis("Eye distances across", spans=(-1.55, 1.55)),
+        Axis("Eye distances down", spans=(-1, 1.9), reverse=True),
     )
     panels = [
         Panel(x, y, [_outline()], f"{sweep.name(system)}: {_MAPS[key]}", Heatmap(one["x"], one["y"], one[key], scale))

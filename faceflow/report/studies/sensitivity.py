@@ -169,11 +169,14 @@ def _result_table(results: ResultRows, rows: dict[str, Summary]) -> Table:
         cells = [row["mated"], row["failed"], *(bracketed(row, rate) for rate in rates), _tolerated(tolerated), *sizes]
         cells += [_tolerated(judged[name]["tolerated"]["any"]) if name in judged else None] * bool(judged)
         lines.append((row, cells))
-    averaged = "; under error, it is averaged over the errors of the four curves" * (UNDER_ERROR in rates)
-    caption = (
-        f"Rank 1 is without a forced error{averaged}. The tolerated error is the largest of any move, in percent of "
-        "the eye distance and in pixels at the probes' median eye distance. It is interpolated between the largest "
-        f"measured error that was tolerated and the next one. {results.brackets}"
+    averaged = "\u201cRank 1 under error\u201d is its mean over all forced shifts, scalings and rotations."
+    caption = wording.joined(
+        "Rank 1 is measured without a forced error.",
+        averaged * (UNDER_ERROR in rates),
+        "The tolerated error is how far an eye may move in any way before rank 1 falls by more than",
+        f"{_points(results.summary['sensitivity']['tolerance'])}. It is in percent of the eye distance, and in pixels",
+        "for the median probe. It is interpolated between the largest error that was measured and tolerated, and the",
+        f"next one. {results.brackets}",
     )
     return results.table("sensitivity", "Tolerated eye error", columns, lines, caption, folded=False)
 
@@ -275,7 +278,10 @@ def _random_errors(study: Summary, rows: dict[str, Summary], intervals: str) -> 
         f"crop is fitted anew: {fits}. "
         "Five points average much of the error out. They need both a locator and a recognizer that use five."
     )
-    caption = f"The mean of {DRAWS} draws for each probe. The FNMR is at the threshold. The bands are {intervals}."
+    caption = (
+        f"Each point by which a face is aligned gets a random error with this standard deviation (SD), {DRAWS} times "
+        f"for each probe. The false non-match rate is at a fixed threshold. The bands are {intervals}."
+    )
     return [text, Figure("points", "Rates against random errors in the points", panels, caption)]
 
 

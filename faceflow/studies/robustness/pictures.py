@@ -9,6 +9,7 @@ from faceflow.faces.alignment import eye_distance
 from faceflow.pipeline.bench import Bench, Lane
 from faceflow.pipeline.capturing import Captures
 from faceflow.pipeline.eyes import MARKED
+from faceflow.report.names import SOURCES
 from faceflow.report.rows import grouped
 from faceflow.report.wording import listed
 from faceflow.results.exhibits import crops_of
@@ -44,10 +45,11 @@ def sheets(bench: Bench, captures: Captures) -> list[Sheet]:
             )
             for title, own in rows.items()
         ]
+        source = condition.probe_source
         caption = (
             f"The probe {name} under each simulated capture, cut to {crop.width} x {crop.height} pixels at the "
-            f"{condition.probe_source} points of the clean picture. These turn with the picture, and so undo a roll. "
-            "A locator that runs again may cut it elsewhere."
+            f"{SOURCES.get(source, source)} points of the clean picture. These turn with the picture, and so undo a "
+            "roll. A locator that runs again may cut it elsewhere."
         )
         found.append(
             Sheet(f"Poor captures, as {listed(labels)} {'get' if labels[1:] else 'gets'} them", caption, examples)
