@@ -57,6 +57,7 @@ class ComparisonPage:
         return known | {
             "comparison": comparison,
             "rates": _rates(comparison),
+            "verdicts": [one["verdict"] for row in comparison["rows"] for one in row["rates"]],
             "lost": sum(kind == "Lost" for _, kind, _ in moved),
             "paging": paging,
             "probes": _probes(runs, moved[paging.shown]),

@@ -156,5 +156,5 @@ def _subtitle(run: StoredRun) -> str:
 
 
 def _links(run: StoredRun) -> list[Link]:
-    links = [Link("All runs", "../../"), Link("Report", "report.html"), Link("Sample of pictures", "cases.html")]
-    return [link for link in links if link.href in run.files or link is links[0]]
+    own = [Link("Report", "report.html"), Link("Examples", "cases.html")]
+    return [Link("All runs", "../../"), *(link for link in own if link.href in run.files)]

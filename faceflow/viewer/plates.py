@@ -112,6 +112,7 @@ class Darkroom:
             if view is None or whole or failure:
                 pixels = degraded(view, photograph).image if view and view.capture else photograph(True)[0]
                 small = picture(pixels, label, height=height)
+                plate = plate._replace(note=plate.note and f"{plate.note} This is the whole picture.")
                 source = f"data:image/jpeg;base64,{small['jpeg']}"
             else:
                 pixels = cut(view, photograph)

@@ -40,8 +40,8 @@ class ProbeListing(Listing):
     @cached_property
     def outcomes(self) -> dict[str, Facet]:
         return {
-            "missed": Facet("Missed: its mate is not at rank 1", self._mated & (self.rank != 1)),
-            "right": Facet("Right: its mate is at rank 1", self.rank == 1),
+            "missed": Facet("Missed rank 1", self._mated & (self.rank != 1)),
+            "right": Facet("Right at rank 1", self.rank == 1),
             "unmated": Facet("No mate in the gallery", ~self._mated & self._searched),
             **self.failures(self._codes),
         }
@@ -81,7 +81,7 @@ class ProbeListing(Listing):
         if not self._mated[at]:
             return "No mate in the gallery" if self._searched else "Not ranked"
         if not rank:
-            return "Missed: its mate failed"
+            return "Missed: no score for its mate"
         return "Right: rank 1" if rank == 1 else f"Missed: rank {rank:,}"
 
     def faces(self, at: int) -> tuple[list[Wanted], list[Wanted]]:

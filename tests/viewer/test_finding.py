@@ -8,7 +8,7 @@ import pytest
 
 from faceflow.engine.store import Store
 from tests.commands import command
-from tests.viewer.lab import HOSTILE, Seen, viewer
+from tests.viewer.lab import HOSTILE, PLAIN, Seen, viewer
 
 ROW = "grey/shaky/single"
 
@@ -28,7 +28,7 @@ def test_every_missed_probe_is_reached_from_the_front_page(lab, web, monkeypatch
         page = Seen(web, address, row=label, outcome="missed")
         assert sorted(page.listed()) == sorted(missed.index) and len(missed) == row["mated"] - row["hits"] > 4
         assert f"{len(missed)} of the 24 probes with a mate" in page.text
-        assert f"{len(missed)} of the 25 probes match" in page.text
+        assert f"Listed: {len(missed)} of the 25 probes (Missed rank 1)" in page.text
 
 
 def test_next_leads_through_the_filtered_probes_worst_first(lab, web):
@@ -123,3 +123,10 @@ def test_embeddings_have_numbers_and_say_why_they_have_no_pictures(lab, tmp_path
     page = Seen(viewer(tmp_path / "store"), f"runs/{results.run}/probe", number=3)
     assert "embeddings came from a file" in page.text and all(shot.pixels is None for shot in page.shots)
     assert f"Cosine {-results.probes['distance'][2]:.4g}" in page.shots[2].caption
+
+
+def test_pooled_templates_say_why_they_have_no_pictures(lab, tmp_path):
+    lab.faces.assign(pool=lab.faces["subject"] + lab.faces["role"]).to_csv(lab.folder / "pooled.csv", index=False)
+    results = lab.evaluate(PLAIN | {"manifest": "pooled.csv", "templates": {"column": "pool"}}, tmp_path)
+    page = Seen(viewer(tmp_path), f"runs/{results.run}/probes", show="pictures")
+    assert "pools several images" in page.text and len(page.rows()) == 13 and not page.shots

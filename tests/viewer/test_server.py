@@ -112,6 +112,7 @@ def test_every_page_fits_a_desktop_a_phone_and_paper(lab, served):
                 check_layout(page, served[0] + address, medium)
             assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
             assert not page.locator("#x, script").count()
+            assert len({image.bounding_box()["y"] for image in page.locator(".together img").all()[:3]}) <= 1
 
 
 def test_a_probe_is_found_by_clicking_with_scripts_off(lab, served):
@@ -124,7 +125,7 @@ def test_a_probe_is_found_by_clicking_with_scripts_off(lab, served):
         page.get_by_role("button", name="Show").click()
         page.get_by_role("link", name=f"{HOSTILE}.jpg").click()
         assert page.inner_text("h1") == f"{HOSTILE}.jpg" and "grey/shaky/nearest" in page.inner_text(".verdict")
-        assert [image.get_attribute("alt")[:8] for image in page.locator(".beside img").all()[:3]] == [
+        assert [image.get_attribute("alt")[:8] for image in page.locator(".together img").all()[:3]] == [
             "Probe",
             "Its mate",
             "Best mat",
