@@ -1,6 +1,6 @@
 """The parts of cases.html that every study shares: sheets drawn through the cache, and the list of failed images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -39,12 +39,12 @@ def draw(run: Run, images: Images, sheets: Sequence[Sheet]) -> list[PictureSecti
 
 
 def failed_images(
-    dataset: xr.Dataset, training: Located | None = None, pooled: Sequence[Located] = ()
+    dataset: xr.Dataset, training: Located | None = None, pooled: Sequence[Located] = (), words: Mapping[str, str] = {}
 ) -> PictureSection:
-    """A row for each image and reason, with the eye sources and recognizers that it failed for."""
+    """A row for each image and reason, with the recognizers and eye sources (in `words`) that it failed for."""
     rows: list[list[str]] = []
     total = 0
-    recognizers, eyes = dataset["recognizer"].values, dataset["eyes"].values
+    recognizers, eyes = dataset["recognizer"].values, np.array([words.get(one, one) for one in dataset["eyes"].values])
     for role in ("probe", "gallery"):
         codes = dataset[f"{role}_failure"].values
         r, e, image = np.nonzero(codes)

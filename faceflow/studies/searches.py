@@ -26,6 +26,7 @@ from faceflow.pipeline.searching import Found, ListedRequest, Request, search
 from faceflow.pipeline.shard_cost import shard_cost
 from faceflow.pipeline.temperature import temperature
 from faceflow.pipeline.timing import whole_seconds
+from faceflow.report.names import SOURCES
 from faceflow.results.cutting import CUTS, cuts_record
 from faceflow.results.discard import discards
 from faceflow.results.embeddings import INDEX, embeddings_index
@@ -190,7 +191,7 @@ def conclude(
     rows = findings.summary.get("results", ())
     errors = run.stage("aggregate", find_label_errors, bench, findings.datasets["results"], rows)
     pictures = run.stage("cases", draw, run, bench.images, [*errors.sheets, *sheets])
-    pictures.append(failed_images(findings.datasets["results"], bench.training, bench.left_out))
+    pictures.append(failed_images(findings.datasets["results"], bench.training, bench.left_out, SOURCES))
     counts = findings.summary.get("counts", {}) | {"train_failed": len(bench.training) - len(bench.training.usable)}
     seconds = bench.inputs.trial and run.stage("estimate", whole_seconds, run, bench, found)
     notes = list(findings.summary.get("notes", ()))
