@@ -66,7 +66,6 @@ class SetColumn:
 @dataclass(frozen=True)
 class PaperLayout:
     table: Table
-    shown: Sequence[Sequence[Shown]]
     style: Style
 
     @cached_property
@@ -94,7 +93,9 @@ class PaperLayout:
     @cached_property
     def blocks(self) -> list[Block]:
         blocks, room = [], (self.width - 2 * self.style.padding) / _EM[self.style.size] / BOLD
-        for keys, rows in groupby(range(len(self.shown)), lambda row: self.shown[row][: self.band_keys]):
+        for keys, rows in groupby(
+            range(len(self.table.shown())), lambda row: self.table.shown()[row][: self.band_keys]
+        ):
             names = (f"{column.heading}: {key.text}" for column, key in zip(self.table.columns, keys, strict=False))
             band = wrapped(printable("; ".join(names)), room) if keys else []
             blocks += [Block(band, some) for some in self._runs(rows, _TALLEST_BLOCK if keys else 0)]
@@ -122,7 +123,7 @@ class PaperLayout:
         yield run
 
     def _column(self, at: int) -> SetColumn:
-        column, style, cells = self.table.columns[at], self.style, [row[at] for row in self.shown]
+        column, style, cells = self.table.columns[at], self.style, [row[at] for row in self.table.shown()]
         distinct, heading = set(cells), printable(column.heading)
         texts = {heading, *(cell.text for cell in distinct)}
         # Lines are longer where that keeps a word whole, or where a cell holds a whole paragraph.
@@ -137,9 +138,8 @@ class PaperLayout:
 
 def laid_out(table: Table) -> PaperLayout:
     """In the first style that fits the line whole. Failing that, in the last, and in several parts."""
-    shown = table.shown()
     for style in _STYLES:
-        layout = PaperLayout(table, shown, style)
+        layout = PaperLayout(table, style)
         if sum(column.width for column in layout.columns) <= LINE:
             break
     return layout

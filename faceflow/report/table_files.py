@@ -7,7 +7,7 @@ import pandas as pd
 
 from faceflow.datasets.tables import spreadsheet_csv
 from faceflow.report import wording
-from faceflow.report.paper_layout import COLUMN, LEADING, PaperLayout, SetColumn, laid_out
+from faceflow.report.paper_layout import COLUMN, LEADING, LINE, PaperLayout, SetColumn, laid_out
 from faceflow.report.tables import Bracketed, Link, Shown, Table
 from faceflow.report.text_width import ems
 
@@ -58,8 +58,13 @@ def latex(table: Table, remark: str = "") -> bytes:
     """A float, across both columns if it is wider than one, or past a page a longtable. `remark` ends its caption."""
     layout, title = laid_out(table), wording.joined(f"{table.title}.", remark)
     caption = rf"\caption{{{_prose(title)}}}\label{{tab:{table.name}}}"
-    notes = [rf"{{\footnotesize\raggedright\noindent {_prose(table.caption)}\par}}"] if table.caption else []
-    words = (17 * 12 * ems(title) + 12 * 10 * ems(table.caption)) / COLUMN + 50  # their height, in a 12-point paper
+    notes = (
+        [rf"{{\fontsize{{8}}{{9.6}}\selectfont\raggedright\noindent {_prose(table.caption)}\par}}"]
+        if table.caption
+        else []
+    )
+    area = 190 * ems(title) + 90 * ems(table.caption)  # in square points, with a caption of 12 points and notes of 8
+    words = area / (COLUMN if layout.width <= COLUMN else LINE) + 50
     body = _float if layout.height + words <= _TALLEST_FLOAT else _longtables
     lines = [r"% Needs \usepackage{booktabs,graphicx,longtable}", *body(layout, caption, notes)]
     return "".join(f"{line}\n" for line in lines).encode()

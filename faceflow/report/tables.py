@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from faceflow.report import wording
@@ -87,6 +88,10 @@ class Table:
     shades: Sequence[Sequence[float | None]] = ()  # of each cell on the page, from 0 (light) to 1 (dark)
 
     def shown(self) -> list[list[Shown]]:
+        return self._shown_rows
+
+    @cached_property
+    def _shown_rows(self) -> list[list[Shown]]:
         return [[_shown(column, cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
 
     @property
@@ -95,9 +100,10 @@ class Table:
 
     def page_width(self, stacked: bool) -> float:
         """The least room that it takes on the page, in ems. If `stacked`, intervals stand below their values."""
-        widths = [_HEADING * widest_word(column.heading) for column in self.columns]
-        for row in self.shown():
-            widths = [max(width, _page_width(cell, stacked)) for width, cell in zip(widths, row, strict=True)]
+        widths = (
+            max(_HEADING * widest_word(column.heading), 0, *(_page_width(cell, stacked) for cell in set(cells)))
+            for column, *cells in zip(self.columns, *self.shown(), strict=True)
+        )
         return sum(_WIDEST_SANS * width + _PADDING for width in widths)
 
     def repeats(self, index: int) -> int:

@@ -5,6 +5,7 @@ import pytest
 
 from faceflow.report import build
 from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report.notebook import results_html
 from faceflow.report.parts import Page, Section
 from faceflow.report.tables import Column, Link, Table
 from faceflow.results.pictures import failure_section, picture
@@ -30,7 +31,7 @@ def test_the_report_is_self_contained_and_names_nobody(page, full_report):
     for path in full_report.rglob("*.*"):
         assert not any(name in path.read_bytes() for name in (b"person00", b"probe1.jpg", b"entry1.jpg"))
     links = page.locator("a:not([download])").evaluate_all("links => links.map(link => link.getAttribute('href'))")
-    assert [link for link in links if not link.startswith("#")] == ["../../index.html"]
+    assert [link for link in links if not link.startswith("#")] == ["../../index.html", "../earlier/report.html"]
     assert all(page.locator(link).count() == 1 for link in links if link.startswith("#"))
     assert page.inner_text("nav .store").split("\n")[:2] == ["In the store:", "All runs"]
 
@@ -50,6 +51,24 @@ def test_the_report_fits_every_medium(page, hostile_report, medium):
     assert page.locator(".panels svg").first.bounding_box()["width"] > (200 if medium == "print" else 300)
 
 
+def test_the_finding_and_its_chart_fit_the_first_screen(page, full_report):
+    visit(page, full_report / "report.html")
+    words, chart = (page.locator(f".finding {part}").bounding_box() for part in (".words", ".panels"))
+    assert words["x"] + words["width"] < chart["x"]
+    assert max(box["y"] + box["height"] for box in (words, chart)) < 800
+
+
+def test_the_notebooks_fragment_fits_a_cell_and_leaves_the_rest_alone(page, full_summary, tmp_path):
+    own = "<nav>Menu</nav><table><tr><td>Own</td></tr></table>"
+    (tmp_path / "cell.html").write_text(
+        f"<!doctype html><meta charset=utf-8>{own}{results_html(full_summary)}", "utf-8"
+    )
+    for medium in MEDIA:
+        check_layout(page, tmp_path / "cell.html", medium)
+        assert page.get_by_text("Own", exact=True).evaluate("cell => getComputedStyle(cell).padding") == "1px"
+        assert page.locator(".faceflow-table table").bounding_box()["width"] > 300
+
+
 def test_a_phone_has_contents(page, hostile_report):
     visit(page, hostile_report / "report.html", 375)
     page.get_by_text("Contents").click()
@@ -60,7 +79,7 @@ def test_a_phone_has_contents(page, hostile_report):
 def test_a_lone_copy_keeps_its_downloads(page, tmp_path):
     line = Panel(Axis(HOSTILE[0]), Axis("it's #1?"), [Series([0, 1], [0, 1], HOSTILE[1])])
     names = Table("names", "Names", [Column("Name")], [[name] for name in (*HOSTILE, "a\tb\r\n%41 &amp; '\u9854 ")])
-    huge = Table("huge", "Over the 2 MB of an address", [Column("Text")], [["word " * 500_000]], folded=True)
+    huge = Table("huge", "Over the 2 MB of an address", [Column("Text")], [["\u9854" * 250_000]], folded=True)
     files = build.files(Page("Alone", [], [Section("All", [names, huge])], chart=Figure("line", "Line", [line])))
     (tmp_path / "copy.html").write_bytes(files.pop("report.html"))
     visit(page, tmp_path / "copy.html")
