@@ -1,5 +1,7 @@
 """Thresholds are stated and shown on the recognizer's own scale, with rates that say what they rest on."""
 
+import re
+
 import pytest
 from pydantic import ValidationError
 
@@ -95,7 +97,7 @@ def test_a_rate_on_one_false_match_says_so_in_every_format(mixed):
     assert "only 1 false match" in [cell.note for cell in table.shown()[0]]
     assert "fewer than 30" in table.caption
     assert b"FNMR at FMR 1e-3 rests on" in table_files.csv(table)
-    assert rb"\textit{only 1 false match}" in table_files.latex(table)
+    assert b"only 1 false match" in b" ".join(re.findall(rb"\\textit\{(.*?)\}", table_files.latex(table)))  # may wrap
     assert b"only 1 false alarm" in table_files.csv(found["open-set"])
     assert b"only 1 false match" in table_files.csv(found["error-differences"])
 

@@ -156,7 +156,8 @@ def _accuracy_table(summary: Summary, judges: str) -> Table:
         "The mean of the participants' accuracies, and its SD over the n participants. "
         "A missing answer counts as wrong. The computer is "
         "judged on the very pairs that each participant saw, at a threshold chosen on other faces. The 95 % intervals "
-        f"resample participants and pairs. The last column is what {FACIAL_COMPONENTS} found for people."
+        f"resample participants and pairs. The last column is what {FACIAL_COMPONENTS} found for people, "
+        "on other faces."
     )
     return Table("human-accuracy", "Accuracy by region of the face", columns, body, caption)
 
@@ -186,7 +187,7 @@ def _spread(summary: Summary) -> Figure:
     for line, row in enumerate(summary["people"]):
         count = len(row["accuracies"])
         series.append(Series(row["accuracies"], [line + beside(at, count) for at in range(count)], "", "dots", None))
-    caption = "Each dot is a participant. One who guessed lies near the dotted line, and one who swapped keys below it."
+    caption = "Each dot is a participant. One who guessed lies near the dotted line, one who swapped keys left of it."
     return Figure("human-participants", "Accuracy of each participant", [_panel(summary, series)], caption)
 
 
