@@ -1,26 +1,58 @@
-"""`faceflow demo`."""
+"""`faceflow demo`: where a recognizer breaks, what wins the loss back, and the measured system at work."""
 
-from contextlib import suppress
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from textwrap import fill
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from faceflow.errors import InputError
 
-FACES = "synthetic-faces"
-SUBJECTS, TRAINING_SUBJECTS, SITTINGS = 110, 60, 3
+if TYPE_CHECKING:
+    from faceflow.studies.results import Results
+
+FACES, NEW_PICTURE = "synthetic-faces", "new.jpg"
+SEED, SUBJECTS, TRAINING_SUBJECTS, SITTINGS = 0, 90, 40, 3
 SIZE = (120, 160)  # small enough for the cascades' errors to matter, as they do on real faces
 DISPLACED = 0.06  # eye distances: a poor detector's error, within the grid's reach
-EXPERIMENTS = {  # the last is the main job, so it is the one that latest.json shows
-    "components": "",
-    "sensitivity": 'recognizers = ["pca", "lda"]\n',
-    "robustness": (
-        'recognizers = ["pca", "lda"]\neyes = ["marked"]\n\n[robustness]\n'
-        "# Remove the next line for all twelve axes, the named conditions and the maps of the face.\n"
-        "axes = {sidelight = [0.5, 1, 2], resolution = [14, 10, 7], points = [0.01, 0.02, 0.04]}\n"
-    ),
-    "perturbation": 'recognizers = ["pca"]\neyes = ["marked", "displaced", "detected"]\n',
+DEPLOYED_ROW = "lda-hardened/detected/single"
+# In the story's order. The last is the one that latest.json shows.
+EXPERIMENTS = {
+    "robustness": """title = "Where does a recognizer break, and does hardening help?"
+recognizers = ["lda", {name = "lda", label = "lda-hardened", harden = true}]
+eyes = ["detected"]
+
+[robustness]  # Remove this table for all twelve axes, with the eyes found anew in each poor capture.
+located = ["clean"]
+axes = {sidelight = [1, 2, 4], blur = [0.04, 0.08, 0.12], resolution = [14, 8, 5], noise = [16, 32, 48]}
+""",
+    "components": """title = "Which parts of the face matter?"
+
+[components]
+landmarks = "marked"  # Remove this line to have them fitted.
+""",
+    "sensitivity": """title = "How exact must the eyes be?"
+recognizers = ["pca"]
+probes = "latest"
+
+[sensitivity]
+stride = 4  # Remove this line for finer maps.
+""",
+    "perturbation": """title = "What does perturbing misplaced eyes win back?"
+recognizers = ["pca"]
+eyes = ["marked", "displaced", "detected"]
+committees = ["single", "nearest"]
+
+[perturbation]  # Remove this table for the paper's grid, which takes ten times as long.
+points = 13
+window = 0.14
+""",
 }
+# The paragraphs of a report's finding that the story quotes, where these are not just the headline.
+TOPICS = {"robustness": ("weakest spot", "hardening"), "perturbation": ("perturbing",)}
 
 
 def demo(
@@ -28,39 +60,89 @@ def demo(
     workers: Annotated[int | None, typer.Option(help="How many worker processes. [default: one a core]")] = None,
     prefect: Annotated[bool, typer.Option(help="Run each study as a Prefect flow.")] = True,
 ) -> None:
-    """Generate synthetic faces and run every study on them. Nothing is downloaded."""
-    from contextlib import ExitStack
+    """See on generated faces where a recognizer breaks, and what mends it. Nothing is downloaded."""
+    from shlex import quote
 
     from faceflow import locations
-    from faceflow.api import evaluate
-    from faceflow.console import announce, progress_bars, show_results
+    from faceflow.console import announce
 
     out = locations.resolve(out).rstrip("/")
+    folder = f"{out}/{FACES}"
     _claim(out)
-    announce(f"Drawing {SUBJECTS * SITTINGS} synthetic faces of {SUBJECTS} subjects in {out}/{FACES}")
-    experiments, runs = _write_inputs(f"{out}/{FACES}"), {}
-    with ExitStack() as stack:
-        if prefect:
-            announce("Starting Prefect (--no-prefect skips it)")
-            from faceflow.orchestration.flow import run_with_prefect
-            from faceflow.orchestration.server import prefect_api
-
-            stack.enter_context(prefect_api())
-        for study, experiment in experiments.items():
-            announce(f"\nThe {study} study, as in: faceflow run {experiment} --out {out}")
-            with progress_bars() as progress:
-                results = (run_with_prefect if prefect else evaluate)(
-                    experiment, out, workers=workers, progress=progress
-                )
-            show_results(results)
-            runs[study] = results.url
-    print(
-        f"\nThe marked eyes are exact. The displaced ones are moved by {DISPLACED:.0%} of the eye distance on purpose, "
-        "and the detected ones are Adaboost's."
+    announce(f"Drawing {SUBJECTS} people who do not exist, and starting the workers{' and Prefect' * prefect} ...")
+    with _running(out, workers, prefect, meanwhile=partial(_write_inputs, folder)) as run:
+        runs = {study: _tell(step, f"{folder}/{study}.toml", run) for step, study in enumerate(EXPERIMENTS, 1)}
+    print(f"\n{len(runs) + 1}. Who is in a new picture?")
+    _say(_identify(runs["robustness"], f"{folder}/{NEW_PICTURE}"), indent=3)
+    print()
+    _say(
+        "The faces are synthetic and the demo is set up to make these effects visible: the pictures are small, and the "
+        f"displaced eyes are moved by {DISPLACED:.0%} of the eye distance on purpose. "
+        "The rates say nothing about real people."
     )
-    print("The faces are synthetic, so these rates say nothing about real people. Open the reports in a browser:")
-    for study, url in reversed(runs.items()):
-        print(f"  {study:<13} {url}/report.html")
+    print(f"\nExperiments to copy:  {folder}")
+    print(f"Look at each probe:   faceflow view {quote(out)}")
+    print(f"Open the reports:     {out}/index.html")
+
+
+def _say(text: str, indent: int = 0) -> None:
+    from shutil import get_terminal_size
+
+    margin, width = " " * indent, min(get_terminal_size().columns, 120)
+    lines = fill(text, width, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False)
+    print(lines.replace("\N{NO-BREAK SPACE}", " "), flush=True)
+
+
+@contextmanager
+def _running(
+    out: str, workers: int | None, prefect: bool, meanwhile: Callable[[], None]
+) -> Iterator[Callable[[str], "Results"]]:
+    """A function that runs an experiment. All runs share one cluster and one Prefect server, which start at once."""
+    from dask.system import CPU_COUNT
+
+    from faceflow.api import evaluate
+    from faceflow.engine.cluster import connect, exiting_on_sigterm
+    from faceflow.engine.local_cluster import head_start
+    from faceflow.experiment.cluster import Cluster
+
+    with exiting_on_sigterm(), head_start(workers or CPU_COUNT, ["faceflow.preloading"]), ExitStack() as stack:
+        run: Callable[..., Results] = evaluate
+        with ThreadPoolExecutor(1) as background:
+            prepared = background.submit(meanwhile)
+            if prefect:
+                from faceflow.orchestration.server import prefect_api
+
+                stack.enter_context(prefect_api())
+                from faceflow.orchestration.flow import run_with_prefect as run
+            client = stack.enter_context(connect(Cluster(), workers=workers))
+            prepared.result()
+        yield partial(run, out=out, client=client)
+
+
+def _tell(step: int, experiment: str, run: Callable[[str], "Results"]) -> "Results":
+    from faceflow.experiment.file import load_experiment
+    from faceflow.report.build import page_of
+
+    print(f"\n{step}. {load_experiment(experiment).title or experiment}", flush=True)
+    results = run(experiment)
+    finding, topics = page_of(results.summary).finding, TOPICS.get(results.summary["study"], ())
+    for paragraph in [one for one in finding if any(topic in one.lower() for topic in topics)] or finding[:1]:
+        _say(paragraph, indent=3)
+    return results
+
+
+def _identify(measured: "Results", picture: str) -> str:
+    from faceflow.identifier.app import Identifier
+
+    try:
+        best = Identifier.from_run(measured.url, DEPLOYED_ROW).identify(picture)[0]
+    except InputError as error:  # the user may have edited the experiment
+        return str(error)
+    verdict = "accepts the match" if best.accepted else "is too unsure to accept the match"
+    return (
+        f"{NEW_PICTURE} shows synthetic-{TRAINING_SUBJECTS:04d}, and no run has seen it. "
+        f"The hardened system, loaded as a faceflow.Identifier, answers {best.subject} and {verdict}."
+    )
 
 
 def _claim(out: str) -> None:
@@ -74,24 +156,27 @@ def _claim(out: str) -> None:
     store.create()
 
 
-def _write_inputs(folder: str) -> dict[str, str]:
-    """Each study's experiment file. Unchanged faces are not written again, which would have them read again."""
+def _write_inputs(folder: str) -> None:
+    """The faces and the experiment files. Unchanged faces are not written again, which would have them read again."""
+    import cv2
+
     from faceflow import locations
-    from faceflow.datasets.synthetic import files
+    from faceflow.datasets.synthetic import files, photographs
 
     def stored(name: str) -> bytes | None:
         with suppress(FileNotFoundError):
             return locations.read_bytes(f"{folder}/{name}")
         return None
 
-    for name, content in files(SUBJECTS, SITTINGS, size=SIZE, train=TRAINING_SUBJECTS, displaced=DISPLACED):
+    *_, new = photographs(TRAINING_SUBJECTS, SITTINGS + 1, SEED, SIZE)  # the first enrolled subject sits once more
+    locations.write_bytes(f"{folder}/{NEW_PICTURE}", cv2.imencode(".jpg", new.image)[1].tobytes())
+    for name, content in files(SUBJECTS, SITTINGS, SEED, SIZE, TRAINING_SUBJECTS, displaced=DISPLACED):
         if stored(name) != content:
             locations.write_bytes(f"{folder}/{name}", content)
     for study, settings in EXPERIMENTS.items():
         if not stored(f"{study}.toml"):  # the user may have edited it
             text = f'manifest = "faces.csv"\nstudy = "{study}"\n{settings}'
             locations.write_bytes(f"{folder}/{study}.toml", text.encode())
-    return {study: f"{folder}/{study}.toml" for study in EXPERIMENTS}
 
 
 def register(app: typer.Typer) -> None:

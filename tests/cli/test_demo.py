@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -9,17 +10,18 @@ from pathlib import Path
 
 import pytest
 
+from faceflow.report.build import page_of
 from faceflow.studies.results import history, open_results
+from tests.commands import command
 
-SMALL_DEMO = "from faceflow.cli import demo, main; demo.SUBJECTS, demo.TRAINING_SUBJECTS = 50, 32; main()"
 # In CI, a plain install with the lowest release of each dependency. All other tests use the locked ones.
 PYTHON = os.environ.get("FACEFLOW_TEST_LOWEST", sys.executable)
 
 
 def demo(folder, *options):
-    command = [PYTHON, "-c", SMALL_DEMO, "demo", "--workers", "2", *options]
+    line = [PYTHON, "-c", "from faceflow.cli import main; main()", "demo", "--workers", "2", *options]
     environment = os.environ | {"PREFECT_HOME": str(folder / "prefect"), "PYTHONDONTWRITEBYTECODE": ""}
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    return subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True, check=False)
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +32,49 @@ def first(tmp_path_factory):
     return folder, finished.stdout
 
 
-def test_every_study_runs_as_a_flow_and_its_report_is_named_last(first):
+def said(printed):
+    """Without the line breaks that fit it to the terminal."""
+    return " ".join(printed.split())
+
+
+def test_every_step_runs_as_a_flow_and_is_told_by_its_title_and_finding(first):
     folder, printed = first
-    reports = dict(re.findall(r"^  (\w+) +(.*report\.html)$", printed.split("browser:")[1], re.MULTILINE))
-    assert list(reports) == ["perturbation", "robustness", "sensitivity", "components"]
-    assert all("Synthetic data" in Path(report).read_text("utf-8") for report in reports.values())
+    runs = history(folder / "faceflow-demo")
+    assert [run["study"] for run in runs] == ["robustness", "components", "sensitivity", "perturbation"]
+    for step, run in enumerate(runs, 1):
+        page = page_of((results := open_results(folder / "faceflow-demo/runs" / run["run"])).summary)
+        assert f"{step}. {page.title}\n" in printed
+        assert any(said(paragraph) in said(printed) for paragraph in page.finding)
+        assert "Synthetic data" in Path(results.url, "report.html").read_text("utf-8")
     with closing(sqlite3.connect(folder / "prefect/prefect.db")) as database:
         assert database.execute("select state_type from flow_run").fetchall() == [("COMPLETED",)] * 4
+
+
+def test_it_ends_at_the_index_of_its_runs(first):
+    store = first[0] / "faceflow-demo"
+    *_, view, index = first[1].splitlines()
+    assert view.endswith(f"faceflow view {store}")
+    assert index.endswith(str(store / "index.html"))
+    page = (store / "index.html").read_text("utf-8")
+    assert all(f"runs/{run['run']}/report.html" in page for run in history(store))
+
+
+def test_hardening_wins_back_poor_captures_and_its_system_knows_a_new_picture(first):
+    store = first[0] / "faceflow-demo"
+    table = open_results(store / "runs" / history(store)[0]["run"]).table
+    rank1 = table.groupby([table.condition == "clean", "recognizer"]).rank1.mean()
+    assert re.search("The weakest spot is .* Hardening .* raises rank 1", said(first[1]))
+    assert rank1[False, "lda"] + 0.1 < min(rank1[True, "lda"], rank1[False, "lda-hardened"])
+    assert re.search(r"new.jpg shows (\S+), and no run .* answers \1 and accepts", said(first[1]))
+    pictures = {path.read_bytes() for path in store.glob("synthetic-faces/images/*")}
+    assert len(pictures | {(store / "synthetic-faces/new.jpg").read_bytes()}) == 90 * 3 + 1
+
+
+def test_a_human_study_can_be_set_up_on_its_components_run(first, tmp_path, monkeypatch):
+    store = shutil.copytree(first[0] / "faceflow-demo", tmp_path / "store")
+    monkeypatch.setattr("faceflow.web.serve", lambda *_: None)
+    links = command("human", "serve", store, "--port", 0)
+    assert len(re.findall(r"^  P\d+ +http://127", links, re.MULTILINE)) == 20
 
 
 def test_the_latest_run_is_the_main_job_in_which_perturbation_rescues_probes(first):
@@ -46,7 +84,8 @@ def test_the_latest_run_is_the_main_job_in_which_perturbation_rescues_probes(fir
     rank1 = results.table.set_index(["eyes", "committee"]).rank1
     assert rank1["detected", "single"] > 0.5
     assert rank1["displaced", "single"] + 0.1 < min(rank1["marked", "single"], rank1["displaced", "nearest"])
-    assert "moved by 6% of the eye distance on purpose" in first[1]
+    assert "perturbing the displaced eyes raises rank 1" in said(first[1])
+    assert "moved by 6% of the eye distance on purpose" in said(first[1])
 
 
 def test_a_second_demo_computes_nothing_and_keeps_edited_experiments(first):
