@@ -10,12 +10,10 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-import typer
 
 import faceflow
-from faceflow.cli import build_app
 from faceflow.datasets.synthetic import generate
-from tests.commands import command
+from tests.commands import command, is_understood
 
 # Each name with the parameters that were documented, or that flows/ used. Those after the * were given by keyword.
 NAMES = {
@@ -177,15 +175,7 @@ def test_its_members_remain(name):
 
 @pytest.mark.parametrize("line", COMMANDS.strip().splitlines())
 def test_a_command_takes_its_options(line):
-    leaf = app = typer.main.get_command(build_app())
-    words, calls = shlex.split(line), []
-    for word in words:
-        if not hasattr(leaf, "commands"):
-            break
-        leaf = leaf.commands[word]
-    leaf.callback = lambda **options: calls.append(options)
-    app.main(words, standalone_mode=False)
-    assert len(calls) == 1
+    assert is_understood(shlex.split(line))
 
 
 @pytest.mark.parametrize("name", TOML)
