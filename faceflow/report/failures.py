@@ -2,7 +2,7 @@
 
 from faceflow.report.rows import ResultRows
 from faceflow.report.tables import Column, Table
-from faceflow.results.rates import label, lost_comparisons
+from faceflow.results.rates import lost_comparisons
 
 _COLUMNS = {
     "failed_genuine": Column("Genuine", "count"),
@@ -30,6 +30,8 @@ def finding(rows: ResultRows) -> str:
     if not losing:
         return ""
     worst = max(losing, key=lambda row: row["failure_rate"])
-    where = f" for {label(worst)}" + f", the worst of {len(losing)} result rows that lost some" * (len(losing) > 1)
+    where = f" for {rows.system(worst)}" + f", the worst of {len(losing)} result rows that lost some" * (
+        len(losing) > 1
+    )
     lost = lost_comparisons(worst) + where * (len(rows.all) > 1)
     return f"{lost}. The error rates leave them out, and may flatter the system."

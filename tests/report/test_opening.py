@@ -36,7 +36,10 @@ def test_the_best_recognizer_leads_with_its_paired_interval_in_whatever_order_it
     )
     assert finding(contest(dict(reversed(hits.items()))))[0] == finding(summary)[0]
     (panel,) = build.page_of(summary).chart.panels
-    assert (list(panel.y.names), panel.series[0].x) == (["deep", "lda", "pca"], [0.95, 0.8, 0.6])
+    assert (list(panel.y.names), [x for one in panel.series for x in one.x]) == (
+        ["deep", "lda", "pca"],
+        [0.95, 0.8, 0.6],
+    )
 
 
 def test_a_lead_by_chance_is_no_win_and_does_not_hide_a_clear_one():

@@ -59,7 +59,7 @@ def test_pairs_have_the_distances_of_the_whole_matrix(copy, tmp_path, client):
     estimate = plan_of(load_experiment(settings)).cost
     assert (estimate.faces, estimate.comparisons) == (4 * 24 * 25, 4 * 48 * 25)
     report = Path(pairs.url, "report.html").read_text(encoding="utf-8")
-    assert "of 48 pairs rightly" in report and "synthetic-00" not in report
+    assert "of the 48 pairs that are rightly" in report and "synthetic-00" not in report
 
 
 def test_a_failed_image_makes_its_pairs_wrong_and_little_is_computed_again(copy, tmp_path, client):

@@ -1,8 +1,10 @@
 """The opening chart: a line for each system, with its rate and interval."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from faceflow.report.figures import Axis, Figure, Panel, Series
+from faceflow.report import names
+from faceflow.report.figures import Axis, Figure, Panel, Series, beside
 from faceflow.report.opening.gauge import Gauge
 from faceflow.report.rows import Fields
 from faceflow.report.tables import Bracketed
@@ -14,33 +16,36 @@ _MOST_LINES = 10  # unless there are more recognizers
 def of_systems(gauge: Gauge) -> Figure | None:
     """Each recognizer with each source of eyes, from the best, without and with perturbation."""
     rows = gauge.rows
-    names = dict.fromkeys([*(row["recognizer"] for row in gauge.contestants()), *rows.recognizers])
-    sources = rows.eyes if len(names) * len(rows.eyes) <= _MOST_LINES else [gauge.eyes]
-    plain = [row for name in names for eyes in sources if (row := gauge.plain(name, eyes))]
+    ranked = dict.fromkeys([*(row["recognizer"] for row in gauge.contestants()), *rows.recognizers])
+    sources = rows.eyes if len(ranked) * len(rows.eyes) <= _MOST_LINES else [gauge.eyes]
+    plain = [row for name in ranked for eyes in sources if (row := gauge.plain(name, eyes))]
     marks: dict[str, list[Fields | None]] = {"": [*plain]}
     if len(rows.main_committees) > 1:
-        labels = "Single alignment", f"Eyes perturbed ({rows.committee})"
+        labels = "single alignment", f"eyes perturbed, {names.committee(rows.committee)}"
         marks = {
             label: [rows.by_key.get((row["recognizer"], row["eyes"], committee)) for row in plain]
             for label, committee in zip(labels, ("single", rows.committee), strict=True)
         }
     values = {label: [gauge.value(row) if row else Bracketed(None) for row in own] for label, own in marks.items()}
     told = f"With {rows.eyes_in_words(sources[0])}; the tables have the other sources." * (sources != rows.eyes)
-    return dots(gauge, [rows.title(row) if sources[1:] else row["recognizer"] for row in plain], values, told)
+    return dots(gauge, {rows.title(row) if sources[1:] else row["recognizer"]: row for row in plain}, values, told)
 
 
-def dots(gauge: Gauge, names: Sequence[str], marks: Mapping[str, Sequence[Bracketed]], told: str = "") -> Figure | None:
-    """Of two `marks`, the first is the reference, in grey. A lone value needs no chart."""
+def dots(
+    gauge: Gauge, lines: Mapping[str, Fields], marks: Mapping[str, Sequence[Bracketed]], told: str = ""
+) -> Figure | None:
+    """`lines` has a result row by each name. Of two `marks`, the first is the paler. A lone value needs no chart."""
     series = []
     for at, (label, values) in enumerate(marks.items()):
-        places = [line + 0.36 * (at - (len(marks) - 1) / 2) for line in range(len(names))]
-        colour = None if at < len(marks) - 1 else 0
-        intervals = [one.interval for one in values]
-        series.append(Series([one.value for one in values], places, label, "dots", colour, at, intervals))
+        kind = Series([], [], label, "dots", None, at, shade=int(at < len(marks) - 1))
+        for line, (row, one) in enumerate(zip(lines.values(), values, strict=True)):
+            place, colour = line + beside(at, len(marks)), gauge.rows.colour(row["recognizer"])
+            series.append(replace(kind, x=[one.value], y=[place], colour=colour, intervals=[one.interval]))
+        series.append(kind)  # the legend takes the last of a label, which so has no recognizer's colour
     if sum(value is not None for one in series for value in one.x) < 2:
         return None
     rate = capitalised(gauge.name.removeprefix("the "))
-    panel = Panel(Axis(rate, percent=True), Axis(names=names, reverse=True), series)
+    panel = Panel(Axis(rate, percent=True), Axis(names=list(lines), reverse=True), series)
     better = f"{'Higher' if gauge.merit(1) > gauge.merit(0) else 'Lower'} is better."
     caption = joined(better, f"Lines are {gauge.rows.intervals}.", told)
     return Figure("comparison", f"{rate}, by system", [panel], caption, png=True)

@@ -50,7 +50,7 @@ def chart(sweep: Sweep, poor: Gauge | None) -> Figure | None:
         "Clean probes": [sweep.value(sweep.clean.by_key[system_of(row)]) for row in systems],
         f"Mean{poor.scope}" if sweep.conditions[1:] else poor.scope.strip().capitalize(): [*map(poor.value, systems)],
     }
-    return dots(Gauge(sweep.clean, sweep.rate), [*map(sweep.name, systems)], marks, sweep.scope)
+    return dots(Gauge(sweep.clean, sweep.rate), {sweep.name(row): row for row in systems}, marks, sweep.scope)
 
 
 def _extent(sweep: Sweep) -> str:

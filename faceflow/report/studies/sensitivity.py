@@ -109,7 +109,7 @@ def _finding(gauge: Gauge, rows: dict[str, Summary]) -> list[str]:
 def _chart(gauge: Gauge, rows: dict[str, Summary]) -> Figure | None:
     rates = {"No forced error": "rank1", "Mean over the forced errors": UNDER_ERROR}
     marks = {label: [bracketed(row, rate) for row in rows.values()] for label, rate in rates.items()}
-    return dots(Gauge(gauge.rows, "rank1"), list(rows), marks) if gauge.contestants() else None
+    return dots(Gauge(gauge.rows, "rank1"), rows, marks) if gauge.contestants() else None
 
 
 def _tolerated_at_threshold(study: Summary, rows: dict[str, Summary]) -> str:
