@@ -52,7 +52,7 @@ window = 0.14
 """,
 }
 # The paragraphs of a report's finding that the story quotes, where these are not just the headline.
-TOPICS = {"robustness": ("weakest spot", "hardening"), "perturbation": ("perturbing",)}
+TOPICS = {"robustness": ("weakest spot", "hardening")}
 
 
 def demo(

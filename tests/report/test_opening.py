@@ -6,7 +6,7 @@ import xarray as xr
 
 from faceflow.report import build
 from tests.report.summaries import summary_of, with_eye_data
-from tests.report.test_finding import finding, unsized
+from tests.report.test_finding import finding, unsized, with_hits
 from tests.studies.made_up_results import results_of
 
 NAMES = [f"person{i}" for i in range(100)]
@@ -58,6 +58,12 @@ def test_the_best_locator_leads_where_there_is_one_recognizer_and_the_marks_do_n
     headline, weakest, *_ = finding(contest({"pca": [99, 60, 85]}, eyes=("marked", "detected", "yunet")))
     assert unsized(headline) == "With pca, YuNet eyes do best: rank 1 is 85.0 % against 60.0 % for Haar-cascade eyes."
     assert weakest.startswith("The weakest condition is Haar-cascade eyes: using them instead of the marks lowers")
+
+
+def test_a_tie_of_locators_does_not_bury_what_perturbation_gains():
+    headline, locators, *_ = finding(with_hits(60, 85, 61, 85, eyes=("detected", "yunet")))
+    assert headline.startswith("With pca, perturbing the Haar-cascade eyes raises rank 1 from 60.0 % to 85.0 %")
+    assert "too close to tell apart" in locators
 
 
 def test_locators_are_judged_for_each_recognizer():

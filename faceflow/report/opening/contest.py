@@ -16,16 +16,25 @@ def best_recognizer(gauge: Gauge, ranked: Sequence[Fields]) -> str:
     return _contest(gauge, ranked, lambda row: row["recognizer"] if is_alike else gauge.rows.system(row), "does")
 
 
+def _locators(gauge: Gauge, recognizer: str) -> list[Fields]:
+    """From the best. The marks are no locator, so they stay out."""
+    sources = [eyes for eyes in gauge.rows.eyes if gauge.rows.probe_source(eyes) == eyes != "marked"]
+    return gauge.ranked(filter(None, (gauge.plain(recognizer, eyes) for eyes in sources)))
+
+
+def winning_locators(gauge: Gauge, recognizers: Sequence[str]) -> dict[str, str | None]:
+    """For each recognizer that has several. None where no locator is clearly best."""
+    ranked = {name: _locators(gauge, name) for name in recognizers}
+    return {name: None if _rivals(gauge, own) else own[0]["eyes"] for name, own in ranked.items() if own[1:]}
+
+
 def best_locator(gauge: Gauge, recognizers: Sequence[str]) -> str:
-    """In full for the first of `recognizers` that has a clear winner. The marks are no locator, so stay out."""
-    rows = gauge.rows
-    sources = [eyes for eyes in rows.eyes if rows.probe_source(eyes) == eyes != "marked"]
-    ranked = {name: gauge.ranked(filter(None, (gauge.plain(name, eyes) for eyes in sources))) for name in recognizers}
-    winners = {name: None if _rivals(gauge, own) else own[0]["eyes"] for name, own in ranked.items() if own[1:]}
+    """In full for the first of `recognizers` that has a clear winner."""
+    rows, winners = gauge.rows, winning_locators(gauge, recognizers)
     if not winners:
         return ""
     first = min(winners, key=lambda name: winners[name] is None)
-    told = _contest(gauge, ranked[first], lambda row: rows.eyes_in_words(row["eyes"]), "do")
+    told = _contest(gauge, _locators(gauge, first), lambda row: rows.eyes_in_words(row["eyes"]), "do")
     others = grouped((eyes, name) for name, eyes in winners.items() if name != first)
     same = others.pop(winners[first], [])
     verdicts = {

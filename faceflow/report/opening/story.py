@@ -9,20 +9,24 @@ from faceflow.report.wording import joined
 def story(gauge: Gauge, alone: str) -> list[str]:
     """The comparison, the weakest condition or group, and the remedy, which is told for the weakest eyes.
 
-    With one recognizer and one locator, the comparison is that of perturbation or, failing that, `alone` leads.
+    With one recognizer and no clearly best locator, perturbation is what was compared. Failing that, `alone` leads.
     """
     rows, ranked = gauge.rows, gauge.contestants()
     names = [row["recognizer"] for row in ranked]
     losses = weakness.eye_losses(gauge, names)
     is_hurt = bool(losses) and losses[0][1].verdict < 0
-    best = contest.best_recognizer(gauge, ranked)
-    compared = [*filter(None, [best and joined(best, _setup(gauge)), contest.best_locator(gauge, names)])]
     weakest = joined(weakness.weakest_eyes(rows, losses), weakness.weakest_group(rows, ranked, briefly=is_hurt))
-    eyes = losses[0][0]["eyes"] if is_hurt and compared else gauge.eyes
-    if compared or not perturbed(gauge, eyes):
-        return [*(compared or [alone]), weakest, remedy(gauge, eyes)]
+    best, locators = contest.best_recognizer(gauge, ranked), contest.best_locator(gauge, names)
+    eyes = losses[0][0]["eyes"] if is_hurt and (best or locators) else gauge.eyes
+    if best or any(contest.winning_locators(gauge, names).values()) or not perturbed(gauge, eyes):
+        return [
+            joined(best, _setup(gauge)) if best else locators or alone,
+            best and locators,
+            weakest,
+            remedy(gauge, eyes),
+        ]
     headline = joined(perturbing(gauge, eyes), _recovery(gauge, names[0], eyes))
-    return [headline, weakest, remedy(gauge, eyes) * bool(rows.part("recommendations"))]
+    return [headline, locators, weakest, remedy(gauge, eyes) * bool(rows.part("recommendations"))]
 
 
 def _setup(gauge: Gauge) -> str:
