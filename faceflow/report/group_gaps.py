@@ -70,9 +70,9 @@ def cell(group: Fields, rate: str) -> Bracketed:
 
 
 def sentences(rows: ResultRows) -> list[str]:
-    """One for each recognizer, by rising EER. It is about the finding's eyes and committee, or the best region."""
+    """One for each recognizer, by rising EER. It is about the row that the finding compares, or the best region."""
     main = [row for row in rows.all if "case" in row or key_of(row)[1] == rows.main_eyes]
-    main.sort(key=lambda row: (row.get("committee", rows.committee) != rows.committee, _eer(row)))
+    main.sort(key=lambda row: ([row.get("committee") != name for name in ("single", rows.committee)], _eer(row)))
     first = {row["recognizer"]: row for row in reversed(main)}
     return [sentence for row in sorted(first.values(), key=_eer) if (sentence := worst_group(rows, row).told)]
 

@@ -5,6 +5,10 @@ import pytest
 import xarray as xr
 
 from faceflow.report import build
+from faceflow.report.opening.contest import standings
+from faceflow.report.opening.gauge import Gauge
+from faceflow.report.rows import ResultRows
+from faceflow.report.wording import MINUS, MISSING
 from tests.report.summaries import summary_of, with_eye_data
 from tests.report.test_finding import finding, unsized, with_hits
 from tests.studies.made_up_results import results_of
@@ -40,6 +44,16 @@ def test_the_best_recognizer_leads_with_its_paired_interval_in_whatever_order_it
         ["deep", "lda", "pca"],
         [0.95, 0.8, 0.6],
     )
+
+
+def test_the_standings_give_each_system_against_the_best():
+    gauge = Gauge(ResultRows(contest({"pca": [60], "deep": [95], "lda": [94]})), "rank1")
+    shown = [(row[0].text, row[-3].text, row[-2].text, row[-2].strong) for row in standings(gauge).shown()]
+    assert shown == [
+        ("deep", "95.0", MISSING, False),
+        ("lda", "94.0", f"{MINUS}1.0", False),
+        ("pca", "60.0", f"{MINUS}35.0", True),
+    ]
 
 
 def test_a_lead_by_chance_is_no_win_and_does_not_hide_a_clear_one():

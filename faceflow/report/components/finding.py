@@ -6,7 +6,7 @@ from faceflow.report.opening.gauge import Gauge
 from faceflow.report.opening.weakness import weakest_group
 from faceflow.report.parts import Summary
 from faceflow.report.rows import Fields, ResultRows, evidence, is_significant
-from faceflow.report.wording import counted, joined, listed, percent, percentage
+from faceflow.report.wording import counted, joined, listed, percent, percentage, signed_points
 
 # The paper's two claims: the case that adds a part to case 1, and what the part did to its PCA.
 ADDITIONS = ((2, "the eyebrows", "helped"), (3, "the chin", "hurt"))
@@ -22,9 +22,9 @@ def finding(results: ResultRows) -> list[str]:
     best, leader = best_recognizer(gauge, ranked), (ranked or results.all)[0]["recognizer"]
     own = results.by_recognizer("components")[leader]
     paragraphs = [
-        best and f"{best} That is with the most of the face: {largest['label']}.",
+        best and f"{best} That is on the largest region: {largest['label']}.",
         joined(_extremes(summary, leader, own), _additions(summary, leader, tested=False)),
-        weakest_group(results, gauge.ranked(own)[:1]),
+        weakest_group(results, ranked),
     ]
     failed = ""
     row = max(results.all, key=lambda row: row["failed"])
@@ -66,10 +66,10 @@ def _additions(summary: Summary, recognizer: str, tested: bool = True) -> str:
         for row in summary["case_differences"]:
             if (row["recognizer"], row["rate"], {row["first"], row["second"]}) == (recognizer, "eer", {1, case}):
                 change = row["value"] if row["first"] == 1 else -row["value"]
-                size, sure = f"{percentage(abs(change), 1)} points", is_significant(row)
-                effect = (
-                    f"{'lowers' if change < 0 else 'raises'} the EER by {size}" if change else "leaves the EER as it is"
-                )
+                sure = is_significant(row)
+                verb = "moves" if not sure else "lowers" if change < 0 else "raises"
+                size = percentage(abs(change), 1) if sure else signed_points(change)
+                effect = f"{verb} the EER by {size} points" if change else "leaves the EER as it is"
                 doubt = "" if sure or not change else ", which may be chance"
                 more = f" ({evidence(row)}); in the paper of Nam, Kang and Park {part} {in_paper}" * tested
                 sentences.append(f"Adding {part} to the eyes, nose and mouth {effect}{doubt}{more}.")

@@ -37,7 +37,8 @@ def dots(
     """`lines` has a result row by each name. Of two `marks`, the first is the paler. A lone value needs no chart."""
     series = []
     for at, (label, values) in enumerate(marks.items()):
-        kind = Series([], [], label, "dots", None, at, shade=int(at < len(marks) - 1))
+        is_reference = int(at < len(marks) - 1)
+        kind = Series([], [], label, "dots", None, dash=is_reference, shade=is_reference)
         for line, (row, one) in enumerate(zip(lines.values(), values, strict=True)):
             place, colour = line + beside(at, len(marks)), gauge.rows.colour(row["recognizer"])
             series.append(replace(kind, x=[one.value], y=[place], colour=colour, intervals=[one.interval]))

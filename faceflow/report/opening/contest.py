@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from faceflow.report.opening.gauge import Gauge, Move
-from faceflow.report.rows import Fields, grouped
+from faceflow.report.rows import Fields, change_cells, grouped
+from faceflow.report.tables import Column, Table
 from faceflow.report.wording import capitalised, joined, listed, percent
 
 _Naming = Callable[[Fields], str]
@@ -14,6 +15,25 @@ def best_recognizer(gauge: Gauge, ranked: Sequence[Fields]) -> str:
     """Nothing, unless there are several."""
     is_alike = len({row.get("committee") for row in ranked}) == 1
     return _contest(gauge, ranked, lambda row: row["recognizer"] if is_alike else gauge.rows.system(row), "does")
+
+
+def standings(gauge: Gauge) -> Table | None:
+    """Every result row against the recognizer that leads, for a page that has no other table of these differences."""
+    if not (ranked := gauge.contestants()) or not gauge.rows.all[1:]:
+        return None
+    lines = []
+    for row in gauge.ranked(gauge.rows.all):
+        move = gauge.move(ranked[0], row)
+        change = move and move.change and {**move.change, "difference": move.after - move.before}
+        lines.append((row, [gauge.value(row), *change_cells(change, "difference")]))
+    rate, leader = capitalised(gauge.name.removeprefix("the ")), gauge.rows.system(ranked[0])
+    columns = [Column(rate, "rate"), Column("Difference", "points"), Column("p", "p")]
+    told = (
+        f"Differences are from {leader}, on the same subjects. Bold is more than chance explains, with no correction."
+    )
+    return gauge.rows.table(
+        "standings", "The systems, from the best", columns, lines, joined(told, gauge.rows.brackets)
+    )
 
 
 def _locators(gauge: Gauge, recognizer: str) -> list[Fields]:

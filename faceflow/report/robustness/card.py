@@ -1,6 +1,6 @@
 """The card of breaking points and the sentence on the weakest, for the page, the terminal and Prefect."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -171,11 +171,13 @@ def _blame(sweep: Sweep, system: Fields, condition: str, where: str) -> str:
     return f"{verdict} causes {part} of {where}{doubt}."
 
 
-def each_system(sweep: Sweep) -> Iterator[str]:
-    """A sentence on each one that has breaking points, where there are several."""
-    for system in sweep.shown * (len(sweep.shown) > 1):
-        if breaks := _breaks(sweep, system):
-            yield f"{sweep.name(system)} breaks soonest under {wording.listed(_lower(one.side) for one in breaks[:2])}."
+def soonest(sweep: Sweep, system: Fields) -> str:
+    """Its earliest break, or nothing where it has none or `weakest` tells of it."""
+    own, every = _breaks(sweep, system), [one for other in sweep.shown for one in _breaks(sweep, other)]
+    if not own or own[0] == min(every, key=lambda one: one.point["reach"]):
+        return ""
+    _, side, point = own[0]
+    return f"{sweep.name(system)} breaks soonest under {_lower(side)}, at {side.at(point['level'], rounded=True)}."
 
 
 def as_text(sweep: Sweep, with_weakest: bool = True) -> str:

@@ -19,7 +19,9 @@ def under_poor_captures(sweep: Sweep) -> Gauge | None:
     if not (overall := sweep.about.get("overall", {})).get("results"):
         return None
     results = [row for row in overall["results"] if system_of(row) in sweep.clean.by_key]
-    rows = ResultRows({**sweep.clean.summary, **overall, "results": results})
+    rows = ResultRows(
+        {**sweep.clean.summary, **overall, "results": results}, "committee" * (sweep.clean.committees == ["single"])
+    )
     first, *others = sweep.conditions
     scope = f" over {len(sweep.conditions):,} poor captures" if others else f" under \u201c{first}\u201d"
     return Gauge(rows, sweep.rate, scope=scope)
@@ -33,7 +35,8 @@ def finding(sweep: Sweep, poor: Gauge | None) -> list[str]:
         contest.best_recognizer(gauge, ranked),
         contest.best_locator(gauge, [one["recognizer"] for one in ranked]),
     )
-    weakest = card.weakest(sweep), gaps.widest(sweep)
+    leader = [card.soonest(sweep, one) for one in sweep.shown if ranked and system_of(one) == system_of(ranked[0])]
+    weakest = joined(card.weakest(sweep), *leader), gaps.widest(sweep)
     return [
         *compared,
         *([joined(*weakest)] if any(compared) else weakest),  # a headline stays short

@@ -97,9 +97,9 @@ def _cells(one: _Widening) -> list[Cell]:
 def _sentence(sweep: Sweep, system: Fields, one: _Widening, tested: bool = True) -> str:
     evidence = f" ({p_value(one.p)})" * tested
     others = one.group["tests"][one.rate]["others"]
+    group, rate = f"\u201c{one.group['label']}\u201d ({one.by})", "rank 1" if one.rate == "rank1" else "FNMR"
     return (
-        f"For {sweep.name(system)}, {one.condition} hits \u201c{one.group['label']}\u201d, by {one.by}, hardest: its "
-        f"{'rank 1' if one.rate == 'rank1' else 'FNMR'} is {percent(one.group[one.rate])} against {percent(others)} "
-        f"for the others{evidence}, and the gap is {percentage(one.gap - one.clean_gap)} points wider than on "
-        "clean probes."
+        f"For {sweep.name(system)}, {one.condition} is hardest on the group {group}: its {rate} is "
+        f"{percent(one.group[one.rate])} against {percent(others)} for the others{evidence}, and the gap is "
+        f"{percentage(one.gap - one.clean_gap)} points wider than on clean probes."
     )

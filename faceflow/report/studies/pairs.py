@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from faceflow.report import deploying, discard, failures, groups, rate_curves, trend, wording
 from faceflow.report.names import committees_explained
 from faceflow.report.opening.chart import of_systems
+from faceflow.report.opening.contest import standings
 from faceflow.report.opening.gauge import Gauge
 from faceflow.report.opening.story import story
 from faceflow.report.parts import Page, Section, Summary
@@ -35,8 +36,9 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
     accuracy: list[Table | str] = [_accuracy(rows), method]
     target = _headline_fmr(rows)
     curves = rate_curves.verification(rows, ({**row, **row["roc"]} for row in rows.all), png=True)
+    gauge = Gauge(rows, "fnmr" if target else "accuracy", target)
     sections = [
-        Section("Result", [_true_accepts(rows)] if target else accuracy),
+        Section("Result", [*([_true_accepts(rows)] if target else accuracy), standings(gauge)]),
         deploying.section(rows),
         Section("Error rates", [*curves, _rates(rows), failures.table(rows)]),
         *groups.sections(rows),
@@ -44,7 +46,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("Folds", [*accuracy * bool(target), _folds(rows)]),
         trend.section(rows, history),
     ]
-    gauge, notices = Gauge(rows, "fnmr" if target else "accuracy", target), deploying.notices(rows)
+    notices = deploying.notices(rows)
     return Page("Verification on a list of pairs", _finding(gauge), sections, "", notices, chart=of_systems(gauge))
 
 

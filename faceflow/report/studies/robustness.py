@@ -5,12 +5,12 @@ from statistics import fmean
 
 from faceflow.experiment.axes import CLEAN, condition_name
 from faceflow.report import deploying, discard, failures, groups, rate_curves, trend
+from faceflow.report.opening.contest import standings
 from faceflow.report.parts import Facts, Page, Part, Section, Summary
 from faceflow.report.perturbation.verification import failure_section
 from faceflow.report.robustness import card, covers, curves, finding, gaps, tables
 from faceflow.report.robustness.sweep import Sweep
 from faceflow.report.rows import ResultRows
-from faceflow.report.wording import joined
 from faceflow.results.rates import CAPTURE_FACTORS
 
 _SIMULATED = (
@@ -21,20 +21,17 @@ _SIMULATED = (
 
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
     sweep = Sweep(summary)
-    clean = sweep.clean
+    clean, poor = sweep.clean, finding.under_poor_captures(sweep)
     unordered = [side for side in sweep.sides if not side.direction and side.axis != "cover"]
     kinds = [covers.kinds(sweep, side, f"kinds-{number}") for number, side in enumerate(unordered, 1)]
     failed = failure_section(clean).parts if clean.tests == "probes" else [failures.table(clean)]
     sections = [
-        Section(
-            "Where it breaks",
-            [joined(*card.each_system(sweep)), _SIMULATED, tables.blame(sweep), tables.breaking_points(sweep)],
-        ),
+        Section("Where it breaks", [_SIMULATED, tables.blame(sweep), tables.breaking_points(sweep)]),
         Section("From mild to harsh", [curves.rates(sweep), *kinds * (not sweep.about["search"])]),
         _named(sweep),
         covers.section(sweep),
         Section("At the clean threshold", [tables.thresholds(sweep), curves.at_threshold(sweep)]),
-        Section("Comparisons", [tables.contests(sweep), tables.means(sweep)]),
+        Section("Comparisons", [poor and standings(poor), tables.contests(sweep), tables.means(sweep)]),
         Section(
             "Curves of the clean probes",
             [*rate_curves.identification(clean), *rate_curves.verification(clean, clean.part("curves"))],
@@ -45,7 +42,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("Failures", [tables.lost_faces(sweep), *_of_clean_probes(failed)]),
         _trend(sweep, history),
     ]
-    notices, poor = deploying.notices(clean), finding.under_poor_captures(sweep)
+    notices = deploying.notices(clean)
     told, chart = finding.finding(sweep, poor), finding.chart(sweep, poor)
     stamp = "Simulated captures."
     return Page("Robustness to poor captures", told, sections, "", notices, stamp, card.card(sweep), chart)

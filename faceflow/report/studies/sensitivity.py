@@ -38,10 +38,11 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         | {"mark": _mark(results, result)}
         for result, row in zip(results.all, study["rows"], strict=True)
     }
-    intervals = results.intervals
+    intervals, gauge = results.intervals, Gauge(results, UNDER_ERROR)
     told = [_tolerated_at_threshold(study, rows), *_each_result(results, rows if len(rows) > 1 else {})]
     sections = [
         Section("Result", [*told, _result_table(results, rows), _kind_table(study, rows, intervals), _method(results)]),
+        Section("One system against another", [contest.standings(gauge)]),
         Section("Maps of eye errors", [_maps(study, number, *named) for number, named in enumerate(rows.items(), 1)]),
         Section("Shift, scale and rotation", [_curves(study, rows, intervals), _curve_table(study, results, rows)]),
         Section("Errors in every point", _random_errors(study, rows, intervals)),
@@ -54,7 +55,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         trend.section(results, history),
     ]
     ideal = "Ideal data. The probes are the gallery images themselves, so the rates show the eye error's effect alone."
-    gauge, notices = Gauge(results, UNDER_ERROR), [ideal] * study["ideal"] + deploying.notices(results)
+    notices = [ideal] * study["ideal"] + deploying.notices(results)
     return Page("Sensitivity to eye errors", _finding(gauge, rows), sections, "", notices, chart=_chart(gauge, rows))
 
 
