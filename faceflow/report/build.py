@@ -43,7 +43,7 @@ def pages(
 ) -> dict[str, bytes]:
     """Every file of the report, by its path in the run's folder. `drawn` holds `draw(figure)` by figure name."""
     page = page_of(summary, history)
-    pictures_page = markup.pictures_html(page, pictures, bool(summary.get("synthetic")))
+    pictures_page = markup.pictures_html(page, pictures, summary)
     return files(page, drawn, has_pictures=bool(pictures), in_store=True) | {"cases.html": pictures_page}
 
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from faceflow.report.parts import Page
+from faceflow.report.parts import Page, Summary
 
 Drawn = Mapping[str, Mapping[str, bytes]]
 """The files of each figure: by its name, then by extension."""
@@ -47,8 +47,9 @@ def report_html(page: Page, files: Mapping[str, bytes], has_pictures: bool = Fal
     return html.encode(errors="replace")
 
 
-def pictures_html(page: Page, pictures: Sequence[Mapping[str, Any]], synthetic: bool) -> bytes:
-    return render("cases.html", page=page, sections=pictures, synthetic=synthetic).encode(errors="replace")
+def pictures_html(page: Page, pictures: Sequence[Mapping[str, Any]], summary: Summary) -> bytes:
+    about = {"synthetic": summary.get("synthetic"), "has_probes": summary.get("study") != "components"}
+    return render("cases.html", page=page, sections=pictures, **about).encode(errors="replace")
 
 
 def _data_url(path: str, content: bytes) -> Markup:
