@@ -10,8 +10,10 @@ from faceflow.arrays import Array
 from faceflow.datasets.leaks import refuse_leaks
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.run import Run
+from faceflow.faces.alignment import Crop
 from faceflow.faces.disturbances import UNDISTURBED
 from faceflow.pipeline.conditions import Condition
+from faceflow.pipeline.crops import crops_of
 from faceflow.pipeline.enrolment import Enrolment, Gallery
 from faceflow.pipeline.eyes import DETECTED, MARKED, EyeSources
 from faceflow.pipeline.hardening import MOST_EXAMPLES, Hardening, enrol_hardened
@@ -50,6 +52,7 @@ class Bench:
     training: Located
     lanes: list[Lane]  # through the conditions within each recognizer
     left_out: list[Located]  # images that failed, of templates that did not
+    crops: dict[str, Crop]  # by recognizer
     unlisted: Unlisted | None = None
 
     @property
@@ -102,7 +105,7 @@ def prepare(run: Run, inputs: Inputs, sources: EyeSources) -> Bench:
             probes = pooled[key].probes.templates if key in pooled else probes
             lanes.append(Lane(label, condition, enrolled[wanted[key]], probes))
     left_out = dict.fromkeys(side.left_out for own in pooled.values() for side in (own.gallery, own.probes))
-    return Bench(inputs, sources, training, lanes, list(left_out))
+    return Bench(inputs, sources, training, lanes, list(left_out), run.stage("enrol", crops_of, run, models))
 
 
 def _examples(inputs: Inputs, sources: EyeSources, condition: Condition, gallery: Located) -> Located:

@@ -87,6 +87,11 @@ class Model:
     def blocks(self) -> Sequence[Block]:
         return [block for block, _ in self.parts]
 
+    @property
+    def has_own_load(self) -> bool:
+        """Whether a user's code runs as this recognizer is loaded."""
+        return not self._plugin()._is_built_in("load")
+
     def create(self) -> Any:
         """A new instance with nothing loaded."""
         return Hardened(self._plugin(), self.copies) if self.harden else self._plugin()

@@ -16,8 +16,8 @@ from faceflow.faces.alignment import Crop
 from faceflow.faces.captures import Capture
 from faceflow.locations import parent
 from faceflow.pipeline.bench import Bench
+from faceflow.pipeline.crops import crop_from
 from faceflow.redaction import without_logins
-from faceflow.results.exhibits import crops_of
 
 CUTS = "cuts.npz"
 
@@ -34,7 +34,7 @@ class Shooting(NamedTuple):
 def cuts_record(bench: Bench, shootings: Sequence[Shooting] = ()) -> bytes:
     """`shootings` go through `eyes` within each recognizer. Without any, they are the bench's lanes."""
     inputs, arrays, names = bench.inputs, dict[str, Array](), dict[int, str]()
-    crops = {label: crop for label, crop in crops_of(bench).items() if not inputs.has_ready_templates(label)}
+    crops = {label: crop for label, crop in bench.crops.items() if not inputs.has_ready_templates(label)}
 
     def kept(array: Array) -> str:
         """Its name in the file. Lanes often share their points."""
@@ -106,10 +106,9 @@ class Cuts:
         """None where the recognizer's templates were pooled or came from a file."""
         if not (own := self._places[place]):
             return None
-        crop, capture = own["crop"], own["capture"]
-        shape = {"template": tuple(map(tuple, crop["template"])), "ellipse": crop["ellipse"] and tuple(crop["ellipse"])}
+        capture = own["capture"]
         return Cut(
-            Crop(**crop | shape),
+            crop_from(own["crop"]),
             {role: self._array(name) for role, name in own["points"].items()},
             own["hardened"],
             capture and Capture(tuple(map(tuple, capture["levels"])), capture["seed"]),

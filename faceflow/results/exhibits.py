@@ -11,17 +11,11 @@ from faceflow.engine.documents import documents
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
-from faceflow.faces.alignment import Crop
-from faceflow.pipeline.bench import Bench
 from faceflow.pipeline.images import Images
 from faceflow.pipeline.located import Located
 from faceflow.pipeline.versions import code_version
 from faceflow.results.pictures import MOST_LISTED, PictureSection, failure_section
 from faceflow.results.views import Sheet, draw_sheet
-
-
-def crops_of(bench: Bench) -> dict[str, Crop]:
-    return {label: model.create().crop for label, model in bench.inputs.recognizers.items()}
 
 
 def draw(run: Run, images: Images, sheets: Sequence[Sheet]) -> list[PictureSection]:

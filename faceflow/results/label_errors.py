@@ -63,7 +63,7 @@ def find_label_errors(bench: Bench, dataset: xr.Dataset, rows: Sequence[Mapping[
 
     def view(title: str, faces: Located, place: int, distance: float = np.nan) -> View:
         face, score = faces.take(np.array([place])), "" if np.isnan(distance) else f", at {scale.score(distance)}"
-        return View(f"{title} {face.subjects[0]}{score}", face.names[0], face.points[0], recognizer.crop)
+        return View(f"{title} {face.subjects[0]}{score}", face.names[0], face.points[0], bench.crops[lane.recognizer])
 
     examples = [
         Example(

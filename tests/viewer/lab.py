@@ -52,6 +52,15 @@ class Grey(Pixels):
     crop = Crop(24, 30, template=((6, 10), (18, 10)), ellipse=(12, 14, 12, 17))
 
 
+class Late(Pixels):
+    def load(self, model):
+        self.crop = Crop(20, 22, template=((5, 8), (15, 8)))
+
+
+class Arrayed(Pixels):
+    crop = Crop(np.int64(20), 22, template=np.float32([(5.1, 8), (15.2, 8)]))
+
+
 class Shaky(Locator):
     """Its points depend on the picture, and it finds no face in a black one."""
 

@@ -35,6 +35,15 @@ def test_pictures_are_the_crops_that_the_recognizer_got(lab, web, name):
     assert name == "pairs" or probes["nearest"] - probes["single"]
 
 
+def test_a_crop_may_be_set_in_load_or_hold_numpys_numbers(lab, tmp_path):
+    recognizers = [{"name": f"spy:{name}", "label": name} for name in ("Late", "Arrayed")]
+    results = lab.evaluate(PLAIN | {"recognizers": recognizers}, tmp_path)
+    for row in results.summary["results"]:
+        page = Seen(viewer(tmp_path), f"runs/{results.run}/probe", row=label(row), number=5)
+        assert_as_seen(lab, page)
+        assert page.shots[0].pixels.shape == (22, 20)
+
+
 def test_the_list_shows_the_same_pictures(lab, web):
     page = Seen(web, f"runs/{lab['search'].run}/probes", row="grey/shaky/nearest", least=2, most=3, show="pictures")
     assert_as_seen(lab, page)

@@ -10,6 +10,7 @@ from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
 from faceflow.faces.alignment import Crop
 from faceflow.faces.regions import Layout
+from faceflow.pipeline.crops import crops_of
 from faceflow.pipeline.enrolment import Gallery
 from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.located import Located
@@ -36,7 +37,7 @@ def sections(
 ) -> list[PictureSection]:
     """`tested` goes through the takes."""
     test = regions.test.faces
-    crops = {take.recognizer: take.model.create().crop for take in takes if take.blanking}
+    crops = crops_of(run, {take.recognizer: take.model for take in takes if take.blanking})
     fits = draw(run, test.images, [_fits(landmarked.fits)]) if landmarked.fits else []
     shown = documents(run, "cases", [_regions_job(test, regions.layout, crops)], test.images.are_small)
     for take, gallery in zip(takes, tested, strict=True):

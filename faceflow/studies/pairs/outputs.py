@@ -9,7 +9,6 @@ from faceflow.arrays import Array
 from faceflow.pipeline.bench import Bench
 from faceflow.report.wording import counted
 from faceflow.results.breakdowns import breakdowns
-from faceflow.results.exhibits import crops_of
 from faceflow.results.groupings import common_groupings
 from faceflow.results.label_errors import least
 from faceflow.results.listed_pairs import ListedPairs
@@ -55,7 +54,7 @@ def pair_table(results: ListedPairs, right: dict[Row, Array]) -> pd.DataFrame:
 def worst_errors(bench: Bench, results: ListedPairs, right: dict[Row, Array]) -> list[Sheet]:
     """Of each recognizer's best row."""
     best = {row.index[0]: row for row in sorted(right, key=lambda row: np.count_nonzero(right[row]))}
-    sheets, same, crops = [], results["same"], crops_of(bench)
+    sheets, same, crops = [], results["same"], bench.crops
     for _, row in sorted(best.items()):
         distance, lane = results["pair_distance"][row.index], bench.lanes[row.index[1]]
         wrong = np.flatnonzero(~right[row])

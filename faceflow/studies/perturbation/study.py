@@ -15,7 +15,6 @@ from faceflow.pipeline.crowds import enrol_crowd, widen
 from faceflow.pipeline.eyes import EyeSources
 from faceflow.pipeline.inputs import FACE_SETTINGS, Inputs, read_inputs
 from faceflow.pipeline.searching import Found
-from faceflow.results.exhibits import crops_of
 from faceflow.results.gathering import gather
 from faceflow.results.rates import FACTORS
 from faceflow.results.searches import probe_table
@@ -87,7 +86,7 @@ def _perform(variations: Variations, times: float, run: Run) -> Findings:
     if variations.held_out:
         findings.summary["tradeoff"] = run.stage("tradeoff", variations.trade_off, run, sources)
     offsets = {label: lattice(own["points"]) * own["window"] / 2 for label, own in windows.items()}
-    sheets = choose_examples(findings.datasets["results"], crops_of(bench), offsets, bench.lanes)
+    sheets = choose_examples(findings.datasets["results"], bench.crops, offsets, bench.lanes)
     return conclude(run, bench, findings, sheets, found, times)
 
 

@@ -12,7 +12,6 @@ from faceflow.pipeline.eyes import MARKED
 from faceflow.report.names import SOURCES
 from faceflow.report.rows import grouped
 from faceflow.report.wording import listed
-from faceflow.results.exhibits import crops_of
 from faceflow.results.views import Example, Sheet, View
 
 _HEIGHT = 88  # CSS pixels, so that a row holds an axis's levels
@@ -31,7 +30,7 @@ def sheets(bench: Bench, captures: Captures) -> list[Sheet]:
         for axis in captures.axes.values()
     } | ({"Named conditions": captures.named} if captures.named else {})
     found = []
-    for crop, labels in grouped((crop, label) for label, crop in crops_of(bench).items()).items():
+    for crop, labels in grouped((crop, label) for label, crop in bench.crops.items()).items():
         face = lanes[labels[0]].probes.take(np.array([place]))
         name, points, (row,) = face.names[0], face.points[0], face.rows
         landmarks = bench.images.landmarks[row, : bench.images.landmark_counts[row]]

@@ -17,7 +17,6 @@ from faceflow.datasets.tables import spreadsheet_csv
 from faceflow.faces.alignment import Crop, eye_distance, is_aligned
 from faceflow.matching.forced_errors import CURVES, MAPS, POINTS, REACH, STEPS, ForcedErrors
 from faceflow.pipeline.bench import Bench
-from faceflow.results.exhibits import crops_of
 from faceflow.results.forced_errors import ForcedSearches
 from faceflow.results.searches import probe_table
 from faceflow.results.views import Example, Sheet, View
@@ -44,7 +43,7 @@ def aggregate(
     errors = (STEPS * settings.step).round(9)
     dataset = _with_errors(dataset, coarse, measured, strides, errors)
     summary: dict[str, Any] = dict(description(ForcedSearches(dataset, experiment.statistics, experiment.seed)))
-    rows, crops = [], crops_of(bench)
+    rows, crops = [], bench.crops
     for at, (row, lane) in enumerate(zip(summary["results"], bench.lanes, strict=True)):
         tolerated, points = measured[at]["tolerated"]["any"], lane.probes.points[lane.probes.usable]
         row |= {"faces": row["faces"] + sum(ranked.faces for ranked in every_pass(*criteria[at]))}
@@ -159,4 +158,4 @@ def examples(bench: Bench) -> list[Sheet]:
         }
         return Sheet(f"What {recognizer} is shown", caption, [Example(*one) for one in views.items()])
 
-    return [sheet(*one) for one in crops_of(bench).items()]
+    return [sheet(*one) for one in bench.crops.items()]
