@@ -10,6 +10,7 @@ from faceflow.report.opening.gauge import Gauge
 from faceflow.report.rows import ResultRows
 from faceflow.report.wording import MINUS, MISSING
 from tests.report.summaries import summary_of, with_eye_data
+from tests.report.sweeps import sweep_summary
 from tests.report.test_finding import finding, unsized, with_hits
 from tests.studies.made_up_results import results_of
 
@@ -107,3 +108,52 @@ def test_the_opening_carries_title_data_set_and_models_and_no_p_value():
         ["The", "weakest", "condition"],
     ]
     assert "p\xa0" not in " ".join(page.finding)
+
+
+def test_a_locator_that_never_works_is_the_weakest_condition():
+    summary = contest({"pca": [80, 79, 0]}, eyes=("marked", "detected", "yunet"))
+    summary["results"][2]["failed"] = 100
+    assert finding(summary)[1].startswith("The weakest condition is YuNet eyes, with which nothing could be compared.")
+
+
+@pytest.mark.parametrize(
+    ("committee", "more", "is_suggested"),
+    [
+        ("single", {}, True),
+        ("vote", {}, False),
+        ("single", {"settings": {"recognizers": [{"name": "pca", "label": "pca", "options": {}, "flip": 1}]}}, False),
+        ("single", {"counts": {"unlisted": 5}}, False),
+    ],
+)
+def test_recommend_is_suggested_only_if_nothing_was_tried_and_the_run_would_take_it(committee, more, is_suggested):
+    summary = with_hits(60, eyes=("detected",), committees=(committee,)) | more
+    assert ("No remedy was tried" in " ".join(finding(summary))) == is_suggested
+
+
+def with_committees(summary, **committees):
+    for row in (*summary["results"], *(one[side] for one in summary["differences"] for side in ("first", "second"))):
+        row["committee"] = committees[row["recognizer"]]
+    return summary | {"curves": [], "breakdowns": [], "extremity": [], "discard": []}
+
+
+def test_a_contest_names_the_committee_that_it_rests_on():
+    summary = with_committees(contest({"pca": [60], "lda": [80]}), pca="vote", lda="vote")
+    assert finding(summary)[0].endswith("That is perturbed, by the \u201cvote\u201d committee.")
+
+
+def test_hardening_gets_no_credit_for_a_committee():
+    choices = [{"name": "pca", "label": name, "options": {}, "harden": name == "hard"} for name in ("pca", "hard")]
+    summary = contest({"pca": [60], "hard": [80]}, settings={"recognizers": choices})
+    told = " ".join(finding(with_committees(summary, pca="single", hard="nearest")))
+    assert "hard (nearest alignment) does best" in told and "Hardening" not in told
+
+
+def test_a_robustness_contest_names_its_eyes_and_passes_over_a_locator_that_never_works():
+    summary = sweep_summary(lambda *_: 9, ("pca", "lda"), ("detected", "yunet"), named=["night"])
+    for row in (row for row in summary["results"] if row["eyes"] == "detected"):
+        row["failed"] = row["probes"]
+    means = {("pca", "yunet"): 0.5, ("lda", "yunet"): 0.7, ("pca", "detected"): 0.0, ("lda", "detected"): 0.0}
+    results = [{"recognizer": r, "eyes": e, "committee": "single", "rank1": mean} for (r, e), mean in means.items()]
+    summary["robustness"]["overall"] = {"results": results[::-1], "differences": []}
+    headline = finding(summary)[0]
+    assert "is 70.0 % against 50.0 % for pca" in headline and headline.endswith("That is with YuNet eyes.")

@@ -18,8 +18,20 @@ def remedy(gauge: Gauge, eyes: str, clean: Gauge | None = None) -> str:
     if recommended := remedies.headlines(rows):
         return joined(*recommended)
     tried = joined(*with_keys(gauge, eyes, clean), perturbing(gauge, eyes))
-    is_perfect = all(gauge.value(row).value in (0, 1) for row in gauge.contestants())
-    return tried or _UNTRIED * (rows.has_eyes and not is_perfect and not rows.committees[1:])
+    best = max((0, 1), key=gauge.merit)
+    is_perfect = all(gauge.value(row).value == best for row in gauge.contestants())
+    return tried or _UNTRIED * (not is_perfect and _could_try(rows))
+
+
+def _could_try(rows: ResultRows) -> bool:
+    """Whether the run has no remedy at all, and would take `recommend`, which a very long manifest does not."""
+    has_keys = any(choice.get(key) for choice in _choices(rows) for key in _KEYS)
+    is_long = "unlisted" in rows.summary.get("counts", {})
+    return rows.has_eyes and rows.committees == ["single"] and not has_keys and not is_long
+
+
+def _choices(rows: ResultRows) -> list[Fields]:
+    return [*rows.summary.get("settings", {}).get("recognizers", ())]
 
 
 def perturbed(gauge: Gauge, eyes: str) -> dict[str, Move]:
@@ -46,6 +58,8 @@ def perturbing(gauge: Gauge, eyes: str) -> str:
 def with_keys(gauge: Gauge, eyes: str, clean: Gauge | None = None) -> Iterator[str]:
     """A sentence for each recognizer that is another with `harden` or `flip`."""
     for plain, other, keys in _twins(gauge.rows):
+        if len({row["committee"] for name in (plain, other) if (row := gauge.plain(name, eyes))}) > 1:
+            continue  # the committee may be what differs
         move, cost = (one and one.move(one.plain(plain, eyes), one.plain(other, eyes)) for one in (gauge, clean))
         if move:
             yield capitalised(f"{listed(map(_KEYS.__getitem__, keys))} ({other} against {plain}) {move.told()}.")
@@ -60,8 +74,7 @@ def _twins(rows: ResultRows) -> Iterator[tuple[str, str, list[str]]]:
         files = [one["sha256"] for one in rows.part("models") if one["label"] == choice["label"]]
         return json.dumps([choice["name"], choice["options"], files], sort_keys=True)
 
-    choices = rows.summary.get("settings", {}).get("recognizers", ())
-    for text, own in grouped((model(choice), choice) for choice in choices).items():
+    for text, own in grouped((model(choice), choice) for choice in _choices(rows)).items():
         plain = next((choice for choice in own if not any(map(choice.get, _KEYS))), None)
         for choice in own:
             if plain and "(hidden)" not in text and (keys := [key for key in _KEYS if choice.get(key)]):

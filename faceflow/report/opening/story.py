@@ -15,12 +15,12 @@ def story(gauge: Gauge, alone: str) -> list[str]:
     names = [row["recognizer"] for row in ranked]
     losses = weakness.eye_losses(gauge, names)
     is_hurt = bool(losses) and losses[0][1].verdict < 0
-    weakest = joined(weakness.weakest_eyes(rows, losses), weakness.weakest_group(rows, ranked, briefly=is_hurt))
+    weakest = joined(weakness.weakest_eyes(gauge, losses), weakness.weakest_group(rows, ranked, briefly=is_hurt))
     best, locators = contest.best_recognizer(gauge, ranked), contest.best_locator(gauge, names)
     eyes = losses[0][0]["eyes"] if is_hurt and (best or locators) else gauge.eyes
     if best or any(contest.winning_locators(gauge, names).values()) or not perturbed(gauge, eyes):
         return [
-            joined(best, _setup(gauge)) if best else locators or alone,
+            joined(best, setup(gauge)) if best else locators or alone,
             best and locators,
             weakest,
             remedy(gauge, eyes),
@@ -29,18 +29,23 @@ def story(gauge: Gauge, alone: str) -> list[str]:
     return [headline, locators, weakest, remedy(gauge, eyes) * bool(rows.part("recommendations"))]
 
 
-def _setup(gauge: Gauge) -> str:
+def setup(gauge: Gauge) -> str:
     """What the recognizers were compared with, where the run has a choice."""
     rows = gauge.rows
+    committee, *others = {row["committee"] for row in gauge.contestants()}
+    if others:  # each is then named with its own
+        return ""
     words = [f"with {rows.eyes_in_words(gauge.eyes)}"] * (len(rows.eyes) > 1)
-    words += ["without perturbation"] * (
-        bool(rows.committees[1:]) and all(row["committee"] == "single" for row in gauge.contestants())
-    )
+    if committee != "single":
+        words.append(f"perturbed, by the \u201c{committee}\u201d committee")
+    elif rows.committees[1:]:
+        words.append("without perturbation")
     return f"That is {', '.join(words)}." * bool(words)
 
 
 def _recovery(gauge: Gauge, recognizer: str, eyes: str) -> str:
-    gain = perturbed(gauge, eyes).get(recognizer)
+    gains = perturbed(gauge, eyes)
+    gain = gains.get(recognizer) if len(gains) == 1 else None  # or the sentence before may be about another
     loss = gauge.move(gauge.plain(recognizer, "marked"), gauge.plain(recognizer, eyes))
     if not gain or not loss or loss.verdict >= 0 or gain.verdict <= 0:
         return ""

@@ -19,10 +19,13 @@ def eye_losses(gauge: Gauge, recognizers: Sequence[str]) -> list[tuple[Fields, M
     return sorted(losses, key=lambda one: (one[1].verdict, one[1].gain))
 
 
-def weakest_eyes(rows: ResultRows, losses: Sequence[tuple[Fields, Move]]) -> str:
+def weakest_eyes(gauge: Gauge, losses: Sequence[tuple[Fields, Move]]) -> str:
     if not losses:
         return ""
-    row, loss = losses[0]
+    rows, (row, loss) = gauge.rows, losses[0]
+    working = {own["eyes"] for own in rows.all if own[rows.tests] > own["failed"]}
+    if dead := [rows.eyes_in_words(eyes) for eyes in rows.eyes if eyes not in working]:
+        return f"The weakest condition is {listed(dead)}, with which nothing could be compared."
     if loss.verdict >= 0:
         return "No source of eyes does clearly worse than the marks."
     hurt = {own["recognizer"] for own, move in losses if move.verdict < 0}

@@ -6,19 +6,25 @@ from faceflow.report.opening import contest
 from faceflow.report.opening.chart import dots
 from faceflow.report.opening.gauge import Gauge
 from faceflow.report.opening.remedy import remedy
+from faceflow.report.opening.story import setup
 from faceflow.report.robustness import card, gaps
 from faceflow.report.robustness.sweep import Sweep, system_of
 from faceflow.report.rows import ResultRows
 from faceflow.report.wording import counted, joined
 
 _SIMULATED = "The poor captures are simulated, so a real camera may do better or worse."
+_OWN_THRESHOLDS = "Each has its own threshold, so compare their false matches too."
 
 
 def under_poor_captures(sweep: Sweep) -> Gauge | None:
     """The mean rate over the conditions. A run that only searches for breaking points may have none."""
     if not (overall := sweep.about.get("overall", {})).get("results"):
         return None
-    results = [row for row in overall["results"] if system_of(row) in sweep.clean.by_key]
+    results = [
+        {**row, **{key: clean[key] for key in (sweep.clean.tests, "failed")}}  # by which a dead locator is known
+        for row in overall["results"]
+        if (clean := sweep.clean.by_key.get(system_of(row)))
+    ]
     rows = ResultRows(
         {**sweep.clean.summary, **overall, "results": results}, "committee" * (sweep.clean.committees == ["single"])
     )
@@ -31,8 +37,9 @@ def finding(sweep: Sweep, poor: Gauge | None) -> list[str]:
     clean = Gauge(sweep.clean, sweep.rate, scope=" on clean probes" * (not poor))
     gauge = poor or clean
     ranked = gauge.contestants()
+    best = contest.best_recognizer(gauge, ranked)
     compared = (
-        contest.best_recognizer(gauge, ranked),
+        best and joined(best, setup(gauge), _OWN_THRESHOLDS * (sweep.rate == "frr")),
         contest.best_locator(gauge, [one["recognizer"] for one in ranked]),
     )
     leader = [card.soonest(sweep, one) for one in sweep.shown if ranked and system_of(one) == system_of(ranked[0])]
