@@ -46,7 +46,7 @@ _STYLES = (
 
 
 @dataclass(frozen=True)
-class Slab:
+class RowBlock:
     """Rows that stay on one page, under the lines that name what they share."""
 
     band: Sequence[str]
@@ -91,14 +91,14 @@ class PaperLayout:
         return max(widest, COLUMN) if self.band_keys else widest
 
     @cached_property
-    def blocks(self) -> list[Slab]:
+    def blocks(self) -> list[RowBlock]:
         blocks, room = [], (self.width - 2 * self.style.padding) / _EM[self.style.size] / BOLD
         for keys, rows in groupby(
             range(len(self.table.shown())), lambda row: self.table.shown()[row][: self.band_keys]
         ):
             names = (f"{column.heading}: {key.text}" for column, key in zip(self.table.columns, keys, strict=False))
             band = wrapped(printable("; ".join(names)), room) if keys else []
-            blocks += [Slab(band, some) for some in self._runs(rows, _TALLEST_BLOCK if keys else 0)]
+            blocks += [RowBlock(band, some) for some in self._runs(rows, _TALLEST_BLOCK if keys else 0)]
         return blocks
 
     @property

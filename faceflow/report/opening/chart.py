@@ -41,8 +41,8 @@ def dots(
         kind = Series([], [], label, "dots", None, dash=is_reference, shade=is_reference)
         for line, (row, one) in enumerate(zip(lines.values(), values, strict=True)):
             place, colour = line + beside(at, len(marks)), gauge.rows.colour(row["recognizer"])
-            series.append(replace(kind, x=[one.value], y=[place], colour=colour, intervals=[one.interval]))
-        series.append(kind)  # the legend takes the last of a label, which so has no recognizer's colour
+            series.append(replace(kind, x=[one.value], y=[place], label="", colour=colour, intervals=[one.interval]))
+        series.append(kind)  # for the legend, which shows the shape in grey
     if sum(value is not None for one in series for value in one.x) < 2:
         return None
     rate = capitalised(gauge.name.removeprefix("the "))

@@ -31,7 +31,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         _named(sweep),
         covers.section(sweep),
         Section("At the clean threshold", [tables.thresholds(sweep), curves.at_threshold(sweep)]),
-        Section("Comparisons", [poor and standings(poor), tables.contests(sweep), tables.means(sweep)]),
+        Section("Comparisons", [standings(poor) if poor else None, tables.contests(sweep), tables.means(sweep)]),
         Section(
             "Curves of the clean probes",
             [*rate_curves.identification(clean), *rate_curves.verification(clean, clean.part("curves"))],
