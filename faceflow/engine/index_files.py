@@ -13,7 +13,7 @@ from faceflow.engine.store import Store, parse
 
 PAGE = "index.html"
 ENTRIES = "faceflow-index.json.gz"  # gzip has a checksum, and a thousand runs repeat much the same settings
-_LAYOUT = 1  # of the entries. Those of another layout are made again
+_LAYOUT = 2  # of the entries. Those of another layout are made again
 _MARK = b"<!-- faceflow writes this page anew after each run. "
 _PAGE = re.compile(re.escape(_MARK) + rb"SHA-256: (\w+) -->\n(.*)", re.DOTALL)
 

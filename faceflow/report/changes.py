@@ -10,9 +10,10 @@ from faceflow.redaction import without_secrets
 from faceflow.report.parts import Summary
 from faceflow.report.wording import counted
 from faceflow.results.model_files import changed_models
+from faceflow.results.rates import rows_of
 
 COMPARED = ("study", "settings", "grids", "counts", "inputs", "models", "versions")
-"""The keys of a summary that `changes` reads."""
+"""The keys of a summary that `changes` reads, besides the result rows, which it only tests for equality."""
 _CHOICES = {"recognizers": "recognizer", "locators": "locator"}
 _OWN_TABLES = {"components", "sensitivity", "robustness"}  # each counts only in its study
 _COUNTED = {  # the singular and the plural of what an input holds
@@ -27,9 +28,12 @@ _LONGEST = 160  # characters of a value
 
 
 def changes(before: Summary, run: Summary) -> list[str]:
-    """Such as "perturbation.points: 41 → 25", "recognizer lda added" and "12 more probes". A title is no change."""
+    """Such as "perturbation.points: 41 → 25", "recognizer lda added" and "12 more probes". A title is no change.
+
+    Some causes leave no record, such as a plug-in's hidden option or a landmark file. The results then tell.
+    """
     found = [*_settings(before, run), *_models(before, run), *_inputs(before, run), *_versions(before, run)]
-    return [without_secrets(change) for change in found]
+    return [*map(without_secrets, found)] or ["only the results"] * (rows_of(before) != rows_of(run))
 
 
 def _settings(before: Summary, run: Summary) -> Iterator[str]:
@@ -40,6 +44,8 @@ def _settings(before: Summary, run: Summary) -> Iterator[str]:
         first, second = ({one["label"]: _flattened(one) for one in own.get(key, ())} for own in (old, new))
         yield from (f"{noun} {label} added" for label in second if label not in first)
         yield from (f"{noun} {label} removed" for label in first if label not in second)
+        if first.keys() == second.keys():
+            yield from _differences(key, [*first], [*second], None)  # their order
         for label in (label for label in second if label in first):
             yield from (f"{noun} {label}, {change}" for change in _differences("", first[label], second[label], {}))
     old, new = ({key: value for key, value in own.items() if key not in skipped} for own in (old, new))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.publishing import kind_of
 from faceflow.report import build, markup, trend
 from faceflow.report.changes import COMPARED, changes
@@ -13,6 +14,7 @@ from faceflow.report.parts import Page, Summary
 from faceflow.report.provenance import data_set
 from faceflow.report.tables import Link
 from faceflow.report.wording import counted
+from faceflow.results.rates import rows_of
 
 _KEPT = (*COMPARED, *trend.MATCHED)
 _GATES_SHOWN = 3
@@ -70,7 +72,8 @@ def outline(summary: Summary) -> dict[str, Any]:
         "first_broken": broken[:_GATES_SHOWN],
     }
     ideal = {"ideal": summary.get("sensitivity", {}).get("ideal")}
-    return {key: summary[key] for key in _KEPT if key in summary} | {"sensitivity": ideal, "shown": shown}
+    brief = {"sensitivity": ideal, "results": [fingerprint(rows_of(summary))], "shown": shown}
+    return {key: summary[key] for key in _KEPT if key in summary} | brief
 
 
 def entries_of(outlines: Iterable[Summary], damaged: Iterable[str] = ()) -> list[Entry]:

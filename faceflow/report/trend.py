@@ -81,7 +81,7 @@ def section(rows: ResultRows, history: Sequence[Summary]) -> Section:
             run.get("started", "")[:10],
             len(same) - 1,
             rows_of(run)[0][tests],
-            _changed(before, run),
+            "; ".join(changes(before, run)) if before else None,
         ]
         for number, same, before, run in zip(numbers, repeats, [None, *runs], runs, strict=False)
     ]
@@ -94,7 +94,7 @@ def _repeats(runs: Sequence[Summary]) -> list[list[Summary]]:
     """Unchanged reruns share a point, so that they have nothing new to draw."""
     repeats = [[runs[0]]]
     for before, run in pairwise(runs):
-        if changes(before, run) or rows_of(before) != rows_of(run):
+        if changes(before, run):
             repeats.append([])
         repeats[-1].append(run)
     return repeats
@@ -102,7 +102,3 @@ def _repeats(runs: Sequence[Summary]) -> list[list[Summary]]:
 
 def _link(run: Summary, current: Summary) -> Cell:
     return run["run"] if run is current else Link(run["run"], f"../{quote(run['run'])}/report.html")
-
-
-def _changed(before: Summary | None, run: Summary) -> str | None:
-    return None if before is None else "; ".join(changes(before, run)) or "only the results"

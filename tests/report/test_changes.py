@@ -22,6 +22,7 @@ def run(**settings):
     [
         ({"perturbation": {"points": 41}}, {"perturbation": {"points": 25}}, ["perturbation.points: 41 → 25"]),
         ({}, {"recognizers": ["lda", "pca"]}, ["recognizer lda added"]),
+        ({"recognizers": ["pca", "lda"]}, {"recognizers": ["lda", "pca"]}, ["recognizers: [pca, lda] → [lda, pca]"]),
         ({}, {"recognizers": "lda"}, ["recognizer lda added", "recognizer pca removed"]),
         ({}, {"recognizers": {"name": "pca", "flip": True}}, ["recognizer pca, flip: false → true"]),
         ({}, {"recognizers": {"name": "pca", "drop": 0}}, ["recognizer pca, drop: unset → 0"]),

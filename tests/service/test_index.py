@@ -105,6 +105,13 @@ def test_each_run_is_compared_with_the_last_of_its_kind_on_its_data(tmp_path):
     assert files_of(tmp_path) == before
 
 
+def test_results_that_moved_for_no_recorded_cause_are_a_change(runs, tmp_path):
+    add_run(Store(tmp_path), results=[row | {"rank1": 0.01} for row in _summary()["results"]])
+    write_index(tmp_path)
+    assert [entry.changes for entry in entries(tmp_path)[:2]] == [["only the results"], []]
+    assert "only the results, for a cause that left no record" in (tmp_path / PAGE).read_text("utf-8")
+
+
 @pytest.mark.parametrize("name", [PAGE, ENTRIES])
 @pytest.mark.parametrize(
     "damage",
