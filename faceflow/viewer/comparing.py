@@ -1,5 +1,6 @@
 """Two runs side by side: what `faceflow compare` says, what changed, and the probes that were gained and lost."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -46,7 +47,7 @@ class ComparisonPage:
         try:
             comparison = self._compared(*runs, rows or None)
         except InputError as error:
-            return known | {"problem": str(error)}
+            return known | {"problem": re.sub(r"Name two, as in --rows.*", "Choose one of each above.", str(error))}
         moved = [
             (row, kind, probe)
             for row in comparison["rows"]

@@ -93,10 +93,13 @@ class Listing(ABC):
 
     @cached_property
     def columns(self) -> dict[str, Array]:
-        """The probes' text in each of the manifest's group columns."""
-        if "probe_group" not in self.run.arrays:
-            return {}
-        return dict(zip(self.run.read("group").tolist(), self.run.read("probe_group"), strict=True))
+        """The probes' text in each of the manifest's group columns, and the days between each and its mate."""
+        run, columns = self.run, {}
+        if "probe_group" in run.arrays:
+            columns = dict(zip(run.read("group").tolist(), run.read("probe_group"), strict=True))
+        if "lapse_days" in run.arrays and np.isfinite(days := run.read("lapse_days")).any():
+            columns["time lapse in days"] = np.where(np.isfinite(days), np.char.mod("%g", days), "").astype(object)
+        return columns
 
     @cached_property
     def _sortings(self) -> dict[str, Sorting]:

@@ -64,6 +64,12 @@ def test_probes_are_found_by_name_subject_rank_failure_and_group(lab, web):
     assert "Failed: no face found (1)" in page.text
 
 
+def test_the_reports_ranges_of_time_lapse_are_groups(lab, web):
+    for group in next(one for one in lab["search"].summary["breakdowns"] if one["by"] == "time lapse")["groups"]:
+        query = {"group.time lapse in days": group["label"].removesuffix(" days")}
+        assert len(Seen(web, f"runs/{lab['search'].run}/probes", **query).listed()) == group["probes"]
+
+
 def test_a_probe_has_its_outcome_in_every_row(lab, web):
     results, name = lab["captures"], lab.faces.at[8, "image"]
     page = Seen(web, f"runs/{results.run}/probe", name=name, row="colour/shaky/nearest", condition="bad/degraded")
@@ -104,6 +110,7 @@ def test_two_runs_compare_as_on_the_command_line(lab, web):
         assert f"{rank} , with {cells[0]}" in own.text and run.run in own.text and cells[2] in own.shots[0].caption
     rows = {"first_row": "grey/marked/single", "second_row": ROW}
     assert Seen(web, "compare", first=first.run, second=first.run, **rows).rows()[0][0][0] == " to ".join(rows.values())
+    assert "in common. Choose one of each" in Seen(web, "compare", first=first.run, second=lab["captures"].run).text
     assert "different studies" in Seen(web, "compare", first=first.run, second=lab["pairs"].run).text
 
 
