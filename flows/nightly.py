@@ -6,7 +6,7 @@ Deploy it with `prefect deploy --name nightly`, or run it once: python flows/nig
 import sys
 from typing import Any
 
-from prefect import flow, task
+from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
 import faceflow
@@ -34,7 +34,12 @@ def pick_up(images: str) -> str:
 def compare(out: str, run: str, baseline: str) -> list[dict[str, Any]]:
     """Paired changes on the probes that both runs have. Which probes changed is for `faceflow compare` to say."""
     with names_withheld():
-        comparison = compare_runs(*(faceflow.open_results(f"{out}/runs/{name}") for name in (baseline, run)))
+        runs = [faceflow.open_results(f"{out}/runs/{name}") for name in (baseline, run)]
+        try:
+            comparison = compare_runs(*runs)
+        except faceflow.InputError:  # as after a change of data set or recognizer, which is no failure
+            get_run_logger().warning("Run %s cannot be compared with %s. `faceflow compare` says why.", run, baseline)
+            return []
     changes = [
         {"row": row["second"], "rate": rate["rate"], "baseline": rate["first"], "now": rate["second"]}
         | {"p": rate["p_value"], "verdict": rate["verdict"]}

@@ -18,12 +18,12 @@ from prefect.artifacts import (
 from faceflow.orchestration import markdown
 from faceflow.redaction import without_secrets
 from faceflow.report.build import page_of
-from faceflow.results.rates import ROW_FACTORS, rows_of
+from faceflow.results.rates import ROW_FACTORS, UNDER_ERROR, rows_of
 
 if TYPE_CHECKING:
     from faceflow import Results
 
-_COLUMNS = (*ROW_FACTORS, "probes", "failed", "rank1", "eer")
+_COLUMNS = (*ROW_FACTORS, "probes", "pairs", "failed", "rank1", UNDER_ERROR, "accuracy", "frr", "eer")
 _MOST_GATES = 50
 _SECONDS_BETWEEN_UPDATES = 2
 

@@ -19,7 +19,8 @@ from faceflow.orchestration.time_limit import pause, time_limit
 from faceflow.redaction import without_secrets
 
 if TYPE_CHECKING:
-    from faceflow import Experiment, Results
+    from faceflow import Results
+    from faceflow.experiment.file import ExperimentLike
 
 F = TypeVar("F", bound=Flow[..., Any])
 
@@ -85,7 +86,7 @@ def evaluate_flow(
 
 
 def evaluate_in_flow(
-    experiment: "Experiment | str | os.PathLike[str]",
+    experiment: "ExperimentLike",
     out: str | os.PathLike[str],
     *,
     retries: int = RETRIES,
@@ -149,9 +150,7 @@ def enforce_gates(results: "Results") -> None:
         raise GateError(f"Run {results.summary['run']} is published, but broke {len(broken)} of its gates.")
 
 
-def run_with_prefect(
-    experiment: "Experiment | str | os.PathLike[str]", out: str | os.PathLike[str], **options: Any
-) -> "Results":
+def run_with_prefect(experiment: "ExperimentLike", out: str | os.PathLike[str], **options: Any) -> "Results":
     """`faceflow.evaluate` as a flow run, on an embedded server if none is configured. It takes the same options.
 
     It raises what `evaluate` raises. A broken gate fails the flow run, but the results are still returned.
@@ -167,7 +166,10 @@ def run_with_prefect(
     def labelled(experiment: str, out: str) -> None:
         evaluation()
 
-    label = os.fspath(experiment) if isinstance(experiment, str | os.PathLike) else f"a {experiment.study} study"
+    if isinstance(experiment, str | os.PathLike):
+        label = os.fspath(experiment)
+    else:
+        label = f"a {dict(experiment).get('study', 'perturbation')} study"
     with prefect_api(), nullcontext() if FlowRunContext.get() else _reported_by_caller():
         try:
             labelled(without_secrets(label), without_secrets(os.fspath(out)))

@@ -227,6 +227,8 @@ def test_bad_input_is_not_retried_and_prefect_learns_no_name(reporting, tmp_path
         run_with_prefect(faceflow.load_experiment(tmp_path / "e.toml"), tmp_path / "out", retry_delay=600)
     assert "smith" in str(caught.value).lower()
     runs.append(newest_run(reporting))
+    with pytest.raises(faceflow.InputError, match=r"faces\.csv"):
+        run_with_prefect({"manifest": str(tmp_path / "faces.csv")}, tmp_path / "out")
 
     for run in runs:
         logs = until(lambda run=run: finished_logs(reporting, run["id"]), 60)

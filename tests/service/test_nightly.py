@@ -38,9 +38,18 @@ def test_the_second_night_is_compared_with_the_first(study, out, client, tmp_pat
     assert all(change["now"] < change["baseline"] for change in changes)
 
     with get_client(sync_client=True) as api:
-        (shown,) = [item.data for item in api.read_latest_artifacts() if item.key == "faceflow-report"]
+        artifacts = {item.key: item.data for item in api.read_latest_artifacts()}
+    shown = artifacts["faceflow-report"]
+    assert f'"{MAIN_RATE[study]}"' in artifacts["faceflow-results"]
     results = faceflow.open_results(out)
     page = page_of(results.summary)
     assert all(escaped(text) in shown for text in (page.title, *page.notices, *page.finding))
     assert f"\n{results.url}/report.html\n" in shown
     assert not re.search(r"synthetic-\d|\.jpg", shown)
+
+
+def test_a_night_with_other_probes_than_the_last_does_not_fail(out, tmp_path, tmp_path_factory):
+    scores = (inputs(tmp_path_factory.getbasetemp()) / "scores.csv").read_text()
+    for prefix in "ab":
+        (tmp_path / "scores.csv").write_text(re.sub(r"\np(?=\d)", f"\n{prefix}", scores))
+        assert nightly(str(saved(experiment("scores", tmp_path), tmp_path)), str(tmp_path / "store")) == []
