@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from faceflow.errors import InputError
-
 
 def register(app: typer.Typer) -> None:
     @app.command("view")
@@ -20,13 +18,11 @@ def register(app: typer.Typer) -> None:
     ) -> None:
         """Browse a store: find any probe, see it as the recognizer did, and compare two runs. It changes nothing."""
         from faceflow import web
-        from faceflow.engine.store import Store
+        from faceflow.engine.inventory import open_store
         from faceflow.viewer.app import build_app
         from faceflow.viewer.photos import Album
 
-        if not (store := Store(url)).check_format():
-            raise InputError(f"{store.url} is no faceflow store. Give the --out of a run: the folder that holds runs/.")
-        viewer = build_app(store, Album(manifest or ()), token := secrets.token_hex(16))
+        viewer = build_app(open_store(url), Album(manifest or ()), token := secrets.token_hex(16))
         with web.listen("127.0.0.1", port, "--port") as listener:
             print(f"Open {web.address(listener)}/{token}/", flush=True)
             print("The link shows faces and names, so keep it to yourself. Ctrl-C stops.", flush=True)

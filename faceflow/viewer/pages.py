@@ -144,9 +144,11 @@ def _part(row: Row, factors: Sequence[str]) -> str:
 def _chosen_row(run: StoredRun, query: Query) -> Row:
     """By its whole label, or by its setup and condition. The first, clean one stands in for what is not given."""
     setup, condition = query.get("row") or _part(run.rows[0], FACTORS), query.get("condition")
-    for row in run.rows:
-        if setup in (row.label, _part(row, FACTORS)) and condition in (None, "", _part(row, CAPTURE_FACTORS)):
-            return row
+    rows = [row for row in run.rows if setup in (row.label, _part(row, FACTORS))]
+    exact = [row for row in rows if condition in (None, "", _part(row, CAPTURE_FACTORS))]
+    # The form offers every condition with every setup, but marked eyes are never found in a degraded picture.
+    if found := exact or [row for row in rows if row.key.get("condition") == str(condition).rpartition("/")[0]]:
+        return found[0]
     asked = "/".join(filter(None, (setup, condition)))
     raise InputError(f"The run has no result row {asked!r}. {suggestion(asked, [row.label for row in run.rows])}")
 

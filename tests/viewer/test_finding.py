@@ -76,6 +76,7 @@ def test_a_probe_has_its_outcome_in_every_row(lab, web):
     ranks = results.probes.query("probe == @name")["rank"].tolist()
     assert [int(cells[1].split()[-1]) for cells, _ in page.rows()] == ranks and len(ranks) == 14
     assert "with colour/shaky/nearest/bad/degraded" in page.text
+    assert "with colour/shaky/single/clean/clean" in Seen(web, page.url, number=1, condition="clean/degraded").text
     cells, links = page.rows()[3]
     assert f"{cells[1]} , with {cells[0]}" in page.follow(*links.values()).text
 

@@ -79,7 +79,7 @@ def test_a_bad_address_is_explained(lab, web, page, status, told):
 
 
 def test_a_folder_that_is_no_store_is_refused(tmp_path):
-    with pytest.raises(InputError, match="is no faceflow store"):
+    with pytest.raises(InputError, match="is not a faceflow store"):
         command("view", tmp_path / "mistyped")
     assert not list(tmp_path.iterdir())
 
