@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from faceflow.engine import index_files
 from faceflow.engine.publishing import SUMMARY, new_run_id, summaries
 from faceflow.engine.store import Store
-from faceflow.studies.index import Index, write_index
+from faceflow.studies.index import Index
 from faceflow.studies.publication import TREND_RUNS
 
 
@@ -31,7 +31,7 @@ def measure(originals, count):
         store = Store(folder)
         for _, summary in zip(range(count), cycle(originals)):
             add(store, summary)
-        _, first = timed(partial(write_index, folder))
+        _, first = timed(lambda: Index(folder).write())
         index, opening = timed(partial(Index, folder))
         earlier, trend = timed(partial(index.before, originals[-1], TREND_RUNS))
         add(store, originals[-1])

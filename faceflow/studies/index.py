@@ -63,16 +63,6 @@ class Index:
             return b""
 
 
-def entries(url: str | os.PathLike[str]) -> list[Entry]:
-    """The store's runs, newest first. It writes nothing, and needs no index."""
-    return Index(url).entries()
-
-
-def write_index(url: str | os.PathLike[str]) -> str | None:
-    """Bring URL/index.html up to date, and give its URL; or None if the user has a file of that name there."""
-    return Index(url).write()
-
-
 def _outline(run: str, content: bytes) -> dict[str, Any]:
     summary = parse(content)
     try:

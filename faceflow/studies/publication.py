@@ -70,6 +70,8 @@ class Publication:
         summary |= {"results": [], "synthetic": False, "settings": experiment.public(), "versions": reported_versions()}
         summary = with_own_scale(summary | findings.summary | _progress(run))
         summary["models"] = [*summary.get("models", ()), *_model_files(run, experiment)]
+        plugins = {one.name: one.code for one in run.checksums if one.code and not one.code.hidden_python}
+        summary["versions"] |= {f"code of {name}": code.digest[:12] for name, code in plugins.items()}
         if experiment.gates.rules:
             results, baseline = (
                 Results(url, summary, findings.datasets).measured(),

@@ -15,7 +15,7 @@ from faceflow.engine.index_files import ENTRIES, PAGE
 from faceflow.engine.publishing import publish
 from faceflow.engine.store import Store
 from faceflow.report.build import page_of
-from faceflow.studies.index import entries, write_index
+from faceflow.studies.index import Index
 from tests.report.summaries import study, summary_of
 from tests.service.test_maintenance import command, files_of
 
@@ -46,7 +46,7 @@ def listed(folder):
 @pytest.fixture
 def runs(tmp_path):
     made = [add_run(Store(tmp_path)) for _ in range(3)]
-    write_index(tmp_path)
+    Index(tmp_path).write()
     return made
 
 
@@ -67,13 +67,13 @@ def test_a_run_joins_the_index_and_reads_only_the_summaries_of_its_trend(
     experiment, finished_store, undisturbed, client, read
 ):
     others = [add_run(Store(finished_store)) for _ in range(3)]
-    write_index(finished_store)
+    Index(finished_store).write()
     read.clear()
     settings = faceflow.load_experiment(experiment).model_copy(update={"title": "Gate cameras"})
     results = faceflow.evaluate(settings, finished_store, client)
     assert read == [undisturbed.run, results.run]
     assert listed(finished_store) == [*others, undisturbed.run, results.run]
-    new, first = entries(finished_store)[:2]
+    new, first = Index(finished_store).entries()[:2]
     assert (new.title, new.study, new.data_set) == ("Gate cameras", first.title, "faces.csv, 8 subjects")
     assert (new.headline, new.is_synthetic) == (page_of(results.summary).finding[0], True)
     assert (new.previous, new.changes) == (undisturbed.run, [])
@@ -99,16 +99,27 @@ def test_each_run_is_compared_with_the_last_of_its_kind_on_its_data(tmp_path):
     add_run(store, sample={"subjects": 2, "of_subjects": 9}, settings=settings | {"seed": 1})
     add_run(store, settings=settings | {"perturbation": {"points": 25}})
     before = files_of(tmp_path)
-    last, trial, other, _ = entries(tmp_path)
+    last, trial, other, _ = Index(tmp_path).entries()
     assert (last.previous, last.changes) == (first, ["perturbation.points: 41 → 25"])
     assert (trial.is_trial, trial.previous, other.previous) == (True, None, None)
     assert files_of(tmp_path) == before
 
 
+def test_a_plug_ins_edit_is_named_as_a_change(experiment, tmp_path, client):
+    source = "from faceflow.recognizers.pca import PCA\n\n\nclass Own(PCA):\n    note = {}\n"
+    keys = {"manifest": faceflow.load_experiment(experiment).manifest, "folder": str(tmp_path), "eyes": ["marked"]}
+    keys |= {"recognizers": ["edited:Own"], "committees": ["single"]}
+    for note in (1, 1, 22):
+        (tmp_path / "edited.py").write_text(source.format(note))
+        faceflow.evaluate(keys, tmp_path / "store", client)
+    edit, rerun, _ = Index(tmp_path / "store").entries()
+    assert ([change.split()[:3] for change in edit.changes], rerun.changes) == ([["code", "of", "edited:Own"]], [])
+
+
 def test_results_that_moved_for_no_recorded_cause_are_a_change(runs, tmp_path):
     add_run(Store(tmp_path), results=[row | {"rank1": 0.01} for row in _summary()["results"]])
-    write_index(tmp_path)
-    assert [entry.changes for entry in entries(tmp_path)[:2]] == [["only the results"], []]
+    Index(tmp_path).write()
+    assert [entry.changes for entry in Index(tmp_path).entries()[:2]] == [["only the results"], []]
     assert "only the results, for a cause that left no record" in (tmp_path / PAGE).read_text("utf-8")
 
 
@@ -121,7 +132,7 @@ def test_a_damaged_index_is_found_and_made_again(name, damage, runs, tmp_path):
     before = files_of(tmp_path)
     (tmp_path / name).write_bytes(damage(before[tmp_path / name]))
     assert command("verify", tmp_path).output.startswith(f"{name} is damaged\n")
-    write_index(tmp_path)
+    Index(tmp_path).write()
     assert files_of(tmp_path) == before
 
 
@@ -130,20 +141,22 @@ def test_a_damaged_summary_is_listed_as_such_until_it_is_restored(damage, runs, 
     (tmp_path / ENTRIES).unlink()
     sound = (summary := tmp_path / f"runs/{runs[1]}/summary.json").read_bytes()
     summary.write_bytes(damage(sound))
-    write_index(tmp_path)
+    Index(tmp_path).write()
     assert listed(tmp_path) == runs
-    assert [(entry.title == "A run whose summary is damaged", entry.previous) for entry in entries(tmp_path)[:2]] == [
+    assert [
+        (entry.title == "A run whose summary is damaged", entry.previous) for entry in Index(tmp_path).entries()[:2]
+    ] == [
         (False, runs[0]),
         (True, None),
     ]
     summary.write_bytes(sound)
-    assert entries(tmp_path)[0].previous == runs[1]
+    assert Index(tmp_path).entries()[0].previous == runs[1]
 
 
 def test_unfinished_runs_and_a_users_folders_are_not_listed(runs, tmp_path):
     Store(tmp_path).put({"runs/mine/summary.json": b"{}"})
     (tmp_path / f"runs/{add_run(Store(tmp_path))}/summary.json").unlink()
-    write_index(tmp_path)
+    Index(tmp_path).write()
     assert listed(tmp_path) == runs
 
 
@@ -153,11 +166,11 @@ def test_a_slow_writer_does_not_lose_the_run_of_a_quick_one(runs, tmp_path, monk
     def overtaken(*arguments):
         monkeypatch.undo()
         runs.append(add_run(Store(tmp_path)))
-        write_index(tmp_path)
+        Index(tmp_path).write()
         return write(*arguments)
 
     monkeypatch.setattr(index_files, "write", overtaken)
-    write_index(tmp_path)
+    Index(tmp_path).write()
     assert listed(tmp_path) == runs and len(runs) == 4
 
 
@@ -182,7 +195,7 @@ def test_prune_works_on_a_full_disk(runs, tmp_path, monkeypatch):
 
 def test_erasure_leaves_nothing_of_the_erased_run(runs, tmp_path):
     erased = add_run(Store(tmp_path), ["ann"], settings={"title": "To be forgotten"})
-    write_index(tmp_path)
+    Index(tmp_path).write()
     for name in (PAGE, ENTRIES, "latest.json"):  # as a kill leaves them
         (tmp_path / f"{name}.0123abcd.partial").write_bytes((tmp_path / name).read_bytes())
     assert "Erased." in command("prune", tmp_path, "--subject", "ann", "--yes").output

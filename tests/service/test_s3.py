@@ -16,7 +16,7 @@ from faceflow.cli import build_app
 from faceflow.engine.store import Store
 from faceflow.engine.verification import verify
 from faceflow.locations import read_bytes
-from faceflow.studies.index import entries, write_index
+from faceflow.studies.index import Index
 from tests.service.faults import assert_same_values, holding, stage
 from tests.service.processes import FACEFLOW, REPOSITORY, running, until
 from tests.service.test_index import add_run, linked
@@ -95,7 +95,9 @@ def test_a_life_on_s3_with_the_least_permissions(experiment, store, s3, users, p
         assert_same_values(again, undisturbed)
         assert first.run in command("compare", url)
         assert (
-            [entry.run for entry in entries(url)] == linked(read_bytes(f"{url}/index.html")) == [again.run, first.run]
+            [entry.run for entry in Index(url).entries()]
+            == linked(read_bytes(f"{url}/index.html"))
+            == [again.run, first.run]
         )
         command("export", url, "--format", "csv", "-o", tmp_path / "distances.csv")
     with acting_as(users["prune"]):
@@ -124,19 +126,19 @@ def test_a_life_on_s3_with_the_least_permissions(experiment, store, s3, users, p
 def test_roles_whose_policies_do_not_know_the_index_yet(minio):
     store = Store(f"{minio.bucket()}/results")
     runs = [add_run(store), add_run(store), add_run(store, subjects=["ann"])]
-    write_index(store.url)
+    Index(store.url).write()
 
     def earlier(role):
         text = (REPOSITORY / f"deploy/s3/{role}.json").read_text()
         return minio.user(json.loads(re.sub(r".*index.*", "", text).replace(":lab", f":{store.root.split('/')[0]}")))
 
     with acting_as(earlier("reader")):
-        assert [entry.run for entry in entries(store.url)] == runs[::-1]
+        assert [entry.run for entry in Index(store.url).entries()] == runs[::-1]
     with acting_as(earlier("prune")):
         assert "was not brought up to date" in command("prune", store.url, "--keep", 2)
         erased = CliRunner().invoke(build_app(), ["prune", store.url, "--subject", "ann", "--yes"])
     assert (erased.exit_code, "may still be in index.html" in erased.output) == (1, True)
-    assert store.names("runs") == linked(read_bytes(write_index(store.url))) == [runs[1]]
+    assert store.names("runs") == linked(read_bytes(Index(store.url).write())) == [runs[1]]
 
 
 def test_a_key_that_is_disabled_in_mid_run_stops_it(remote_experiment, remote_store, minio, pool, tmp_path):
