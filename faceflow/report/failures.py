@@ -2,6 +2,7 @@
 
 from faceflow.report.rows import ResultRows
 from faceflow.report.tables import Column, Table
+from faceflow.report.wording import capitalised, counted, joined, listed, percent
 from faceflow.results.rates import lost_comparisons
 
 _COLUMNS = {
@@ -22,6 +23,29 @@ def table(rows: ResultRows) -> Table:
         "FNMR and EER, which look better if the hard ones are lost."
     )
     return rows.table("failed-comparisons", "Failed comparisons", [*_COLUMNS.values()], lines, caption)
+
+
+def unusable(rows: ResultRows) -> str:
+    """The sources of eyes and the recognizers that never gave a score. They take no part in a comparison."""
+    failed = f"every {rows.tests.removesuffix('s')} failed"
+    if not rows.working:
+        return f"Nothing could be recognised: {failed}."
+    eyes, names = ({row.get(factor) for row in rows.working} for factor in ("eyes", "recognizer"))
+    dead = {
+        "with": [rows.eyes_in_words(one) for one in rows.eyes if one not in eyes],
+        "for": [one for one in rows.recognizers if one not in names],
+    }
+    return joined(*(capitalised(f"{failed} {word} {listed(own)}.") for word, own in dead.items() if own))
+
+
+def most_failed(rows: ResultRows, noun: str, fate: str) -> str:
+    """How many tests failed, among the rows that work."""
+    worst = max(rows.working, key=lambda row: row["failed"], default=None)
+    if not worst or not (failed := worst["failed"]):
+        return ""
+    share = f"{failed:,} of {counted(worst[rows.tests], noun)} ({percent(failed / worst[rows.tests])})"
+    whose = f" for {rows.system(worst)}, which lost most" * any(row["failed"] < failed for row in rows.working)
+    return f"{share} failed{whose}. {fate}"
 
 
 def finding(rows: ResultRows) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from faceflow.report.rows import Fields, ResultRows, is_lopsided, key_of
+from faceflow.report.rows import Fields, ResultRows, basis, is_lopsided, key_of
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import SIGNIFICANCE, counted, joined, p_value, percent
 from faceflow.results.groupings import fewest_false_matches
@@ -103,6 +103,8 @@ def worst_group(rows: ResultRows, row: Fields, tested: bool = True) -> WorstGrou
     is_worst = all(gap.error <= worst.error for gap in worse if gap.rate == rate)
     scant = f" ({counts})" if (counts := _scant(group, rate)) else ""
     words = _IN_WORDS.get(rate, RATES[rate])
+    if rate in ("fnmr", "fmr", "fmr_within") and breakdown["threshold"] is not None:
+        words += f" at the system's threshold ({basis(breakdown['basis'])})"
     chance = "more than chance explains" if real else "a gap that could be chance"
     corrected = f", corrected for {counted(breakdown['tests'], 'test')}" * (breakdown["tests"] > 1)
     evidence = f" ({p_value(test['corrected_p_value'])}{corrected})" * tested

@@ -51,6 +51,8 @@ def breakdown(rows: ResultRows, kind: str, name: str, first_panels: list[Panel])
     """The plot is of rank 1 or, where nothing is ranked, of FNMR."""
     found, file = [one for one in rows.part("breakdowns") if one["kind"] == kind], "by-" + name.replace(" ", "-")
     figure = _figure(rows, found, _main_rate(found), file, name)
+    if first_panels and not figure.panels:
+        figure = Figure(file, first_panels[0].title, [], f"There are no two groups to compare by {name}.")
     return replace(figure, panels=[*first_panels, *figure.panels]), _group_table(rows, found, file, name)
 
 

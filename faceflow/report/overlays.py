@@ -29,14 +29,17 @@ def main_committees(rows: ResultRows, entries: Iterable[Fields]) -> list[Fields]
     """The single alignment and the committee of the finding. A recognizer that lacks this has its first other."""
     entries = list(entries)
     others = grouped((one["recognizer"], one["committee"]) for one in entries if _committee(one) != "single")
-    chosen = {name: rows.committee if rows.committee in own else own[0] for name, own in others.items()}
+    chosen = {name: main if (main := rows.committee_of(name)) in own else own[0] for name, own in others.items()}
     return [one for one in entries if _committee(one) in ("single", chosen.get(one["recognizer"]))]
 
 
 def main_region(rows: ResultRows, entries: Iterable[Fields]) -> list[Fields]:
-    """Those of the region with the most parts, where several recognizers are compared on several regions."""
-    largest = max(rows.regions, key=lambda case: len(rows.regions[case]["groups"]), default=None)
-    return [one for one in entries if one.get("case") == largest or len(rows.recognizers) == 1]
+    """Those of the largest region, where several recognizers are compared on several regions."""
+    return [
+        one
+        for one in entries
+        if "case" not in one or not rows.recognizers[1:] or one["case"] == rows.main_region["case"]
+    ]
 
 
 def recognizers_together(rows: ResultRows, entries: Sequence[Fields]) -> Overlays:

@@ -101,7 +101,8 @@ def _moved(rate: str, change: Fields, confidence: str, tested: bool = False) -> 
     )
     low, high = map(signed_points, change["interval"])
     size = f"{signed_points(change['difference'])} points, {confidence} interval {low} to {high}"
-    return f"{verb} {_RATES[rate]} from {before} to {after} ({size}{f'; {evidence(change)}' * tested})"
+    doubt = f"; {evidence(change)}" if tested else "; that could be chance" * (not is_significant(change))
+    return f"{verb} {_RATES[rate]} from {before} to {after} ({size}{doubt})"
 
 
 def _details(rows: ResultRows, one: Fields) -> list[str]:

@@ -92,7 +92,13 @@ class ResultRows:
         }
         self._sources = {key: words for key, words in names.SOURCES.items() if words not in self.eyes}
         self._committees = {key: names.committee(key) for key in self.committees}
-        self._conditions = {condition["label"]: condition for condition in self.part("conditions")}
+        # The first release has only the labels.
+        self._conditions = {eyes: eyes.partition(", gallery ")[::2] for eyes in self.eyes} | {
+            one["label"]: (one["probe_source"], one["gallery_source"]) for one in self.part("conditions")
+        }
+        self._has_galleries = any(self.probe_source(eyes) != eyes for eyes in self.eyes)
+        self.marks = next((eyes for eyes, own in self._conditions.items() if own == ("marked", "marked")), "marked")
+        """The eyes against which the others' losses are measured."""
         self.setups = {key[:2]: row for key, row in self.by_key.items()}
         """For each recognizer and eye source, one of its rows. All its committees have the same failures."""
         self.has_eyes = self.eyes != ["given"] and any(row.get("faces") is not None for row in self.all)
@@ -106,15 +112,29 @@ class ResultRows:
         self.confidence = f"{100 * level:g}\N{NO-BREAK SPACE}%"
         self.intervals = f"{self.confidence} intervals from resampling subjects"
         self.brackets = f"Brackets hold {self.intervals}."
-        perturbing = [name for name in self.committees if name != "single"]
-        self.committee = next((name for name in ("nearest", "soft", *perturbing) if name in perturbing), "single")
-        """The one that the finding is about. It is fixed beforehand, never picked for its result."""
+        self.committee = _leading(self.committees)
         self.main_committees = [name for name in self.committees if name in ("single", self.committee)]
-        self.main_eyes = min(self.eyes, key=lambda name: self.probe_source(name) == "marked", default="")
+        self.working = [row for row in self.all if self.works(row)]
+        usable = in_order(row["eyes"] for row in self.working if "eyes" in row) or self.eyes
+        self.main_eyes = min(usable, key=lambda name: self.probe_source(name) == "marked", default="")
+        """Where recognizers are compared: the first source that is not the marks, unless it always fails."""
         self._differences = {(key_of(d["first"]), key_of(d["second"])): d for d in self.part("differences")}
 
     def part(self, name: str) -> list[Fields]:
         return self.summary.get(name) or []
+
+    def works(self, row: Fields) -> bool:
+        """Whether any of its tests gave a score."""
+        return self.tests not in row or row["failed"] < row[self.tests]
+
+    def committee_of(self, recognizer: str) -> str:
+        """The one that stands for its perturbation, or "single"."""
+        return _leading([row["committee"] for row in self.all if row["recognizer"] == recognizer])
+
+    @property
+    def main_region(self) -> Fields:
+        """The largest, on which recognizers are compared."""
+        return max(self.regions.values(), key=lambda one: (len(one["groups"]), one["width"] * one["height"]))
 
     def colour(self, recognizer: str) -> int:
         """For `Series.colour`. A recognizer keeps it throughout a report."""
@@ -164,7 +184,7 @@ class ResultRows:
         return not self.committees or row["committee"] in self.main_committees
 
     def probe_source(self, eyes: str) -> str:
-        return str(self._conditions.get(eyes, {}).get("probe_source", eyes))
+        return self._conditions.get(eyes, (eyes,))[0]
 
     @property
     def keyed(self) -> "ResultRows":
@@ -178,11 +198,9 @@ class ResultRows:
 
     def eyes_in_words(self, eyes: str) -> str:
         """With the gallery's source too, where a run compares several."""
-        source = self.probe_source(eyes)
+        source, gallery = self._conditions.get(eyes, (eyes, ""))
         words = _WITHOUT_EYES.get(source, f"{self.source_in_words(source)} eyes")
-        if eyes == source:
-            return words
-        return f"{words} (gallery: {self.source_in_words(self._conditions[eyes]['gallery_source'])})"
+        return words + f" (gallery: {self.source_in_words(gallery)})" * bool(gallery and self._has_galleries)
 
     def committee_in_words(self, committee: str) -> str:
         return self._committees.get(committee, committee)
@@ -247,6 +265,12 @@ class ResultRows:
 
     def _name(self, row: Fields, factor: str) -> str:
         return str(self.regions[row[factor]]["key"] if factor == "case" else row[factor])
+
+
+def _leading(committees: Sequence[str]) -> str:
+    """The committee that a finding is about. It is fixed beforehand, never picked for its result."""
+    perturbing = [name for name in committees if name != "single"]
+    return next((name for name in ("nearest", "soft", *perturbing) if name in perturbing), "single")
 
 
 def is_significant(change: Fields) -> bool:

@@ -121,9 +121,9 @@ def test_the_finding_is_about_the_probes_eyes_where_the_gallerys_vary_too():
         for label, (probes, gallery) in zip(eyes, sources, strict=True)
     ]
     hits = with_hits(80, 82, 40, 41, 50, 70, eyes=eyes)
-    assert "marked, gallery detected eyes" in " ".join(finding(hits))  # an earlier summary has no conditions
+    assert "the Haar-cascade eyes raises rank 1 from 50.0 %" in finding(hits)[0]  # an earlier summary has no conditions
     headline, details, *_ = finding(hits | {"conditions": conditions})
-    assert "the Haar-cascade eyes raises rank 1 from 50.0 % to 70.0 %" in headline
+    assert "the Haar-cascade eyes (gallery: marked) raises rank 1 from 50.0 % to 70.0 %" in headline
     assert (
         "marked eyes (gallery: Haar-cascade): using them instead of the marks lowers rank 1 from 80.0 % to 40"
         in details
@@ -144,6 +144,14 @@ def test_a_groups_rank_1_stands_beside_the_number_of_its_mated_probes():
     assert figure.panels[0].y.names == ["a (15)", "b (15)"]
     first = dict(zip((column.header for column in table.columns), table.rows[0], strict=True))
     assert (first["Probes"], first["Mated"]) == (21, 15)
+
+
+def test_a_histogram_alone_is_not_titled_as_a_rate():
+    figures = {figure.name: figure for figure in build.figures(with_hits(9, 9, 5, 7, probes=10) | {"breakdowns": []})}
+    assert (figures["by-localisation-error"].title, figures["by-time-lapse"].title) == (
+        "Localisation error",
+        "Time lapse",
+    )
 
 
 def test_a_recommendation_is_set_against_the_single_alignment():

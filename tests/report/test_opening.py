@@ -9,7 +9,7 @@ from faceflow.report.opening.contest import standings
 from faceflow.report.opening.gauge import Gauge
 from faceflow.report.rows import ResultRows
 from faceflow.report.wording import MINUS, MISSING
-from tests.report.summaries import summary_of, with_eye_data
+from tests.report.summaries import study, summary_of, with_eye_data
 from tests.report.sweeps import sweep_summary
 from tests.report.test_finding import finding, unsized, with_hits
 from tests.studies.made_up_results import results_of
@@ -110,10 +110,70 @@ def test_the_opening_carries_title_data_set_and_models_and_no_p_value():
     assert "p\xa0" not in " ".join(page.finding)
 
 
-def test_a_locator_that_never_works_is_the_weakest_condition():
-    summary = contest({"pca": [80, 79, 0]}, eyes=("marked", "detected", "yunet"))
-    summary["results"][2]["failed"] = 100
-    assert finding(summary)[1].startswith("The weakest condition is YuNet eyes, with which nothing could be compared.")
+@pytest.mark.parametrize("eyes", [("marked", "yunet"), ("marked", "yunet", "detected")])
+def test_a_locator_that_never_works_is_named_and_the_next_one_stands_in(eyes):
+    summary = contest({name: [90, 0, hits][: len(eyes)] for name, hits in (("pca", 30), ("lda", 60))}, eyes=eyes)
+    for row in (row for row in summary["results"] if row["eyes"] == "yunet"):
+        row["failed"] = 100
+    headline, weakest, *_ = finding(summary)
+    assert headline.endswith("That is with Haar-cascade eyes." if eyes[2:] else "That is with marked eyes.")
+    assert weakest.startswith("Every probe failed with YuNet eyes.")
+    assert ("Of the rest, the weakest condition is Haar-cascade eyes" in weakest) == bool(eyes[2:])
+
+
+def test_nothing_ties_with_a_recognizer_that_never_works():
+    summary = contest({"pca": [2], "dead": [0]})
+    summary["results"][1]["failed"] = 100
+    headline, weakest, *_ = finding(summary)
+    assert "dead" not in headline and weakest.startswith("Every probe failed for dead.")
+    swept = sweep_summary(lambda *_: 9, ("pca", "dead"), ("detected",), named=["night"])
+    for row in (row for row in swept["results"] if row["recognizer"] == "dead"):
+        row["failed"] = row["probes"]
+    assert finding(swept)[0] == "Every probe failed for dead."
+
+
+def test_a_tie_of_many_is_told_briefly():
+    assert unsized(finding(contest({name: [100] for name in "abcde"}))[0]) == (
+        "a and b are too close to tell apart: rank 1 is 100.0 % for both. Nor does a clearly beat any of 3 others."
+    )
+
+
+def with_galleries(hits):
+    """`hits` is by the probes' and the gallery's source."""
+    first = next(iter(hits))[1]
+    labels = [probes + f", gallery {gallery}" * (gallery != first) for probes, gallery in hits]
+    conditions = [
+        {"label": label, "probe_source": probes, "gallery_source": gallery}
+        for label, (probes, gallery) in zip(labels, hits, strict=True)
+    ]
+    return contest({"pca": [*hits.values()]}, eyes=labels, conditions=conditions)
+
+
+def test_the_galleries_of_a_lone_locator_are_compared():
+    assert unsized(finding(with_galleries({("yunet", "yunet"): 50, ("yunet", "marked"): 80}))[0]) == (
+        "With pca, YuNet eyes (gallery: marked) do best: rank 1 is 80.0 % "
+        "against 50.0 % for YuNet eyes (gallery: YuNet)."
+    )
+
+
+def test_losses_are_from_the_marks_in_the_gallery_too():
+    summary = with_galleries({("marked", "yunet"): 50, ("marked", "marked"): 80})
+    table = next(table for table in build.page_of(summary).tables if table.name == "rank1-differences")
+    assert next(iter(table.shown()))[1].text.startswith("marked (gallery: YuNet) ")
+    weakest = finding(summary)[1]
+    assert "marked eyes (gallery: YuNet): using them instead of the marks lowers rank 1 from 80.0 % to 50.0" in weakest
+
+
+def test_each_recognizer_is_told_and_charted_with_its_own_committee():
+    summary = summary_of(study({"pca": [2, 4], "lda": [2, 4]}, eyes=("detected",)))
+    for row in (*summary["results"], *(one[side] for one in summary["differences"] for side in ("first", "second"))):
+        if (row["recognizer"], row["committee"]) == ("lda", "nearest"):
+            row["committee"] = "soft"
+    page = build.page_of(summary | {"curves": [], "breakdowns": [], "extremity": [], "rank_changes": []})
+    assert "eyes helps pca and lda (soft minimum)." in page.finding[-2]
+    series = page.chart.panels[0].series
+    assert sorted(x for one in series for x in one.x) == sorted(row["rank1"] for row in summary["results"])
+    assert series[-1].label.startswith("eyes perturbed, ") and "soft minimum" in series[-1].label
 
 
 @pytest.mark.parametrize(
@@ -138,7 +198,7 @@ def with_committees(summary, **committees):
 
 def test_a_contest_names_the_committee_that_it_rests_on():
     summary = with_committees(contest({"pca": [60], "lda": [80]}), pca="vote", lda="vote")
-    assert finding(summary)[0].endswith("That is perturbed, by the \u201cvote\u201d committee.")
+    assert finding(summary)[0].endswith("That is perturbed by the \u201cvote\u201d committee.")
 
 
 def test_hardening_gets_no_credit_for_a_committee():
@@ -149,7 +209,7 @@ def test_hardening_gets_no_credit_for_a_committee():
 
 
 def test_a_robustness_contest_names_its_eyes_and_passes_over_a_locator_that_never_works():
-    summary = sweep_summary(lambda *_: 9, ("pca", "lda"), ("detected", "yunet"), named=["night"])
+    summary = sweep_summary(lambda *_: 9, ("pca", "lda"), ("detected", "yunet"), named=["Night"])
     for row in (row for row in summary["results"] if row["eyes"] == "detected"):
         row["failed"] = row["probes"]
     means = {("pca", "yunet"): 0.5, ("lda", "yunet"): 0.7, ("pca", "detected"): 0.0, ("lda", "detected"): 0.0}
@@ -157,3 +217,4 @@ def test_a_robustness_contest_names_its_eyes_and_passes_over_a_locator_that_neve
     summary["robustness"]["overall"] = {"results": results[::-1], "differences": []}
     headline = finding(summary)[0]
     assert "is 70.0 % against 50.0 % for pca" in headline and headline.endswith("That is with YuNet eyes.")
+    assert build.page_of(summary).chart.panels[0].series[-1].label == "Under \u201cNight\u201d"

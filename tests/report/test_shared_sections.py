@@ -104,12 +104,12 @@ def test_finer_errors_and_rank_1_under_error_are_told_only_where_they_were_measu
     )
 
 
-@pytest.mark.parametrize(("name", "doubt"), [("pairs", "could be chance"), ("components", "may be chance")])
-def test_a_change_needs_its_interval_as_well_as_its_p_value(stored, name, doubt):
+@pytest.mark.parametrize("name", ["pairs", "components"])
+def test_a_change_needs_its_interval_as_well_as_its_p_value(stored, name):
     summary = json.loads(stored[name]) | {"breakdowns": []}  # a gap between groups could be chance too
     changes = summary.get("case_differences") or [one["accuracy"] for one in summary["differences"]]
     summary["results"][:1] = [row | {"accuracy": 0.5} for row in summary["results"][:1]]
     for low, is_doubted in ((0.01, False), (-0.01, True)):
         for change in changes:
             change.update(value=0.1, p_value=0.01, interval=[low, 0.2])
-        assert (doubt in " ".join(build.page_of(summary).finding)) == is_doubted
+        assert ("could be chance" in " ".join(build.page_of(summary).finding)) == is_doubted

@@ -122,7 +122,9 @@ def test_templates_are_not_called_images(mixed):
     assert "gallery image" not in words
 
 
-@pytest.mark.parametrize(("eyes", "opening"), [("given", "The system pca"), ("aligned", "With aligned crops, pca")])
+@pytest.mark.parametrize(
+    ("eyes", "opening"), [("given", "The system \u201cpca\u201d"), ("aligned", "With aligned crops, pca")]
+)
 def test_faces_without_located_eyes_are_told_without_them(eyes, opening):
     words = told(summary_of(study({"pca": [3]}, subjects=12, eyes=(eyes,), committees=("single",))))
     assert words.startswith(opening)

@@ -15,25 +15,17 @@ ADDITIONS = ((2, "the eyebrows", "helped"), (3, "the chin", "hurt"))
 def finding(results: ResultRows) -> list[str]:
     """Recognizers are compared on the largest region, and the regions for the best of them."""
     summary, gauge = results.summary, Gauge(results, "eer")
-    largest = max(
-        results.regions.values(), key=lambda region: (len(region["groups"]), region["width"] * region["height"])
-    )
+    largest = results.main_region
     ranked = gauge.ranked(row for row in results.all if row["case"] == largest["case"])
     best, leader = best_recognizer(gauge, ranked), (ranked or results.all)[0]["recognizer"]
     own = results.by_recognizer("components")[leader]
     paragraphs = [
         best and f"{best} That is on the largest region: {largest['label']}.",
+        failures.unusable(results),
         joined(_extremes(summary, leader, own), _additions(summary, leader, tested=False)),
         weakest_group(results, ranked),
     ]
-    failed = ""
-    row = max(results.all, key=lambda row: row["failed"])
-    if row["failed"]:
-        share = percent(row["failed"] / row["images"])
-        failed = (
-            f"{row['failed']:,} of {counted(row['images'], 'test image')} ({share}) could "
-            "not be used. The EER covers the pairs of the others."
-        )
+    failed = failures.most_failed(results, "test image", "The EER covers the pairs of the others.")
     return [*paragraphs, joined(failed, deploying.scant_eer(results), failures.finding(results))]
 
 
@@ -70,7 +62,7 @@ def _additions(summary: Summary, recognizer: str, tested: bool = True) -> str:
                 verb = "moves" if not sure else "lowers" if change < 0 else "raises"
                 size = percentage(abs(change), 1) if sure else signed_points(change)
                 effect = f"{verb} the EER by {size} points" if change else "leaves the EER as it is"
-                doubt = "" if sure or not change else ", which may be chance"
+                doubt = "" if sure or not change else ", which could be chance"
                 more = f" ({evidence(row)}); in the paper of Nam, Kang and Park {part} {in_paper}" * tested
                 sentences.append(f"Adding {part} to the eyes, nose and mouth {effect}{doubt}{more}.")
     return " ".join(sentences)

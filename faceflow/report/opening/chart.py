@@ -6,9 +6,9 @@ from dataclasses import replace
 from faceflow.report import names
 from faceflow.report.figures import Axis, Figure, Panel, Series, beside
 from faceflow.report.opening.gauge import Gauge
-from faceflow.report.rows import Fields
+from faceflow.report.rows import Fields, in_order, key_of
 from faceflow.report.tables import Bracketed
-from faceflow.report.wording import capitalised, joined
+from faceflow.report.wording import capitalised, joined, listed
 
 _MOST_LINES = 10  # unless there are more recognizers
 
@@ -17,15 +17,14 @@ def of_systems(gauge: Gauge) -> Figure | None:
     """Each recognizer with each source of eyes, from the best, without and with perturbation."""
     rows = gauge.rows
     ranked = dict.fromkeys([*(row["recognizer"] for row in gauge.contestants()), *rows.recognizers])
-    sources = rows.eyes if len(ranked) * len(rows.eyes) <= _MOST_LINES else [gauge.eyes]
+    sources = rows.eyes if len(ranked) * len(rows.eyes) <= _MOST_LINES else [rows.main_eyes]
     plain = [row for name in ranked for eyes in sources if (row := gauge.plain(name, eyes))]
-    marks: dict[str, list[Fields | None]] = {"": [*plain]}
-    if len(rows.main_committees) > 1:
-        labels = "single alignment", f"eyes perturbed, {names.committee(rows.committee)}"
-        marks = {
-            label: [rows.by_key.get((row["recognizer"], row["eyes"], committee)) for row in plain]
-            for label, committee in zip(labels, ("single", rows.committee), strict=True)
-        }
+    singles = [row if row["committee"] == "single" else None for row in plain]
+    marks = {"": singles}
+    if committees := {name: one for name in ranked if (one := rows.committee_of(name)) != "single"}:
+        label = f"eyes perturbed, {listed(map(names.committee, in_order(committees.values())), 'or')}"
+        perturbed = [rows.by_key.get((name, eyes, committees.get(name, ""))) for name, eyes, _ in map(key_of, plain)]
+        marks = {"single alignment": singles, label: perturbed} if any(singles) else {label: perturbed}
     values = {label: [gauge.value(row) if row else Bracketed(None) for row in own] for label, own in marks.items()}
     told = f"With {rows.eyes_in_words(sources[0])}; the tables have the other sources." * (sources != rows.eyes)
     return dots(gauge, {rows.title(row) if sources[1:] else row["recognizer"]: row for row in plain}, values, told)

@@ -9,6 +9,7 @@ from faceflow.report.tables import Column, Table
 from faceflow.report.wording import capitalised, joined, listed, percent
 
 _Naming = Callable[[Fields], str]
+_MOST_NAMED = 2  # further systems that tie with the best
 
 
 def best_recognizer(gauge: Gauge, ranked: Sequence[Fields]) -> str:
@@ -37,9 +38,12 @@ def standings(gauge: Gauge) -> Table | None:
 
 
 def _locators(gauge: Gauge, recognizer: str) -> list[Fields]:
-    """From the best. The marks are no locator, so they stay out."""
-    sources = [eyes for eyes in gauge.rows.eyes if gauge.rows.probe_source(eyes) == eyes != "marked"]
-    return gauge.ranked(filter(None, (gauge.plain(recognizer, eyes) for eyes in sources)))
+    """From the best. The marks are no locator, so they stay out. A lone locator's galleries compete instead."""
+    rows = gauge.rows
+    sources = [eyes for eyes in rows.eyes if rows.probe_source(eyes) == eyes != "marked"]
+    if not sources[1:] and rows.marks not in rows.eyes:
+        sources = rows.eyes
+    return gauge.field((recognizer, eyes) for eyes in sources)
 
 
 def winning_locators(gauge: Gauge, recognizers: Sequence[str]) -> dict[str, str | None]:
@@ -56,7 +60,7 @@ def best_locator(gauge: Gauge, recognizers: Sequence[str]) -> str:
     first = min(winners, key=lambda name: winners[name] is None)
     told = _contest(gauge, _locators(gauge, first), lambda row: rows.eyes_in_words(row["eyes"]), "do")
     others = grouped((eyes, name) for name, eyes in winners.items() if name != first)
-    same = others.pop(winners[first], [])
+    same = others.pop(winners[first], []) if winners[first] else []
     verdicts = {
         f"{rows.eyes_in_words(eyes)} do best" if eyes else "none is clearly best": own for eyes, own in others.items()
     }
@@ -90,11 +94,13 @@ def _contest(gauge: Gauge, ranked: Sequence[Fields], name: _Naming, does: str) -
     if lead.change is None:
         return f"For {name(best)}, {_against(lead, name(row))}. This run has no paired test of that difference."
     tied = [best, *(row for row, _ in rivals)]
-    rates = f"{gauge.name} is {percent(lead.after)} against {percent(lead.before)}{lead.size}"
+    versus = "for both" if lead.before == lead.after else f"against {percent(lead.before)}"
+    more = f"any of {len(tied) - 2} others" if tied[2 + _MOST_NAMED :] else listed(map(name, tied[2:]), "or")
     beaten = [(row, lead) for row, lead in leads if lead.verdict > 0]
     return joined(
-        f"{name(best)} and {name(row)} are too close to tell apart: {rates}.",
-        f"Nor {does} {name(best)} clearly beat {listed(map(name, tied[2:]))}." * bool(tied[2:]),
+        f"{name(best)} and {name(row)} are too close to tell apart: {gauge.name} is {percent(lead.after)} {versus}"
+        f"{lead.size}.",
+        f"Nor {does} {name(best)} clearly beat {more}." * bool(more),
         _by_errors(gauge, tied, name),
         *(f"{name(best)} {does} beat {name(row)}, at {percent(lead.before)}{lead.size}." for row, lead in beaten[:1]),
     )

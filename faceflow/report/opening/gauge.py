@@ -80,11 +80,6 @@ class Gauge:
             return Bracketed(None)
         return Bracketed(1 - point["fnmr"], [1 - end for end in reversed(point["fnmr_interval"])])
 
-    def works(self, row: Fields) -> bool:
-        """Whether the row has the rate, and not only because everything failed."""
-        tests = row.get(self.rows.tests)
-        return self.value(row).value is not None and (tests is None or row["failed"] < tests)
-
     def ranked(self, rows: Iterable[Fields]) -> list[Fields]:
         """From the best, without those that have no rate. The equal error rate breaks ties."""
         measured = (row for row in rows if self.value(row).value is not None)
@@ -105,20 +100,17 @@ class Gauge:
     def _at_fmr(self, points: Iterable[Fields]) -> Fields | None:
         return next((point for point in points if point["target"] == self.fmr), None)
 
-    @property
-    def eyes(self) -> str:
-        """The source at which recognizers are compared: the first that is not the marks, unless it always fails."""
-        working = [row.get("eyes", "") for row in self.rows.all if self.works(row)]
-        return self.rows.main_eyes if self.rows.main_eyes in working or not working else str(working[0])
-
     def plain(self, recognizer: str, eyes: str) -> Fields | None:
         """Its unperturbed row, or else the one that stands in for it. The choice never depends on the results."""
         own = [row for row in self.rows.all if (row["recognizer"], row["eyes"]) == (recognizer, eyes)]
-        order = ("single", self.rows.committee)
+        order = ("single", self.rows.committee_of(recognizer))
         return min(own, key=lambda row: [row["committee"] != name for name in order], default=None)
 
     def contestants(self) -> list[Fields]:
-        """A plain row for each of the experiment's own recognizers, from the best."""
-        added, eyes = {one["added"] for one in self.rows.part("recommendations")}, self.eyes
-        rows = (self.plain(name, eyes) for name in self.rows.recognizers if name not in added)
-        return self.ranked(filter(None, rows))
+        """A plain row for each of the experiment's own recognizers that works, from the best."""
+        added = {one["added"] for one in self.rows.part("recommendations")}
+        return self.field((name, self.rows.main_eyes) for name in self.rows.recognizers if name not in added)
+
+    def field(self, setups: Iterable[tuple[str, str]]) -> list[Fields]:
+        """The plain rows of these recognizers and eyes, from the best. Nothing ties with a row that always fails."""
+        return self.ranked(row for setup in setups if (row := self.plain(*setup)) and self.rows.works(row))

@@ -37,22 +37,32 @@ def _choices(rows: ResultRows) -> list[Fields]:
 def perturbed(gauge: Gauge, eyes: str) -> dict[str, Move]:
     """By recognizer, from the single alignment to the committee that the finding is about."""
     rows, moves = gauge.rows, {}
-    for name in rows.recognizers * (rows.committee != "single"):
-        single, committee = (rows.by_key.get((name, eyes, one)) for one in ("single", rows.committee))
-        if single and gauge.works(single) and (move := gauge.move(single, committee)) and move.change:
+    for name in rows.recognizers:
+        single, committee = (rows.by_key.get((name, eyes, one)) for one in ("single", rows.committee_of(name)))
+        if single and rows.works(single) and (move := gauge.move(single, committee)) and move.change:
             moves[name] = move
     return moves
 
 
 def perturbing(gauge: Gauge, eyes: str) -> str:
-    moves, where = perturbed(gauge, eyes), gauge.rows.eyes_in_words(eyes)
+    rows, where = gauge.rows, gauge.rows.eyes_in_words(eyes)
+    moves = {_with_committee(rows, name): move for name, move in perturbed(gauge, eyes).items()}
     if len(moves) < 2:
         return joined(*(f"With {name}, perturbing the {where} {move.told()}." for name, move in moves.items()))
     verdicts = {1: "helps", 0: "makes no clear difference to", -1: "harms"}
     names = grouped((move.verdict, name) for name, move in moves.items())
-    told = [f"{words} {listed(names[verdict])}" for verdict, words in verdicts.items() if verdict in names]
+    told = [
+        f"{words} {listed(names[verdict], 'and' if verdict else 'or')}"
+        for verdict, words in verdicts.items()
+        if verdict in names
+    ]
     name, move = max(moves.items(), key=lambda one: (abs(one[1].verdict), one[1].verdict, abs(one[1].gain)))
     return joined(f"Perturbing the {where} {'; it '.join(told)}.", f"For {name} it {move.told()}." * abs(move.verdict))
+
+
+def _with_committee(rows: ResultRows, recognizer: str) -> str:
+    committee = rows.committee_of(recognizer)
+    return recognizer + f" ({rows.committee_in_words(committee)})" * (committee != "nearest")
 
 
 def with_keys(gauge: Gauge, eyes: str, clean: Gauge | None = None) -> Iterator[str]:
@@ -62,7 +72,9 @@ def with_keys(gauge: Gauge, eyes: str, clean: Gauge | None = None) -> Iterator[s
             continue  # the committee may be what differs
         move, cost = (one and one.move(one.plain(plain, eyes), one.plain(other, eyes)) for one in (gauge, clean))
         if move:
-            yield capitalised(f"{listed(map(_KEYS.__getitem__, keys))} ({other} against {plain}) {move.told()}.")
+            where = f", with {gauge.rows.eyes_in_words(eyes)}" * (len(gauge.rows.eyes) > 1)
+            what = listed(map(_KEYS.__getitem__, keys), "plus")
+            yield capitalised(f"{what} ({other} against {plain}{where}) {move.told()}.")
         if move and cost:
             yield f"On clean probes it {cost.told(sized=bool(cost.verdict))}."
 

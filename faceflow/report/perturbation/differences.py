@@ -16,7 +16,7 @@ SPLIT_RATES = {"rank1": "Rank 1", "eer": "EER", "fnmr@1e-3": f"FNMR at FMR {powe
 
 def _pairs(rows: ResultRows) -> Iterator[tuple[str, str, RowName, RowName]]:
     """Committees against the single alignment; then eye sources and recognizers against each other."""
-    words = rows.committee_in_words
+    words, sources = rows.committee_in_words, rows.column("eyes").words
     for setup in rows.setups:
         first, *others = sorted((key for key in rows.by_key if key[:2] == setup), key=lambda key: key[2] != "single")
         for other in others:
@@ -26,7 +26,7 @@ def _pairs(rows: ResultRows) -> Iterator[tuple[str, str, RowName, RowName]]:
             for one, two in combinations(sorted(rows.eyes, key=lambda eyes: eyes != "marked"), 2):
                 yield (
                     f"{name}, {words(committee)}",
-                    f"{rows.source_in_words(one)} {ARROW} {rows.eyes_in_words(two)}",
+                    f"{sources[one]} {ARROW} {rows.eyes_in_words(two)}",
                     (name, one, committee),
                     (name, two, committee),
                 )

@@ -13,9 +13,9 @@ def gauge_of(rows: ResultRows) -> Gauge:
 
 def finding(gauge: Gauge) -> list[str]:
     rows = gauge.rows
-    if not (working := [row for row in rows.all if row["failed"] < row["probes"]]):
-        return ["Nothing could be recognised: every probe failed.", _failures(rows)]
-    told = story(gauge, _plainly(rows, (gauge.contestants() or working)[0]))
+    if not rows.working:
+        return [failures.unusable(rows), _failures(rows)]
+    told = story(gauge, _plainly(rows, (gauge.contestants() or rows.working)[0]))
     scant = deploying.scant_eer(rows) * any("equal error rate" in paragraph for paragraph in told)
     return [*told, joined(_terms(rows), scant, _failures(rows))]
 
@@ -26,8 +26,13 @@ def _plainly(rows: ResultRows, row: Fields) -> str:
     told = listed(words.format(percent_with_interval(rate.value, rate.interval)) for words, rate in rates)
     told = told or "has no rate that can be measured, since no probe has a mate in the gallery"
     committee = "" if row["committee"] == "single" else f" and the \u201c{row['committee']}\u201d committee"
-    opening = f"With {rows.eyes_in_words(row['eyes'])}{committee}," if rows.has_eyes else "The system"
-    return joined(f"{opening} {row['recognizer']} {told}.", rows.brackets * any(rate.interval for _, rate in rates))
+    name = row["recognizer"]
+    opening = (
+        f"With {rows.eyes_in_words(row['eyes'])}{committee}, {name}"
+        if rows.has_eyes
+        else f"The system \u201c{name}\u201d"
+    )
+    return joined(f"{opening} {told}.", rows.brackets * any(rate.interval for _, rate in rates))
 
 
 def _terms(rows: ResultRows) -> str:
@@ -44,7 +49,7 @@ def _terms(rows: ResultRows) -> str:
 
 
 def _failed_images(row: Fields, item: str) -> str:
-    reason = next(iter(row["failures"]), "")
+    reason = next(iter(row["failures"]), "").partition(" (")[0]  # the table of failures has its hint
     reason = f" ({'most often ' if len(row['failures']) > 1 else ''}{reason})" if reason else ""
     failed = [counted(row["failed"], "probe") + reason] if row["failed"] else []
     failed += [counted(row["gallery_failed"], f"gallery {item}")] if row["gallery_failed"] else []

@@ -33,7 +33,7 @@ def rank1_table(rows: ResultRows) -> Table | None:
         names.committees_explained(rows.committees, with_keys=True),
     )
     columns += [Column("Mated probes", "count"), Column("Failed probes", "count")]
-    title = "Rank 1 by committee" if by_committee else "Rank 1"
+    title = "Rank 1 by committee" if rows.committees[1:] else "Rank 1"
     return rows.table("rank1", title, columns, lines, caption, committees=False, folded=False)
 
 

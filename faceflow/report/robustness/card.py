@@ -177,7 +177,7 @@ def soonest(sweep: Sweep, system: Fields) -> str:
     if not own or own[0] == min(every, key=lambda one: one.point["reach"]):
         return ""
     _, side, point = own[0]
-    return f"{sweep.name(system)} breaks soonest under {_lower(side)}, at {side.at(point['level'], rounded=True)}."
+    return f"The weakest spot of {sweep.name(system)} is {_lower(side)}, at {side.at(point['level'], rounded=True)}."
 
 
 def as_text(sweep: Sweep, with_weakest: bool = True) -> str:

@@ -10,7 +10,7 @@ from faceflow.report.opening.story import setup
 from faceflow.report.robustness import card, gaps
 from faceflow.report.robustness.sweep import Sweep, system_of
 from faceflow.report.rows import ResultRows
-from faceflow.report.wording import counted, joined
+from faceflow.report.wording import capitalised, counted, joined
 
 _SIMULATED = "The poor captures are simulated, so a real camera may do better or worse."
 _OWN_THRESHOLDS = "Each has its own threshold, so compare their false matches too."
@@ -43,11 +43,11 @@ def finding(sweep: Sweep, poor: Gauge | None) -> list[str]:
         contest.best_locator(gauge, [one["recognizer"] for one in ranked]),
     )
     leader = [card.soonest(sweep, one) for one in sweep.shown if ranked and system_of(one) == system_of(ranked[0])]
-    weakest = joined(card.weakest(sweep), *leader), gaps.widest(sweep)
+    weakest = failures.unusable(sweep.clean), joined(card.weakest(sweep), *leader), gaps.widest(sweep)
     return [
         *compared,
         *([joined(*weakest)] if any(compared) else weakest),  # a headline stays short
-        remedy(gauge, gauge.eyes, poor and clean),
+        remedy(gauge, gauge.rows.main_eyes, poor and clean),
         joined(_SIMULATED, _extent(sweep), failures.finding(sweep.clean)),
     ]
 
@@ -58,7 +58,7 @@ def chart(sweep: Sweep, poor: Gauge | None) -> Figure | None:
     systems = poor.ranked(row for system in sweep.shown if (row := poor.rows.by_key.get(system_of(system))))
     marks = {
         "Clean probes": [sweep.value(sweep.clean.by_key[system_of(row)]) for row in systems],
-        f"Mean{poor.scope}" if sweep.conditions[1:] else poor.scope.strip().capitalize(): [*map(poor.value, systems)],
+        f"Mean{poor.scope}" if sweep.conditions[1:] else capitalised(poor.scope.strip()): [*map(poor.value, systems)],
     }
     return dots(Gauge(sweep.clean, sweep.rate), {sweep.name(row): row for row in systems}, marks, sweep.scope)
 

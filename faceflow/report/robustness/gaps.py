@@ -6,7 +6,7 @@ from typing import NamedTuple
 from faceflow.experiment.axes import CLEAN
 from faceflow.report.group_gaps import RATES
 from faceflow.report.robustness.sweep import Sweep, system_of
-from faceflow.report.rows import Fields, bracketed, grouped
+from faceflow.report.rows import LONG_TABLE, Fields, bracketed, grouped
 from faceflow.report.tables import Bracketed, Cell, Column, Table
 from faceflow.report.wording import SIGNIFICANCE, counted, joined, p_value, percent, percentage
 from faceflow.results.rates import worsening
@@ -85,7 +85,10 @@ def parts(sweep: Sweep) -> list[str | Table]:
         "summary.json has every group under every condition.",
     )
     told = joined(*sentences) or "Each gap that a condition widens could be chance." * bool(lines)
-    return [told, Table("widened-gaps", "Conditions that widen a gap", headers, lines, caption, 3)]
+    return [
+        told,
+        Table("widened-gaps", "Conditions that widen a gap", headers, lines, caption, 3, len(lines) > LONG_TABLE),
+    ]
 
 
 def _cells(one: _Widening) -> list[Cell]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from faceflow.report import deploying, discard, failures, groups, rate_curves, trend, wording
 from faceflow.report.names import committees_explained
@@ -55,10 +56,11 @@ def _finding(gauge: Gauge) -> list[str]:
     alone, basis = (
         _at_fmr(rows, best, gauge.fmr) if gauge.fmr and gauge.fmr in _measured(best) else _on_accuracy(rows, best)
     )
-    if failed := max(row["failed"] for row in rows.all):
-        fate = "the rates leave such pairs out" if gauge.fmr else "each counts as wrong"
-        basis = wording.joined(basis, f"Up to {wording.counted(failed, 'pair')} could not be compared, and {fate}.")
-    return [*story(gauge, alone), wording.joined(basis, rows.pooling, failures.finding(rows))]
+    fate = "The rates leave such pairs out." if gauge.fmr else "Each counts as wrong."
+    return [
+        *story(gauge, alone),
+        wording.joined(basis, failures.most_failed(rows, "pair", fate), rows.pooling, failures.finding(rows)),
+    ]
 
 
 def _measured(row: Fields) -> dict[float, Fields]:
@@ -71,11 +73,9 @@ def _headline_fmr(rows: ResultRows) -> float | None:
     return min(targets, key=lambda target: abs(math.log(target / _USUAL_FMR)), default=None)
 
 
-def _true_accept(point: Fields | None) -> Bracketed:
-    if point is None:
-        return Bracketed(None)
-    low, high = point["fnmr_interval"]
-    return Bracketed(1 - point["fnmr"], (1 - high, 1 - low), note=few(point.get("false_matches")))
+def _true_accept(rows: ResultRows, row: Fields, target: float) -> Bracketed:
+    note = few(_measured(row).get(target, {}).get("false_matches"))
+    return replace(Gauge(rows, "fnmr", target).value(row), note=note)
 
 
 def _setup(rows: ResultRows, row: Fields) -> str:
@@ -86,14 +86,14 @@ def _setup(rows: ResultRows, row: Fields) -> str:
 
 def _at_fmr(rows: ResultRows, best: Fields, target: float) -> Iterator[str]:
     """The headline for a lone system, and what the rates rest on."""
-    rates = {fmr: _true_accept(point) for fmr, point in _measured(best).items() if 0.09 < fmr / target < 11}
+    rates = {fmr: _true_accept(rows, best, fmr) for fmr in _measured(best) if 0.09 < fmr / target < 11}
     main = rates.pop(target)
     yield (
         f"At a false match rate of {power(target)}, {best['recognizer']} accepts {wording.percent(main.value)} of "
         f"{best['genuine']:,} genuine pairs ({wording.percent_interval(main.interval)}){_setup(rows, best)}"
     )
     others = (
-        f"{wording.percent(one.value)} at {power(fmr)}" + f" ({one.note})" * bool(one.note)
+        f"{wording.percent(one.value)} at FMR {power(fmr)}" + f" ({one.note})" * bool(one.note)
         for fmr, one in rates.items()
     )
     yield wording.joined(
@@ -107,7 +107,7 @@ def _at_fmr(rows: ResultRows, best: Fields, target: float) -> Iterator[str]:
 def _true_accepts(rows: ResultRows) -> Table:
     targets = sorted({target for row in rows.all for target in _measured(row)})
     columns = [Column(f"TAR at FMR {power(target)}", "rate", missing=deploying.UNMEASURABLE) for target in targets]
-    lines = [(row, [_true_accept(_measured(row).get(target)) for target in targets]) for row in rows.all]
+    lines = [(row, [_true_accept(rows, row, target) for target in targets]) for row in rows.all]
     caption = (
         "The true accept rate (TAR) is the share of same-person pairs that are accepted, at the threshold that gives "
         f"each false match rate (FMR). Pairs that could not be compared are left out. {rows.brackets}"

@@ -10,6 +10,7 @@ from faceflow.report.figures import Axis, Figure, Heatmap, Panel, Series
 from faceflow.report.opening import contest
 from faceflow.report.opening.chart import dots
 from faceflow.report.opening.gauge import Gauge
+from faceflow.report.opening.story import setup
 from faceflow.report.opening.weakness import weakest_group
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.rows import ResultRows, basis, bracketed, grouped, in_order, key_of
@@ -33,9 +34,7 @@ _HALFWAY = (REACH // 2, 3 * REACH // 2)  # places along a curve
 def page(summary: Summary, history: Sequence[Summary]) -> Page:
     study, results = summary["sensitivity"], ResultRows(summary, unnamed="committee")
     rows: dict[str, Summary] = {
-        results.title(row) if len(results.eyes) > 1 else row["recognizer"]: result
-        | row
-        | {"mark": _mark(results, result)}
+        results.system(result): result | row | {"mark": _mark(results, result)}
         for result, row in zip(results.all, study["rows"], strict=True)
     }
     intervals, gauge = results.intervals, Gauge(results, UNDER_ERROR)
@@ -93,12 +92,14 @@ def _at_threshold(rows: dict[str, Summary]) -> dict[str, Summary]:
 def _finding(gauge: Gauge, rows: dict[str, Summary]) -> list[str]:
     results, ranked = gauge.rows, gauge.contestants()
     cost = _points(results.summary["sensitivity"]["tolerance"])
-    verdicts = _tolerate({name: row["tolerated"]["any"] for name, row in rows.items()})
+    verdicts = _tolerate({name: row["tolerated"]["any"] for name, row in rows.items() if results.works(row)})
     leaders = ranked or results.all
     best = {name: row for name, row in rows.items() if key_of(row) == key_of(leaders[0])}
+    best_recognizer = contest.best_recognizer(gauge, ranked)
     return [
-        contest.best_recognizer(gauge, ranked),
-        f"At a cost of {cost} of rank 1, {verdicts}.",
+        best_recognizer and wording.joined(best_recognizer, setup(gauge)),
+        failures.unusable(results),
+        f"At a cost of {cost} of rank 1, {verdicts}." * bool(verdicts),
         contest.best_locator(gauge, [row["recognizer"] for row in ranked]),
         wording.joined(*_each_result(results, best), weakest_group(results, leaders)),
         wording.joined(
