@@ -1,6 +1,6 @@
 """The comparisons that failed, told alike on every study's page."""
 
-from faceflow.report.rows import ResultRows
+from faceflow.report.rows import Fields, ResultRows
 from faceflow.report.tables import Column, Table
 from faceflow.report.wording import capitalised, counted, joined, listed, percent
 from faceflow.results.rates import lost_comparisons
@@ -44,8 +44,18 @@ def most_failed(rows: ResultRows, noun: str, fate: str) -> str:
     if not worst or not (failed := worst["failed"]):
         return ""
     share = f"{failed:,} of {counted(worst[rows.tests], noun)} ({percent(failed / worst[rows.tests])})"
-    whose = f" for {rows.system(worst)}, which lost most" * any(row["failed"] < failed for row in rows.working)
+    whose = f" for {rows.system(worst)}, and no system lost more" * any(row["failed"] < failed for row in rows.working)
     return f"{share} failed{whose}. {fate}"
+
+
+def failed_images(row: Fields, item: str) -> str:
+    """Such as "3 probes (no face found) and 1 gallery image"."""
+    reasons = row.get("failures", ())  # the first release's sensitivity rows have none
+    reason = next(iter(reasons), "").partition(" (")[0]  # the table of failures has its hint
+    reason = f" ({'most often ' if len(reasons) > 1 else ''}{reason})" if reason else ""
+    failed = [counted(row["failed"], "probe") + reason] if row["failed"] else []
+    failed += [counted(row["gallery_failed"], f"gallery {item}")] if row["gallery_failed"] else []
+    return listed(failed)
 
 
 def finding(rows: ResultRows) -> str:

@@ -1,6 +1,5 @@
 """The room that text takes in a figure, in points. Text that is too long wraps, and is never cut short."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -10,12 +9,12 @@ from pathlib import Path
 
 from PIL import ImageFont
 
+from faceflow.report import text_width
 from faceflow.report.wording import printable
 
 SIZE, LINE = 8, 10
 _EM = 2048
 _FOREIGN = 1.25  # ems: the most that another font takes for a letter that this one lacks
-_PIECES = re.compile(r"[^ _/-]+[_/-]* *|[ _/-]+")  # a line may end after each
 
 
 @cache
@@ -40,12 +39,7 @@ def width(text: str, size: float = SIZE) -> float:
 
 
 def wrapped(text: str, room: float, size: float = SIZE) -> list[str]:
-    lines = [""]
-    for piece in _PIECES.findall(printable(text)):
-        for part in [piece] if width(piece.rstrip(), size) <= room else piece:
-            if lines[-1] and width((lines[-1] + part).rstrip(), size) > room:
-                lines.append("")
-            lines[-1] += part
+    lines = text_width.wrapped(printable(text), room / size, lambda line: width(line, 1))
     return [line.strip() for line in lines if line.strip()]
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import lru_cache
 
 BOLD = 1.16  # times as wide
@@ -33,16 +34,16 @@ def widest_word(text: str) -> float:
     return max(map(ems, text.split(" ")))
 
 
-def wrapped(text: str, room: float) -> list[str]:
-    """Lines of at most `room` ems. A word that is wider breaks after its punctuation, or else anywhere."""
-    if ems(text) <= room:
+def wrapped(text: str, room: float, width: Callable[[str], float] = ems) -> list[str]:
+    """Lines whose `width` is at most `room`. A word that is wider breaks after its punctuation, or else anywhere."""
+    if width(text) <= room:
         return [text]
     lines = [""]
     for word in text.split(" "):
-        parts = [word] if ems(word) <= room else re.split(r"(?<=[-_/,=])", word)
-        pieces = [piece for part in parts for piece in ([part] if ems(part) <= room else part)]
+        parts = [word] if width(word) <= room else re.split(r"(?<=[-_/,=])", word)
+        pieces = [piece for part in parts for piece in ([part] if width(part) <= room else part)]
         for piece in (f" {pieces[0]}", *pieces[1:]):
-            if ems(longer := (lines[-1] + piece).lstrip(" ")) <= room:
+            if width(longer := (lines[-1] + piece).lstrip(" ")) <= room:
                 lines[-1] = longer
             else:
                 lines.append(piece.lstrip(" "))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from faceflow.report import build
+from faceflow.report import build, remedies
 from faceflow.report.opening.contest import standings
 from faceflow.report.opening.gauge import Gauge
 from faceflow.report.rows import ResultRows
@@ -129,7 +129,9 @@ def test_nothing_ties_with_a_recognizer_that_never_works():
     swept = sweep_summary(lambda *_: 9, ("pca", "dead"), ("detected",), named=["night"])
     for row in (row for row in swept["results"] if row["recognizer"] == "dead"):
         row["failed"] = row["probes"]
+    swept["results"][0]["failed"] = 3
     assert finding(swept)[0] == "Every probe failed for dead."
+    assert "3 of " in finding(swept)[-1] and finding(swept)[-1].endswith("failed. Failures count as errors.")
 
 
 def test_a_tie_of_many_is_told_briefly():
@@ -218,3 +220,20 @@ def test_a_robustness_contest_names_its_eyes_and_passes_over_a_locator_that_neve
     headline = finding(summary)[0]
     assert "is 70.0 % against 50.0 % for pca" in headline and headline.endswith("That is with YuNet eyes.")
     assert build.page_of(summary).chart.panels[0].series[-1].label == "Under \u201cNight\u201d"
+
+
+def test_a_recommended_remedys_gain_by_chance_is_called_so():
+    change = {"plain": 0.6, "remedied": 0.62, "difference": 0.02, "interval": [-0.1, 0.1], "p_value": 0.5}
+    trial = {"remedies": [{"remedy": name, "poor_error": 0.5} for name in ("none", "flip")]}
+    one = {"recognizer": "pca", "eyes": "detected", "remedy": "flip", "line": "flip = true", "row": "pca+flip"}
+    one |= {"trial": trial, "clean": {"rank1": change}, "poor": {}}
+    (told,) = remedies.headlines(ResultRows(contest({"pca": [60]}, recommendations=[one])))
+    assert "; that could be chance) on the test's clean probes" in told
+
+
+def test_a_tie_of_locators_and_a_hardening_say_whom_and_which_eyes_they_are_about():
+    choices = [{"name": "pca", "label": name, "options": {}, "harden": name == "hard"} for name in ("pca", "hard")]
+    hits = {"pca": [60, 61], "hard": [80, 80]}
+    _, locators, *_, helps, _ = finding(contest(hits, ("detected", "yunet"), settings={"recognizers": choices}))
+    assert locators.endswith("With pca, none is clearly best.")
+    assert helps.startswith("Hardening (hard against pca, with Haar-cascade eyes) raises")

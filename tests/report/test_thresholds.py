@@ -140,5 +140,10 @@ def test_a_list_of_mostly_impostors_leads_with_the_true_accept_rate():
     assert told(summary).startswith(f"At a false match rate of 1e-4, pca accepts {rate:.1f} % of 110 genuine pairs")
     assert "rests on only 1 false match." in page.finding[-1]
     assert (page.tables[0].name, page.figures[0].panels[0].x.scale) == ("true-accepts", "log")
+    lossy = row | {"recognizer": "lda", "failed": 6050, "fnmr_at_fmr": [*row["fnmr_at_fmr"]]}
+    lossy["fnmr_at_fmr"][2] = row["fnmr_at_fmr"][2] | {"fnmr": None}
+    both = told(summary | {"results": [row, lossy]})
+    assert both.startswith("For pca, the true accept rate at FMR 1e-3 is")  # which both can measure
+    assert "6,050 of 12,100 pairs (50.0 %) failed for lda, and no system lost more." in both
     row["genuine"] = row["impostors"]
     assert told(summary).startswith("pca judges 99.0 %")

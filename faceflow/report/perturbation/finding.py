@@ -48,17 +48,11 @@ def _terms(rows: ResultRows) -> str:
     )
 
 
-def _failed_images(row: Fields, item: str) -> str:
-    reason = next(iter(row["failures"]), "").partition(" (")[0]  # the table of failures has its hint
-    reason = f" ({'most often ' if len(row['failures']) > 1 else ''}{reason})" if reason else ""
-    failed = [counted(row["failed"], "probe") + reason] if row["failed"] else []
-    failed += [counted(row["gallery_failed"], f"gallery {item}")] if row["gallery_failed"] else []
-    return listed(failed)
-
-
 def _failures(rows: ResultRows) -> str:
     """Recognizers and sources of eyes that failed alike are told together."""
-    recognizers = grouped(((eyes, _failed_images(row, rows.item)), name) for (name, eyes), row in rows.setups.items())
+    recognizers = grouped(
+        ((eyes, failures.failed_images(row, rows.item)), name) for (name, eyes), row in rows.setups.items()
+    )
     sources = grouped(((images, tuple(names)), eyes) for (eyes, images), names in recognizers.items() if images)
     told = []
     for (images, names), labels in sources.items():

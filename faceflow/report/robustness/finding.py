@@ -44,11 +44,12 @@ def finding(sweep: Sweep, poor: Gauge | None) -> list[str]:
     )
     leader = [card.soonest(sweep, one) for one in sweep.shown if ranked and system_of(one) == system_of(ranked[0])]
     weakest = failures.unusable(sweep.clean), joined(card.weakest(sweep), *leader), gaps.widest(sweep)
+    lost = failures.most_failed(sweep.clean, f"clean {sweep.clean.tests[:-1]}", "Failures count as errors.")
     return [
         *compared,
         *([joined(*weakest)] if any(compared) else weakest),  # a headline stays short
         remedy(gauge, gauge.rows.main_eyes, poor and clean),
-        joined(_SIMULATED, _extent(sweep), failures.finding(sweep.clean)),
+        joined(_SIMULATED, _extent(sweep), lost, failures.finding(sweep.clean)),
     ]
 
 

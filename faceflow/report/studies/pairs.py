@@ -53,10 +53,9 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
 
 def _finding(gauge: Gauge) -> list[str]:
     rows, best = gauge.rows, (gauge.contestants() or gauge.rows.all)[0]
-    alone, basis = (
-        _at_fmr(rows, best, gauge.fmr) if gauge.fmr and gauge.fmr in _measured(best) else _on_accuracy(rows, best)
-    )
-    fate = "The rates leave such pairs out." if gauge.fmr else "Each counts as wrong."
+    target = gauge.fmr if gauge.fmr in _measured(best) else None
+    alone, basis = _at_fmr(rows, best, target) if target else _on_accuracy(rows, best)
+    fate = "The rates leave such pairs out." if target else "Each counts as wrong."
     return [
         *story(gauge, alone),
         wording.joined(basis, failures.most_failed(rows, "pair", fate), rows.pooling, failures.finding(rows)),
@@ -68,9 +67,9 @@ def _measured(row: Fields) -> dict[float, Fields]:
 
 
 def _headline_fmr(rows: ResultRows) -> float | None:
-    """The FMR to lead with, where the list has far more impostor pairs than genuine ones."""
+    """The FMR to lead with, where the list has far more impostor pairs than genuine ones. Most rows must have it."""
     targets = [target for row in filter(is_lopsided, rows.all) for target in _measured(row)]
-    return min(targets, key=lambda target: abs(math.log(target / _USUAL_FMR)), default=None)
+    return min(targets, key=lambda target: (-targets.count(target), abs(math.log(target / _USUAL_FMR))), default=None)
 
 
 def _true_accept(rows: ResultRows, row: Fields, target: float) -> Bracketed:

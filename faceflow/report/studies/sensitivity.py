@@ -93,7 +93,7 @@ def _finding(gauge: Gauge, rows: dict[str, Summary]) -> list[str]:
     results, ranked = gauge.rows, gauge.contestants()
     cost = _points(results.summary["sensitivity"]["tolerance"])
     verdicts = _tolerate({name: row["tolerated"]["any"] for name, row in rows.items() if results.works(row)})
-    leaders = ranked or results.all
+    leaders = ranked or results.working or results.all
     best = {name: row for name, row in rows.items() if key_of(row) == key_of(leaders[0])}
     best_recognizer = contest.best_recognizer(gauge, ranked)
     return [
@@ -142,11 +142,8 @@ def _each_result(results: ResultRows, rows: dict[str, Summary]) -> Iterator[str]
                 " Even the least error that was measured can cost too much, so the tolerated one is interpolated; "
                 "a smaller step under [sensitivity] would measure it."
             )
-        if row["failed"] or row["gallery_failed"]:
-            text += (
-                f" {wording.counted(row['failed'], 'probe')} and "
-                f"{wording.counted(row['gallery_failed'], 'gallery image')} failed; the misses they cause are counted."
-            )
+        if failed := failures.failed_images(row, results.item):
+            text += f" {failed} failed; the misses they cause are counted."
         yield text
 
 
