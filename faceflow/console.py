@@ -68,12 +68,12 @@ def _duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def _main_failures(rows: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-    """The eyes and the reason, where most of a row's probes failed for that one."""
+def _main_failures(rows: list[dict[str, Any]]) -> Iterator[tuple[tuple[str, str], str]]:
+    """The eyes and the reason, with the recognizer, where most of a row's probes failed for that one."""
     for row in (row for row in rows if "probes" in row):
         for reason, count in (row.get("failures") or {}).items():
             if 2 * count > row["probes"]:
-                yield row["eyes"], reason
+                yield (row["eyes"], reason), row["recognizer"]
 
 
 def show_results(results: "Results") -> None:
@@ -83,7 +83,8 @@ def show_results(results: "Results") -> None:
     from faceflow.report.label_errors import label_notice
     from faceflow.report.robustness import card
     from faceflow.report.robustness.sweep import Sweep
-    from faceflow.report.rows import ResultRows
+    from faceflow.report.rows import ResultRows, grouped
+    from faceflow.report.wording import listed, typed
     from faceflow.results.rates import label, lost_comparisons, rows_of
     from faceflow.studies.results import HEADLINE_COLUMNS
 
@@ -103,15 +104,15 @@ def show_results(results: "Results") -> None:
     for row in rows_of(summary):
         if lost := lost_comparisons(row):
             print(f"{label(row)}: {lost}. The EER covers only the others.")
-    for eyes, reason in dict.fromkeys(_main_failures(summary["results"])):
-        print(f"Most probes failed with {eyes} eyes: {reason}.")
+    for (eyes, reason), names in grouped(dict.fromkeys(_main_failures(summary["results"]))).items():
+        print(f"Most probes failed for {listed(names)} with {eyes} eyes: {reason}.")
     findings = [*page_of(results.summary).finding]
     # The card's caption has said what a robustness run rests on, which is the last paragraph.
     findings = findings[:-1] if "robustness" in summary else [*findings, *advice(ResultRows(summary))]
     for note in filter(
         None, [*findings, *remedies.as_lines(summary), *summary.get("notes", ()), label_notice(summary)]
     ):
-        print(note.replace("\N{NO-BREAK SPACE}", " "))
+        print(typed(note))
     if sample := summary.get("sample"):
         whole = f" The whole would take about {_duration(s)}." if (s := sample.get("estimated_seconds")) else ""
         print(f"This was a trial on {sample['subjects']} of {sample['of_subjects']} subjects.{whole}")

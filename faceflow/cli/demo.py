@@ -88,9 +88,11 @@ def demo(
 def _say(text: str, indent: int = 0) -> None:
     from shutil import get_terminal_size
 
+    from faceflow.report.wording import typed
+
     margin, width = " " * indent, min(get_terminal_size().columns, 120)
     lines = fill(text, width, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False)
-    print(lines.replace("\N{NO-BREAK SPACE}", " "), flush=True)
+    print(typed(lines), flush=True)
 
 
 @contextmanager

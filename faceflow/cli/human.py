@@ -114,10 +114,11 @@ def report(
     """Compare people between the cases and with the computer, and export their answers as CSV."""
     from faceflow.human.reporting import write_report
     from faceflow.human.run import find_run
+    from faceflow.report.wording import typed
 
     run = find_run(url, name)
     written = write_report(run, name, answers or [], out)
-    print(f"Study {name!r} on run {run.id}.", *written.finding, sep="\n")
+    print(f"Study {name!r} on run {run.id}.", *map(typed, written.finding), sep="\n")
     if written.url:
         print(f"Report: {written.url}/report.html\nAnswers: {written.url}/answers.csv")
 

@@ -7,11 +7,17 @@ MISSING = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
 SIGNIFICANCE = 0.05
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_TYPED = str.maketrans(f"\N{NO-BREAK SPACE}{MINUS}{MISSING}", " --")
 
 
 def printable(text: str) -> str:
     """One line, without the control characters that neither XML nor LaTeX can hold."""
     return _UNPRINTABLE.sub(" ", text)
+
+
+def typed(text: str) -> str:
+    """For a terminal or a log, whose encoding may have no minus sign."""
+    return text.translate(_TYPED)
 
 
 def percentage(rate: float, figures: int = 2) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from faceflow.report.build import page_of
+from faceflow.report.wording import typed
 from faceflow.studies.results import history, open_results
 from tests.commands import command
 
@@ -44,7 +45,7 @@ def test_every_step_runs_as_a_flow_and_is_told_by_its_title_and_finding(first):
     for step, run in enumerate(runs, 1):
         page = page_of((results := open_results(folder / "faceflow-demo/runs" / run["run"])).summary)
         assert f"{step}. {page.title}\n" in printed
-        assert any(said(paragraph) in said(printed) for paragraph in page.finding)
+        assert any(said(typed(paragraph)) in said(printed) for paragraph in page.finding)
         assert "Synthetic data" in Path(results.url, "report.html").read_text("utf-8")
     with closing(sqlite3.connect(folder / "prefect/prefect.db")) as database:
         assert database.execute("select state_type from flow_run").fetchall() == [("COMPLETED",)] * 4

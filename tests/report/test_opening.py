@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from faceflow.console import show_results
 from faceflow.report import build, remedies
 from faceflow.report.opening.contest import standings
 from faceflow.report.opening.gauge import Gauge
 from faceflow.report.rows import ResultRows
 from faceflow.report.wording import MINUS, MISSING
+from faceflow.studies.results import Results
 from tests.report.summaries import study, summary_of, with_eye_data
 from tests.report.sweeps import sweep_summary
 from tests.report.test_finding import finding, unsized, with_hits
@@ -237,3 +239,13 @@ def test_a_tie_of_locators_and_a_hardening_say_whom_and_which_eyes_they_are_abou
     _, locators, *_, helps, _ = finding(contest(hits, ("detected", "yunet"), settings={"recognizers": choices}))
     assert locators.endswith("With pca, none is clearly best.")
     assert helps.startswith("Hardening (hard against pca, with Haar-cascade eyes) raises")
+
+
+def test_the_terminal_says_whose_probes_failed_and_has_a_minus_that_windows_can_log(capsys):
+    summary = contest({"pca": [80, 50], "dead": [0, 0]}, eyes=("marked", "detected"))
+    for row in (row for row in summary["results"] if row["recognizer"] == "dead"):
+        row |= {"failed": 100, "failures": {"refused": 100}}
+    show_results(Results("store", summary))
+    printed = capsys.readouterr().out.encode("cp1252")
+    assert b"Most probes failed for dead with marked eyes: refused." in printed
+    assert b"from 80.0 % to 50.0 % (-30.0 points" in printed

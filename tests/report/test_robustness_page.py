@@ -63,9 +63,9 @@ def test_the_card_has_the_whole_systems_breaking_points_and_a_second_table_split
         (20, {}, "The recognizer is to blame, not the locator: it causes all of the loss at 0.06 eye distances."),
         (4, {}, "The locator is to blame, not the recognizer: it causes 80 % of the loss"),
         (10, {}, "share the blame: the locator causes 50 %"),
-        (20, {"eyes": ["marked"]}, "those of the clean picture, so the recognizer is to blame"),
-        (4, {"search": True}, "The locator is to blame: with the clean picture's points, the recognizer holds to 0.15"),
-        (10, {"search": True}, "The recognizer is to blame: even with the clean picture's points it breaks at 0.05"),
+        (20, {"eyes": ["marked"]}, "placed as in the clean picture, so the recognizer is to blame"),
+        (4, {"search": True}, "The locator is to blame: with the clean picture's eyes, the recognizer holds to 0.15"),
+        (10, {"search": True}, "The recognizer is to blame: even with the clean picture's eyes it breaks at 0.05"),
     ],
 )
 def test_the_sentence_says_who_is_to_blame(alone, options, verdict):

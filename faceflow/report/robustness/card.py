@@ -13,8 +13,8 @@ from faceflow.report.tables import Bracketed, Cell, Column, Table
 UNMEASURABLE = "not measurable"
 _MOST = 2 / 3  # of a loss, for one part of the system to take the blame
 _MOST_NAMED = 10  # conditions whose rates a terminal shows below the breaking points
-_UNSPLIT = "The points of the clean pictures were not tried, so the locator's share is not known."
-_CLEAN_POINTS = "The points are those of the clean picture, so the recognizer is to blame."
+_UNSPLIT = "The eyes were located only in the degraded pictures, so the locator's share is not known."
+_CLEAN_POINTS = "The eyes are placed as in the clean picture, so the recognizer is to blame."
 _Shaded = tuple[Cell, float | None]  # a cell, and how dark it is
 _Filler = Callable[[Fields], _Shaded]  # of a line, by system
 
@@ -85,7 +85,7 @@ def _shaded(sweep: Sweep, name: str, title: str, lines: Sequence[tuple[str, _Fil
     filled = [line for line in filled if any(cell is not None for cell, _ in line[1:])]
     rows, shades = [[cell for cell, _ in line] for line in filled], [[shade for _, shade in line] for line in filled]
     columns = [Column("Poor capture"), *(Column(sweep.name(system), "level") for system in sweep.shown)]
-    relocated = "Points are found in the degraded picture, and a face that is lost there counts as an error."
+    relocated = "A locator works on the degraded picture, and a face that it loses counts as an error."
     relocated *= any(map(sweep.relocates, sweep.shown))
     caption = wording.joined(told, sweep.scope, relocated, "The poor captures are simulated.")
     return Table(name, title, columns, rows, caption, shades=shades)
@@ -139,7 +139,7 @@ def _lower(side: Stretch) -> str:
 def _blame_for_break(sweep: Sweep, system: Fields, side: Stretch, point: Fields) -> str:
     """By the shares at the first level past the break or, where that has no rows, by the break with clean points."""
     if side.axis == "points":
-        return "The errors in the points are forced, so the recognizer is to blame."
+        return "The eyes and the other points are misplaced on purpose, so the recognizer is to blame."
     level = side.past(point)
     if not (sweep.about["search"] and sweep.relocates(system)):
         return _blame(sweep, system, condition_name(side.axis, level), f"the loss at {side.at(level)}")
@@ -147,9 +147,9 @@ def _blame_for_break(sweep: Sweep, system: Fields, side: Stretch, point: Fields)
         return _UNSPLIT
     if alone["level"] is None or (alone["tolerated"] - point["broken"]) * side.direction >= 0:
         holds = side.at(alone["tolerated"])
-        return f"The locator is to blame: with the clean picture's points, the recognizer holds to {holds}."
+        return f"The locator is to blame: with the clean picture's eyes, the recognizer holds to {holds}."
     breaks = side.at(alone["level"], rounded=True)
-    return f"The recognizer is to blame: even with the clean picture's points it breaks at {breaks}."
+    return f"The recognizer is to blame: even with the clean picture's eyes it breaks at {breaks}."
 
 
 def _blame(sweep: Sweep, system: Fields, condition: str, where: str) -> str:
@@ -189,5 +189,4 @@ def as_text(sweep: Sweep, with_weakest: bool = True) -> str:
         lines += [[f"{sweep.rate_title} under {name}", *map(str, cells)] for name, *cells in rates]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     grid = ["  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in lines]
-    text = "\n".join(map(wording.printable, [*grid, table.caption, *[weakest(sweep)] * with_weakest]))
-    return text.replace("\N{NO-BREAK SPACE}", " ").replace(wording.MINUS, "-").replace(wording.MISSING, "-")
+    return wording.typed("\n".join(map(wording.printable, [*grid, table.caption, *[weakest(sweep)] * with_weakest])))
