@@ -24,6 +24,7 @@ TOPICS = (
     "robustness",
     "hardening",
     "hardened_enrolment",
+    "strangers",
     "adaptive",
     "recognizers",
     "eyes",

@@ -51,15 +51,15 @@ def measure(data: Path | None, scratch: Path):
             table.to_csv(scratch / "faces.csv", index=False)
             return evaluate({"manifest": str(scratch / "faces.csv"), **settings}, scratch / "store", client).summary
 
-        every = _every_image(data, muct)
-        yield from _poor_captures(run, [_split(every, seed, 150, "d", strangers=True) for seed in range(SPLITS)])
+        every = every_image(data, muct)
+        yield from _poor_captures(run, [fresh_split(every, seed, 150, "d", strangers=True) for seed in range(SPLITS)])
         yield from _real_changes(run, data, scratch)
         for camera in "ad":
             yield from _subspaces(run, every, muct[muct["role"] == "train"], camera)
-        yield from _committees(run, [_split(every, seed, 100, "d") for seed in range(SPLITS)])
+        yield from _committees(run, [fresh_split(every, seed, 100, "d") for seed in range(SPLITS)])
 
 
-def _every_image(data, muct):
+def every_image(data, muct):
     """Of the 200 test subjects. marked.csv lists only two each."""
     marks = pd.read_csv(data / "muct/muct76-opencv.csv")
     marks = marks[marks["name"].str.match(r"i\d{3}\w[ad]-")]
@@ -70,7 +70,7 @@ def _every_image(data, muct):
     return table[table["subject"].isin(muct["subject"][muct["role"] == "gallery"])]
 
 
-def _split(table, seed, enrolled, camera, strangers=False):
+def fresh_split(table, seed, enrolled, camera, strangers=False):
     """A fresh choice of subjects, each with camera a in one lighting as gallery and another lighting as probe."""
     random, parts = np.random.default_rng(seed), []
     for at, subject in enumerate(random.permutation(table["subject"].unique())[: None if strangers else enrolled]):
@@ -159,7 +159,7 @@ def _committees(run, splits):
 
 
 def _subspaces(run, every, training, camera):
-    splits = [pd.concat([training, _split(every, seed, 100, camera)]) for seed in range(SPLITS)]
+    splits = [pd.concat([training, fresh_split(every, seed, 100, camera)]) for seed in range(SPLITS)]
     choices = [
         {"name": name, "label": f"{name} {own}", "harden": own == "hard"}
         for name in ("pca", "lda")

@@ -72,7 +72,8 @@ def _filled(app, images):
     real = app.embed(images[0])
     templates = np.random.default_rng(1).standard_normal((ENTRIES, len(real)), np.float32)
     templates *= np.linalg.norm(real) / np.linalg.norm(templates, axis=1, keepdims=True)
-    return Identifier(app.row, app.threshold, app._system, [f"person {at}" for at in range(ENTRIES)], [templates])
+    subjects = [f"person {at}" for at in range(ENTRIES)]
+    return Identifier(app.row, app.threshold, app.search_threshold, app._system, subjects, [templates])
 
 
 def _milliseconds(step, images):

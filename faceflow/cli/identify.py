@@ -38,9 +38,7 @@ def register(app: typer.Typer) -> None:
 
         identifier, answers, status = _opened(url, row, _options(settings) if settings else {}), [], 0
         if not as_json:
-            limit = identifier.threshold
-            rule = "has no threshold, so accepts nobody" if limit is None else f"accepts distances up to {limit:.5g}"
-            print(f"{identifier.row} {rule}.", file=sys.stderr)
+            print(f"{identifier.row} {_rule(identifier.threshold, identifier.search_threshold)}.", file=sys.stderr)
         for image in images:
             answer: dict[str, Any] = {"image": without_secrets(image), "candidates": [], "error": None}
             try:
@@ -55,6 +53,12 @@ def register(app: typer.Typer) -> None:
         if as_json:
             print(json.dumps(answers, indent=1))
         raise typer.Exit(status)
+
+
+def _rule(threshold: float | None, search_threshold: float | None) -> str:
+    if threshold is None or search_threshold is None:
+        return "has no threshold for a search, so accepts nobody. Measure it with a gallery, or deploy a threshold"
+    return f"accepts distances up to {min(threshold, search_threshold):.5g}"
 
 
 def _options(settings: list[str]) -> dict[str, Any]:

@@ -46,10 +46,17 @@ class Identifier:
     """
 
     def __init__(
-        self, row: str, threshold: float | None, system: System, subjects: Sequence[str], templates: Sequence[Array]
+        self,
+        row: str,
+        threshold: float | None,
+        search_threshold: float | None,
+        system: System,
+        subjects: Sequence[str],
+        templates: Sequence[Array],
     ) -> None:
         self.row = row
         self.threshold = threshold  # a distance. None, where the run could measure none, accepts nobody
+        self.search_threshold = search_threshold  # likewise. `identify` goes by the stricter of the two
         self._system, self._entries = system, Entries.of(subjects, templates, system.geometry)
         self._changing, self._saving = threading.Lock(), threading.Lock()
 
@@ -74,7 +81,14 @@ class Identifier:
             own = [{name: arrays[f"{at} {name}"].copy() for name in names} for at, names in enumerate(saved["arrays"])]
             system = System(saved["system"], own, options or {})
             check_witness(system, arrays["witness"])
-            return cls(saved["row"], saved["threshold"], system, saved["subjects"], [arrays["templates"]])
+            return cls(
+                saved["row"],
+                saved["threshold"],
+                saved.get("search_threshold"),
+                system,
+                saved["subjects"],
+                [arrays["templates"]],
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all but a plug-in's code and text options to a private folder. An older save there is replaced."""
@@ -84,6 +98,7 @@ class Identifier:
             saved = {
                 "row": self.row,
                 "threshold": None if self.threshold is None else float(self.threshold),
+                "search_threshold": None if self.search_threshold is None else float(self.search_threshold),
                 "system": self._system.about,
                 "arrays": [list(model.arrays) for model in models],
                 "subjects": subjects.tolist(),
@@ -121,7 +136,8 @@ class Identifier:
             raise InputError(f"candidates must be a whole number from 1, not {candidates!r}.")
         face, entries = self._system.located(Photo.of(image), points, "probe"), self._entries
         found = self._system.nearest(face, entries, int(candidates), entries.panes)
-        return [Candidate(distance, self._accepts(distance), subject) for subject, distance in found.items()]
+        limits = self.threshold, self.search_threshold
+        return [Candidate(distance, _within(distance, *limits), subject) for subject, distance in found.items()]
 
     def verify(
         self, first: ImageLike, second: ImageLike, *, points: Sequence[ArrayLike | None] = (None, None)
@@ -133,17 +149,18 @@ class Identifier:
         entry = system.entry(system.located(Photo.of(first, "The first image"), points[0], "gallery"))[None]
         face = system.located(Photo.of(second, "The second image"), points[1], "probe")
         found = system.nearest(face, Entries.of([""], [entry], None), 1, lambda: chain(entries.panes(), [entry]))
-        return Decision(found[""], self._accepts(found[""]))
+        return Decision(found[""], _within(found[""], self.threshold))
 
     def embed(self, image: ImageLike, *, points: ArrayLike | None = None) -> Array:
         """The template of the unperturbed face, as a probe has it."""
         return self._system.template(self._system.located(Photo.of(image), points, "probe"))
 
-    def _accepts(self, distance: float) -> bool:
-        return self.threshold is not None and bool(distance <= self.threshold)
-
     def __repr__(self) -> str:
         return f"Identifier of {self.row}, with {len(self._entries):,} entries and the threshold {self.threshold}"
+
+
+def _within(distance: float, *thresholds: float | None) -> bool:
+    return all(threshold is not None and distance <= threshold for threshold in thresholds)
 
 
 def _check_subject(subject: object) -> None:

@@ -30,6 +30,7 @@ _STUDIES_WITHOUT = {"scores": "a file of scores, which has no recognizer", "comp
 class Deployable(NamedTuple):
     row: str
     threshold: float | None
+    search_threshold: float | None
     system: System
     subjects: list[str]
     templates: list[Array]
@@ -83,7 +84,9 @@ def take_row(url: str | os.PathLike[str], name: str | None, options: Mapping[str
     advised = (one for one in results.summary.get("recommendations", ()) if one["added"] and one["row"] == name)
     kept = next((one["threshold"]["remedied"] for one in advised if one["threshold"]), None)  # at the plain row's FMR
     point = kept or row.get("deployed") or row.get("working") or {}
-    return Deployable(name, point.get("threshold"), system, subjects, templates)
+    is_given = (row.get("working") or {}).get("basis") == "deployed"
+    search = row.get("search") or (point if is_given else {})  # a pair list measures no search
+    return Deployable(name, point.get("threshold"), search.get("threshold"), system, subjects, templates)
 
 
 def _record(results: Results) -> Arrays:

@@ -6,7 +6,7 @@ from faceflow.report.parts import Section
 from faceflow.report.rows import THRESHOLD, Fields, ResultRows, bracketed, grouped, noted
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import joined, percent, percent_with_interval, percentage
-from faceflow.results.support import WORKING_TARGETS, few
+from faceflow.results.support import SEARCH_TARGET, WORKING_TARGETS, few
 
 UNMEASURABLE = "not measurable"
 HELD_OUT = "each pair is judged at a threshold that was chosen without its subjects"
@@ -19,7 +19,7 @@ _TOO_LENIENT = 0.5
 
 
 def section(rows: ResultRows, *more: Table) -> Section:
-    return Section("Thresholds", [*advice(rows), _deployed(rows), held_out(rows), *more])
+    return Section("Thresholds", [*advice(rows), _deployed(rows), held_out(rows), for_searches(rows), *more])
 
 
 def advice(rows: ResultRows) -> list[str]:
@@ -49,7 +49,19 @@ def _advice(rows: ResultRows, row: Fields) -> str:
         aim = f"For a false match rate of {percent(target)} with" if target else "To balance the two errors of"
         told = f"{aim} {name}, accept {rule}. On subjects that it was not chosen on, such a threshold {rates}."
     scant = few(point["false_matches"])
-    return joined(told, scant and f"That false match rate rests on {scant}, so it is a rough figure.")
+    return joined(
+        told, scant and f"That false match rate rests on {scant}, so it is a rough figure.", _search(rows, row)
+    )
+
+
+def _search(rows: ResultRows, row: Fields) -> str:
+    if not (point := row.get("search")) or None in (point["threshold"], point["fnir"]):
+        return ""
+    fpir, fnir = (percent_with_interval(point[rate], point[f"{rate}_interval"]) for rate in ("fpir", "fnir"))
+    if row["working"]["basis"] == "deployed":
+        return f"In a search of this gallery it accepts {fpir} of strangers."
+    rule = rows.scale(row).accepted(point["threshold"])
+    return f"To keep strangers out of a search of this gallery, accept {rule}, which misses {fnir} of the mates."
 
 
 def both_errors(point: Fields) -> str:
@@ -99,6 +111,23 @@ def held_out(rows: ResultRows) -> Table:
     )
     columns = [Column("Target FMR", "rate"), *THRESHOLD, *rates]
     return rows.table("held-out", "Thresholds to deploy", columns, lines, caption, more_keys=1)
+
+
+def for_searches(rows: ResultRows) -> Table:
+    lines = [
+        (row, [*rows.threshold(row, point["threshold"]), bracketed(point, "fpir"), bracketed(point, "fnir")])
+        for row in rows.all
+        if (point := row.get("search"))
+    ]
+    caption = joined(
+        "A search compares a stranger with every entry. So, unless a threshold is deployed, it gets a stricter one,",
+        f"which accepts at most {percent(SEARCH_TARGET)} of strangers. Each probe stands in for one, by leaving out",
+        "its mates. The threshold was chosen on these probes, and a larger gallery accepts more strangers.",
+        rows.acceptance,
+        rows.brackets,
+    )
+    columns = [*THRESHOLD, Column("Strangers accepted", "rate"), Column("Mates missed", "rate")]
+    return rows.table("searching", "Thresholds for searching this gallery", columns, lines, caption)
 
 
 def error_cells(point: Fields | None) -> Sequence[Cell]:

@@ -94,6 +94,16 @@ class FnirAtFpir(TypedDict):
     held_out: HeldOutSearches | None
 
 
+class SearchPoint(TypedDict):
+    """The threshold for a search of this gallery. Each probe, less its mates, stands in for a stranger."""
+
+    threshold: float | None
+    fpir: float | None
+    fpir_interval: Interval
+    fnir: float | None
+    fnir_interval: Interval
+
+
 class Restored(TypedDict):
     """What a committee does to the FMR at the single alignment's threshold, and the threshold that undoes it."""
 
@@ -137,6 +147,7 @@ class SearchRow(RowKey, Verification):
     rank10: float | None
     rank10_interval: Interval
     fnir_at_fpir: list[FnirAtFpir]  # FPIR 1e-1 to 1e-3; empty without unmated probes
+    search: SearchPoint | None
     restored: Restored | None
 
 

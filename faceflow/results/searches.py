@@ -23,7 +23,8 @@ from faceflow.results.cross_check import CrossCheck
 from faceflow.results.measurement import NO_PAIRS, UNMEASURED, Anchor, Measurement
 from faceflow.results.rates import FPIR_TARGETS, OF_COMPARISONS, OF_SEARCHES, number, rate_name
 from faceflow.results.result_set import ResultSet, Row, rows_in
-from faceflow.results.schema import Curve, FnirAtFpir, HeldOutSearches, Restored, SearchRow
+from faceflow.results.schema import Curve, FnirAtFpir, HeldOutSearches, Restored, SearchPoint, SearchRow
+from faceflow.results.support import SEARCH_TARGET
 
 _RANKS = (1, 5, 10)
 _EVERY_RANK_UP_TO = 50
@@ -97,6 +98,16 @@ class Searches(ResultSet):
         first, second = self.probe_subject[np.nonzero(near)[0]], self.subjects_of(entry[near])
         yield Compared(*(column[first != second] for column in (distance[near], first, second)))
 
+    def nearest_others(self, row: Row) -> Array:
+        """(probes,) the distance to the nearest entry of another subject, which is infinite if there is none."""
+        if self.is_binned:
+            distance, entry = self["candidate_distance"][row.index], self["candidate_entry"][row.index]
+            is_other = np.append(self["gallery_subject"], "")[entry] != self["probe_subject"][:, None]
+            is_other[:, -1:] = True  # where all the candidates are mates, the others lie beyond the last
+        else:
+            distance, is_other = self["distance"][row.index], self.is_impostor
+        return np.asarray(np.fmin.reduce(distance, axis=1, initial=np.inf, where=is_other))
+
     def _identities(self) -> list[Array]:
         """A probe must have a mate in both runs or in neither."""
         return [self.names("probe"), self["probe_subject"], self["mated"]]
@@ -146,22 +157,27 @@ class SearchMeasurement(Measurement):
         return partial(self.results.impostor_candidates, self.row) if self.results.is_binned else super()._closest
 
     @cached_property
+    def _mates(self) -> Array:
+        """(mated probes,) the distance to the nearest mate, which is infinite where none was compared."""
+        mate = np.full(len(self.mated), np.inf)
+        np.fmin.at(mate, self.genuine.probe, self.genuine.distance)
+        return np.asarray(mate[self.mated])
+
+    @cached_property
     def _searches(self) -> CrossCheck:
         """Open set: each mated search's distance to its mate, and each other search's least distance.
 
         A search that failed is infinitely far from everything: it misses its mate and raises no alarm.
         """
         results, mated, unmated, subject = self.results, self.mated, ~self.mated, self.results.probe_subject
-        mate = np.full(len(mated), np.inf)
-        np.fmin.at(mate, self.genuine.probe, self.genuine.distance)
         least = np.fmin.reduce(results["candidate_distance"][self.row.index][unmated], axis=1, initial=np.inf)
-        comparisons = Comparisons(results.bootstrap, mate[mated], subject[mated], least, (subject[unmated],))
+        comparisons = Comparisons(results.bootstrap, self._mates, subject[mated], least, (subject[unmated],))
 
         def closest(limit: float) -> Iterator[Compared]:
             near = least <= np.float64(limit)
             yield Compared(least[near], subject[unmated][near], subject[unmated][near])
 
-        mates = Compared(mate[mated], subject[mated], subject[mated])
+        mates = Compared(self._mates, subject[mated], subject[mated])
         return CrossCheck(CrossFitting(comparisons.scores, self.fold, mates, closest), comparisons, results.bootstrap)
 
     def _own_estimates(self, shared: dict[str, Estimate | None]) -> dict[str, Estimate | None]:
@@ -206,8 +222,29 @@ class SearchMeasurement(Measurement):
             **self.with_intervals(*(rate for rate in results.rates if rate.startswith("rank")), "failure_to_acquire"),
             **self.verification(),
             "fnir_at_fpir": [self._fnir_at_fpir(target) for target in FPIR_TARGETS if self._open_set],
+            "search": self._search_point(),
             "restored": None,
         }
+
+    def _search_point(self) -> SearchPoint | None:
+        """A stranger meets every entry, so the working threshold is tightened, unless it is the user's own."""
+        results, (threshold, basis) = self.results, self.working_threshold() or (None, None)
+        if threshold is None or basis == "clean pictures" or not results.has_searches:
+            return None
+        others = results.nearest_others(self.row)
+        if not (met := others < np.inf).any():
+            return None
+        if basis != "deployed":
+            threshold = float(np.minimum(threshold, Scores([], others[met]).at_fmr(SEARCH_TARGET).threshold))
+        rate, subject, limit = results.bootstrap.rate, results.probe_subject, np.float64(threshold)
+        fpir, fnir = rate(others[met] <= limit, subject[met]), rate(~(self._mates <= limit), subject[self.mated])
+        return SearchPoint(
+            threshold=number(threshold),
+            fpir=fpir.value if fpir else None,
+            fpir_interval=self.interval(fpir),
+            fnir=fnir.value if fnir else None,
+            fnir_interval=self.interval(fnir),
+        )
 
     def restored(self, anchor: Anchor) -> Restored | None:
         if not (adjusted := self.keeping(anchor)) or (threshold := anchor.point["threshold"]) is None:

@@ -73,7 +73,7 @@ def test_it_leads_from_photos_to_a_hardened_identifier(tmp_path, monkeypatch, ca
     rank1 = table.groupby([table.condition == "clean", "recognizer"]).rank1.mean()
     assert rank1[False, "lda"] + 0.1 < min(rank1[True, "lda"], rank1[False, "hard"])
     before, after, loaded = capsys.readouterr().out.splitlines()
-    assert "subject='synthetic-" in before
+    assert "accepted=False, subject='synthetic-" in before
     assert ("subject='visitor'" in after, "accepted=True" in after, loaded) == (True, True, "True")
 
     ((prose, _, code),) = blocks(DEEP)

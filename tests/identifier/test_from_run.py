@@ -48,9 +48,28 @@ def test_enrolling_and_verifying_make_the_runs_entry(lab, measured, row):
     np.testing.assert_allclose(distances(app, lab, probe), expected, 1e-5, 1e-5)
 
 
+def test_a_search_goes_by_the_stricter_threshold_and_keeps_it_when_saved(lab, measured, tmp_path):
+    Identifier.from_run(measured.url, "pca/single").save(tmp_path / "gate")
+    app = Identifier.load(tmp_path / "gate")
+    (row,) = (row for row in measured.summary["results"] if label(row) == app.row)
+    assert app.search_threshold == row["search"]["threshold"] < app.threshold
+
+    def accepted():
+        probes = lab.probes[["image", "subject"]].to_numpy()
+        found = ((own, one) for image, own in probes for one in app.identify(image, points=lab.eyes(image)))
+        return [one.subject == own for own, one in found if one.accepted]
+
+    app.search_threshold -= 1e-4  # it lies right beside the nearest impostor, which rounding may move
+    assert accepted() and all(accepted())
+    app.search_threshold = np.inf
+    assert not all(accepted())
+    app.threshold = -2
+    assert not accepted()
+
+
 def test_the_row_with_a_locator_is_the_sensible_one_and_a_deployed_threshold_counts(lab, detected):
     app, image = Identifier.from_run(detected.url), lab.probes.image.iloc[0]
-    assert (app.row, app.threshold) == ("pca/detected/single", -0.99)
+    assert (app.row, app.threshold, app.search_threshold) == ("pca/detected/single", -0.99, -0.99)
     np.testing.assert_allclose(distances(app, lab, image), stored(detected, app.row, image), atol=1e-5)
     assert [one.accepted for one in app.identify(lab.gallery.image.iloc[0], candidates=2)] == [True, False]
 
@@ -69,6 +88,9 @@ def test_a_pair_list_of_aligned_crops_with_a_matcher(lab):
     results = lab.run(pairs="pairs.csv", recognizers="own_recognizers:Vendor", eyes="aligned", committees="single")
     app = Identifier.from_run(results.url)
     assert app.threshold is not None and sorted(app.subjects) == list(lab.gallery.subject[:3])
+    assert app.search_threshold is None and not app.identify(pairs[0][0])[0].accepted
+    app.search_threshold = app.threshold
+    assert app.identify(pairs[0][0])[0].accepted
     np.testing.assert_allclose(
         [app.verify(*pair).distance for pair in pairs], results.arrays.pair_distance.squeeze(), 1e-5
     )
@@ -83,6 +105,7 @@ def test_a_robustness_run_gives_its_clean_row(lab):
     for name in (None, "pca/marked/single", label(clean)):
         app = Identifier.from_run(results.url, name)
         assert (app.row, app.threshold) == ("pca/marked/single", clean["working"]["threshold"])
+        assert app.search_threshold == clean["search"]["threshold"] < app.threshold
     np.testing.assert_allclose(distances(app, lab, image), results.arrays.distance[0, 0, 0, 0], atol=1e-5)
     with pytest.raises(InputError, match="no result row"):
         Identifier.from_run(results.url, "pca/jpeg=10")

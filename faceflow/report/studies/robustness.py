@@ -30,7 +30,10 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         Section("From mild to harsh", [curves.rates(sweep), *kinds * (not sweep.about["search"])]),
         _named(sweep),
         covers.section(sweep),
-        Section("At the clean threshold", [tables.thresholds(sweep), curves.at_threshold(sweep)]),
+        Section(
+            "At the clean threshold",
+            [tables.thresholds(sweep), curves.at_threshold(sweep), deploying.for_searches(clean)],
+        ),
         Section("Comparisons", [standings(poor) if poor else None, tables.contests(sweep), tables.means(sweep)]),
         Section(
             "Curves of the clean probes",

@@ -88,7 +88,7 @@ def _perform(design: Design, run: Run) -> Findings:
     summary["discard"] = run.stage("aggregate", outputs.discard, bench, results, exposed, losses.clean, clean_rows)
     usual = iter(clean_rows)
     for row in (row for row in summary["results"] if row["condition"] == CLEAN):
-        row["working"] = next(usual)["working"]
+        row |= {key: value for key, value in next(usual).items() if key in ("working", "search")}
     summary["robustness"] = RobustnessSummary(
         rate=rate,
         tolerance=settings.tolerance,

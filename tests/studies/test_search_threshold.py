@@ -1,0 +1,55 @@
+"""A search's threshold keeps strangers out, although the run had none."""
+
+import numpy as np
+import pytest
+
+from faceflow.experiment.statistics import Statistics
+from faceflow.report import deploying
+from faceflow.report.rows import ResultRows
+from faceflow.results.searches import Searches
+from tests.report.summaries import summary_of
+from tests.studies.made_up_results import results_of
+from tests.studies.test_large_runs import made_up
+
+
+def row_of(dataset, **settings):
+    results = Searches(dataset, Statistics(resamples=100, **settings))
+    return results.measure(results.rows[0]).summary()
+
+
+def searched(probes, seed=0):
+    """100 subjects with two entries each. The first probe failed."""
+    subjects, enrolled = np.arange(probes) % 100, np.arange(200) % 100
+    distance = np.random.default_rng(seed).standard_normal((probes, 200), np.float32)
+    distance[is_mate := subjects[:, None] == enrolled] -= 4
+    distance[0] = np.nan
+    return results_of(distance, subjects, enrolled), distance.astype(float), is_mate
+
+
+@pytest.mark.parametrize(("probes", "allowed"), [(60, 0), (301, 3)])
+def test_it_accepts_at_most_one_in_a_hundred_probes_without_their_mates(probes, allowed):
+    dataset, distance, is_mate = searched(probes)
+    point = row_of(dataset)["search"]
+    accepted = distance <= point["threshold"]
+    assert (accepted & ~is_mate).any(axis=1).sum() == allowed == round(point["fpir"] * (probes - 1))
+    assert point["fnir"] == pytest.approx(1 - (accepted & is_mate).any(axis=1).mean())
+
+
+def test_new_strangers_stay_out_where_the_working_threshold_admits_many():
+    row, strangers = row_of(searched(500)[0]), np.random.default_rng(1).standard_normal((5000, 200)).min(axis=1)
+    assert (strangers <= row["search"]["threshold"]).mean() < 0.03
+    assert (strangers <= row["working"]["threshold"]).mean() > 0.15
+
+
+def test_a_deployed_threshold_is_kept_and_the_report_says_what_it_lets_in():
+    dataset, distance, is_mate = searched(60)
+    point = (row := row_of(dataset, threshold=-2.5))["search"]
+    assert point["threshold"] == -2.5
+    assert point["fpir"] == pytest.approx(((distance <= -2.5) & ~is_mate)[1:].any(axis=1).mean())
+    (told,) = deploying.advice(ResultRows(summary_of(dataset) | {"results": [row]}))
+    assert f"In a search of this gallery it accepts {100 * point['fpir']:.1f}" in told
+
+
+def test_a_large_run_finds_it_among_the_candidates():
+    whole, large = (row_of(dataset)["search"] for dataset in made_up(300, 400))
+    assert whole == large and whole["fpir"] == 0.01
