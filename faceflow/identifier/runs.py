@@ -81,10 +81,11 @@ def take_row(url: str | os.PathLike[str], name: str | None, options: Mapping[str
     _refuse_other_code(system)
     if "sample" in results.summary:
         print(f"{results.run} is a trial, so its gallery has only the subjects of its --sample.", file=sys.stderr)
-    advised = (one for one in results.summary.get("recommendations", ()) if one["added"] and one["row"] == name)
+    advised = [one for one in results.summary.get("recommendations", ()) if one["added"] and one["row"] == name]
     kept = next((one["threshold"]["remedied"] for one in advised if one["threshold"]), None)  # at the plain row's FMR
     point = kept or row.get("deployed") or row.get("working") or {}
-    is_given = (row.get("working") or {}).get("basis") == "deployed"
+    plain = _chosen(advised[0]["plain_row"], offers)[1].row if kept else row
+    is_given = (plain.get("working") or {}).get("basis") == "deployed"
     search = row.get("search") or (point if is_given else {})  # a pair list measures no search
     return Deployable(name, point.get("threshold"), search.get("threshold"), system, subjects, templates)
 

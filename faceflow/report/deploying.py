@@ -59,7 +59,7 @@ def _search(rows: ResultRows, row: Fields) -> str:
         return ""
     fpir, fnir = (percent_with_interval(point[rate], point[f"{rate}_interval"]) for rate in ("fpir", "fnir"))
     if row["working"]["basis"] == "deployed":
-        return f"In a search of this gallery it accepts {fpir} of strangers."
+        return f"In a search of this gallery, the threshold accepts {fpir} of strangers."
     rule = rows.scale(row).accepted(point["threshold"])
     return f"To keep strangers out of a search of this gallery, accept {rule}, which misses {fnir} of the mates."
 
@@ -119,10 +119,12 @@ def for_searches(rows: ResultRows) -> Table:
         for row in rows.all
         if (point := row.get("search"))
     ]
+    adaptive = any(grid.get("search") == "adaptive" for grid in (rows.summary.get("grids") or {}).values())
     caption = joined(
         "A search compares a stranger with every entry. So, unless a threshold is deployed, it gets a stricter one,",
         f"which accepts at most {percent(SEARCH_TARGET)} of strangers. Each probe stands in for one, by leaving out",
         "its mates. The threshold was chosen on these probes, and a larger gallery accepts more strangers.",
+        "An adaptive search tries more alignments on real strangers, so it may accept more of them." * adaptive,
         rows.acceptance,
         rows.brackets,
     )

@@ -1,5 +1,6 @@
 """Stored values are distances. People read them on the recognizer's own scale: a cosine of 0.35, not -0.35."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +10,9 @@ _PARTS = ("results", "components", "breakdowns")
 
 def spelled(score: float) -> str:
     """With enough figures to copy as a threshold, also where a system's scores run into thousands."""
-    return f"{score:.{4 if abs(score) < 1 else 5 if abs(score) < 100 else 8}g}"
+    short = f"{score:.{4 if abs(score) < 1 else 5 if abs(score) < 100 else 8}g}"
+    shuts_out = score != float(short) == math.nextafter(score, float(short))  # a round score, on which many may tie
+    return repr(float(score)) if shuts_out else short
 
 
 class ScoreScale(NamedTuple):

@@ -100,13 +100,16 @@ class Searches(ResultSet):
 
     def nearest_others(self, row: Row) -> Array:
         """(probes,) the distance to the nearest entry of another subject, which is infinite if there is none."""
-        if self.is_binned:
-            distance, entry = self["candidate_distance"][row.index], self["candidate_entry"][row.index]
-            is_other = np.append(self["gallery_subject"], "")[entry] != self["probe_subject"][:, None]
-            is_other[:, -1:] = True  # where all the candidates are mates, the others lie beyond the last
-        else:
-            distance, is_other = self["distance"][row.index], self.is_impostor
-        return np.asarray(np.fmin.reduce(distance, axis=1, initial=np.inf, where=is_other))
+
+        def least(name: str, where: Array | bool = True) -> Array:
+            return np.asarray(np.fmin.reduce(self[name][row.index], axis=1, initial=np.inf, where=where))
+
+        if not self.is_binned:
+            return least("distance", self.is_impostor)
+        subjects = np.append(self["gallery_subject"], "")[self["candidate_entry"][row.index]]
+        listed = least("candidate_distance", subjects != self["probe_subject"][:, None])
+        # All the candidates may be mates. A sample always has the nearest impostor, but perhaps rounded to int8.
+        return np.where(listed < np.inf, listed, least("sample_distance")) if self.has_sample else listed
 
     def _identities(self) -> list[Array]:
         """A probe must have a mate in both runs or in neither."""

@@ -154,7 +154,7 @@ def test_other_probes_and_labels_change_nothing_of_the_trial_nor_does_a_sample(r
     ]
 
 
-def test_a_pair_list_without_held_out_subjects_uses_images_that_never_probe(folder, client):
+def pair_list(folder):
     people = range(0, 2 * PEOPLE, 2)
     pairs = [
         (f"{one}-0.png", f"{other}-1.png", int(one == other), at % 2 + 1)
@@ -164,7 +164,19 @@ def test_a_pair_list_without_held_out_subjects_uses_images_that_never_probe(fold
     pd.DataFrame(pairs, columns=["gallery_image", "probe_image", "same", "fold"]).to_csv(
         folder / "pairs.csv", index=False
     )
-    tested = experiment(folder, lambda faces: faces[faces["role"] != "train"], pairs=str(folder / "pairs.csv"))
+    return str(folder / "pairs.csv")
+
+
+def test_the_remedy_of_a_pair_lists_deployed_threshold_can_search(folder, client):
+    tested = experiment(folder, pairs=pair_list(folder), statistics={"cosine": 0.9})
+    results = faceflow.evaluate(tested, folder / "out", client)
+    (told,) = results.summary["recommendations"]
+    app = faceflow.Identifier.from_run(results.url, told["row"])
+    assert app.search_threshold == app.threshold == told["threshold"]["remedied"]["threshold"]
+
+
+def test_a_pair_list_without_held_out_subjects_uses_images_that_never_probe(folder, client):
+    tested = experiment(folder, lambda faces: faces[faces["role"] != "train"], pairs=pair_list(folder))
     summary = faceflow.evaluate(tested, folder / "out", client).summary
     (told,) = summary["recommendations"]
     assert (told["trial"]["source"], told["trial"]["probes"]) == ("disturbed", PEOPLE)

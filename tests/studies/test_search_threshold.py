@@ -47,9 +47,21 @@ def test_a_deployed_threshold_is_kept_and_the_report_says_what_it_lets_in():
     assert point["threshold"] == -2.5
     assert point["fpir"] == pytest.approx(((distance <= -2.5) & ~is_mate)[1:].any(axis=1).mean())
     (told,) = deploying.advice(ResultRows(summary_of(dataset) | {"results": [row]}))
-    assert f"In a search of this gallery it accepts {100 * point['fpir']:.1f}" in told
+    assert f"In a search of this gallery, the threshold accepts {100 * point['fpir']:.1f}" in told
 
 
-def test_a_large_run_finds_it_among_the_candidates():
-    whole, large = (row_of(dataset)["search"] for dataset in made_up(300, 400))
+def test_a_threshold_that_shuts_out_tied_strangers_is_not_rounded_onto_them():
+    (told,) = deploying.advice(ResultRows(summary_of(results_of(1 - np.eye(50), range(50), range(50)))))
+    assert "this gallery, accept a distance of 0.9999999999999999 or less" in told
+
+
+@pytest.mark.parametrize("search", ["adaptive", "exhaustive"])
+def test_the_table_warns_that_a_mate_cuts_an_adaptive_search_short(search):
+    rows = ResultRows(summary_of(searched(60)[0]) | {"grids": {"pca": {"search": search}}})
+    assert ("real strangers" in deploying.for_searches(rows).caption) == (search == "adaptive")
+
+
+@pytest.mark.parametrize("candidates", [1, 50])
+def test_a_large_run_finds_it_even_if_all_candidates_are_mates(candidates):
+    whole, large = (row_of(dataset.isel(candidate=slice(candidates)))["search"] for dataset in made_up(300, 400))
     assert whole == large and whole["fpir"] == 0.01
