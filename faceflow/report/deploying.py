@@ -61,7 +61,7 @@ def _search(rows: ResultRows, row: Fields) -> str:
     if row["working"]["basis"] == "deployed":
         return f"In a search of this gallery, the threshold accepts {fpir} of strangers."
     rule = rows.scale(row).accepted(point["threshold"])
-    return f"To keep strangers out of a search of this gallery, accept {rule}, which misses {fnir} of the mates."
+    return f"To keep strangers out of a search of this gallery, accept {rule}. That misses {fnir} of enrolled people."
 
 
 def both_errors(point: Fields) -> str:

@@ -33,7 +33,7 @@ def test_every_analysis_has_its_files(full_report):
     tables = (
         "rank1 rank-changes ranks rank1-differences error-differences tradeoff verification deployed restored "
         "thresholds open-set extremity localisation by-localisation-error by-time-lapse by-group failures splits "
-        "runs gates stages held-out open-set-held-out"
+        "runs gates stages held-out open-set-held-out searching"
     )
     figures, tables = (
         f"{figures} fnmr-by-group fmr-by-group cmc-by-committee roc-by-committee comparison",

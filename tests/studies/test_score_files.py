@@ -71,7 +71,8 @@ def test_an_export_read_back_gives_the_same_statistics(odd, tmp_path, format_nam
     assert read_scores(str(tmp_path / file)).probes.subjects == ODD_NAMES
     read, expected = row_of(tmp_path / file), describe(odd, Statistics())["results"][0]
     assert read.pop("eer_threshold") == pytest.approx(expected.pop("eer_threshold"))
-    assert read["working"].pop("threshold") == pytest.approx(expected["working"].pop("threshold"))
+    for key in ("working", "search"):  # text is read as float64, and the run's distances were float32
+        assert read[key].pop("threshold") == pytest.approx(expected[key].pop("threshold"))
     assert figures(read) == figures(expected)
 
 
