@@ -1,9 +1,14 @@
-"""Closed-set identification. A rank starts at 1, and 0 is a miss at every rank."""
+"""Identification. A rank starts at 1, and 0 is a miss at every rank."""
+
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from faceflow.arrays import Array
+from faceflow.metrics.verification import Scores
+
+_TAIL, _MIDDLE = 0.1, 0.5
 
 
 def cmc(ranks: Array, at: ArrayLike) -> Array:
@@ -24,3 +29,15 @@ def mate_ranks(distance: Array, probe_subject: Array, gallery_subject: Array) ->
     column = np.argsort(gallery_subject)[np.minimum(np.searchsorted(subjects, probe_subject), len(subjects) - 1)]
     mate = np.where(gallery_subject[column] == probe_subject, distance[np.arange(len(distance)), column], np.nan)
     return np.asarray(np.count_nonzero(distance <= mate[:, None], axis=1), np.int32)
+
+
+def search_threshold(nearest: Array, fpir: float) -> float:
+    """The distance within which that share of strangers find someone, from some strangers' least distances (n,).
+
+    The least of many distances follows Gumbel's law, which is fitted to two quantiles. Counting the nearest few would
+    not do: two pairs of twins or double names among 200 subjects would then shut out most enrolled people.
+    """
+    tail, middle = np.quantile(nearest, [_TAIL, _MIDDLE], method="lower").tolist()
+    wanted, low, high = (math.log(-math.log1p(-share)) for share in (fpir, _TAIL, _MIDDLE))
+    fitted = tail - (middle - tail) * (low - wanted) / (high - low)
+    return float(np.minimum(fitted, Scores([], nearest).at_fmr(_TAIL).threshold))  # where many tie, just short of them

@@ -122,7 +122,7 @@ def for_searches(rows: ResultRows) -> Table:
     adaptive = any(grid.get("search") == "adaptive" for grid in (rows.summary.get("grids") or {}).values())
     caption = joined(
         "A search compares a stranger with every entry. So, unless a threshold is deployed, it gets a stricter one,",
-        f"which accepts at most {percent(SEARCH_TARGET)} of strangers. Each probe stands in for one, by leaving out",
+        f"which aims to accept {percent(SEARCH_TARGET)} of strangers. Each probe stands in for one, by leaving out",
         "its mates. The threshold was chosen on these probes, and a larger gallery accepts more strangers.",
         "An adaptive search tries more alignments on real strangers, so it may accept more of them." * adaptive,
         rows.acceptance,

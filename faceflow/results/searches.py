@@ -15,7 +15,7 @@ from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.bootstrap import Estimate
 from faceflow.metrics.comparisons import Comparisons
 from faceflow.metrics.held_out import Closest, Compared, CrossFitting
-from faceflow.metrics.identification import cmc
+from faceflow.metrics.identification import cmc, search_threshold
 from faceflow.metrics.rivals import NEAR, Rivals
 from faceflow.metrics.verification import Bins, Scores
 from faceflow.results.attempts import attempts_of, unlisted, with_counts
@@ -238,7 +238,7 @@ class SearchMeasurement(Measurement):
         if not (met := others < np.inf).any():
             return None
         if basis != "deployed":
-            threshold = float(np.minimum(threshold, Scores([], others[met]).at_fmr(SEARCH_TARGET).threshold))
+            threshold = float(np.minimum(threshold, search_threshold(others[met], SEARCH_TARGET)))
         rate, subject, limit = results.bootstrap.rate, results.probe_subject, np.float64(threshold)
         fpir, fnir = rate(others[met] <= limit, subject[met]), rate(~(self._mates <= limit), subject[self.mated])
         return SearchPoint(

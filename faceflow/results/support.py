@@ -8,7 +8,7 @@ from faceflow.results.rates import rate_name
 WORKING_TARGETS = {f"FMR {target:g}": target for target in (1e-3, 1e-2)}
 """A working threshold is set for the first of these that rests on ten false matches."""
 SEARCH_TARGET = 0.01
-"""The share of strangers that a search is set to accept."""
+"""The share of strangers that a search aims to accept."""
 ENOUGH_ERRORS = 30
 """The rule of 30: so many independent errors put a rate within 30 % of the truth, with 90 % confidence."""
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from faceflow.experiment.statistics import Statistics
+from faceflow.metrics.identification import search_threshold
 from faceflow.report import deploying
 from faceflow.report.rows import ResultRows
 from faceflow.results.searches import Searches
@@ -26,12 +28,19 @@ def searched(probes, seed=0):
     return results_of(distance, subjects, enrolled), distance.astype(float), is_mate
 
 
-@pytest.mark.parametrize(("probes", "allowed"), [(60, 0), (301, 3)])
-def test_it_accepts_at_most_one_in_a_hundred_probes_without_their_mates(probes, allowed):
+@pytest.mark.parametrize("fpir", [0.01, 0.001])
+def test_the_fit_finds_the_quantile_of_gumbels_law_despite_some_twins(fpir):
+    nearest = stats.gumbel_l.ppf(np.linspace(0, 1, 2001)[1:-1], 0.5, 0.03)
+    nearest[:40] = 0.1
+    assert search_threshold(nearest, fpir) == pytest.approx(stats.gumbel_l.ppf(fpir, 0.5, 0.03), abs=1e-3)
+
+
+@pytest.mark.parametrize("probes", [60, 301])
+def test_its_rates_are_those_of_the_probes_without_and_with_their_mates(probes):
     dataset, distance, is_mate = searched(probes)
     point = row_of(dataset)["search"]
     accepted = distance <= point["threshold"]
-    assert (accepted & ~is_mate).any(axis=1).sum() == allowed == round(point["fpir"] * (probes - 1))
+    assert point["fpir"] == pytest.approx((accepted & ~is_mate)[1:].any(axis=1).mean()) and point["fpir"] < 0.03
     assert point["fnir"] == pytest.approx(1 - (accepted & is_mate).any(axis=1).mean())
 
 
@@ -64,4 +73,4 @@ def test_the_table_warns_that_a_mate_cuts_an_adaptive_search_short(search):
 @pytest.mark.parametrize("candidates", [1, 50])
 def test_a_large_run_finds_it_even_if_all_candidates_are_mates(candidates):
     whole, large = (row_of(dataset.isel(candidate=slice(candidates)))["search"] for dataset in made_up(300, 400))
-    assert whole == large and whole["fpir"] == 0.01
+    assert whole == large and 0 < whole["fpir"] < 0.03
