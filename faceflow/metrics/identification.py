@@ -40,4 +40,6 @@ def search_threshold(nearest: Array, fpir: float) -> float:
     tail, middle = np.quantile(nearest, [_TAIL, _MIDDLE], method="lower").tolist()
     wanted, low, high = (math.log(-math.log1p(-share)) for share in (fpir, _TAIL, _MIDDLE))
     fitted = tail - (middle - tail) * (low - wanted) / (high - low)
-    return float(np.minimum(fitted, Scores([], nearest).at_fmr(_TAIL).threshold))  # where many tie, just short of them
+    # A fit to few strangers may shut out everyone, and one to tied scores nobody.
+    strictest, laxest = (Scores([], nearest).at_fmr(share).threshold for share in (0, _TAIL))
+    return float(np.clip(fitted, strictest, laxest))

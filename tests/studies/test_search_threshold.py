@@ -35,6 +35,10 @@ def test_the_fit_finds_the_quantile_of_gumbels_law_despite_some_twins(fpir):
     assert search_threshold(nearest, fpir) == pytest.approx(stats.gumbel_l.ppf(fpir, 0.5, 0.03), abs=1e-3)
 
 
+def test_with_few_strangers_it_stops_just_short_of_the_nearest():
+    assert search_threshold(np.array([-0.7, -0.4, -0.3, -0.2, -0.1]), 0.01) == np.nextafter(-0.7, -1)
+
+
 @pytest.mark.parametrize("probes", [60, 301])
 def test_its_rates_are_those_of_the_probes_without_and_with_their_mates(probes):
     dataset, distance, is_mate = searched(probes)
