@@ -135,7 +135,7 @@ def read_inputs(
     except InputError as error:
         problems.append(str(error))
     if problems:
-        raise InputError("\n".join(problems))
+        raise InputError("\n".join(dict.fromkeys(problems)))  # recognizers may share a model
     conditions = choose(experiment, manifest.marked, roles) if reads_images else (Condition(GIVEN, GIVEN, GIVEN),)
     manifest = roles.pairs.grouped(manifest) if roles.pairs else manifest
     inputs = Inputs(

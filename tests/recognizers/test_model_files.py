@@ -11,6 +11,7 @@ import pytest
 from huggingface_hub import constants, hf_hub_url
 
 from faceflow import evaluate
+from faceflow.errors import InputError
 from faceflow.pipeline.models import Model
 from faceflow.plugins import hub as published
 from faceflow.report import provenance, trend
@@ -85,6 +86,14 @@ def test_a_refusal_says_how_to_use_a_file(hub):
     hub.status = 403
     (problem,) = Model.choose("locator", "yunet", {}, "").missing_files()
     assert "status 403" in problem and 'locators = [{name = "yunet", model = "PATH"}]' in problem
+
+
+def test_a_model_that_two_recognizers_share_is_missed_once(hub, small_set, client, tmp_path):
+    hub.status = 403
+    both = ["sface", {"name": "sface", "label": "hard", "harden": True}]
+    with pytest.raises(InputError) as refusal:
+        evaluate({"manifest": str(small_set), "eyes": "marked", "recognizers": both}, tmp_path, client)
+    assert str(refusal.value).count("status 403") == 1
 
 
 def test_other_content_is_never_used_and_is_fetched_again(hub):
