@@ -28,13 +28,26 @@ def measure(data: Path | None, scratch: Path):
             pd.concat([table, muct[muct["role"] == "train"]]).to_csv(scratch / "faces.csv", index=False)
             return evaluate(settings, scratch / "store", client)
 
+        every = every_image(data, muct)
         for seed in range(SPLITS):
-            table = fresh_split(every_image(data, muct), seed, ENROLLED, "d", strangers=True)
-            closed = run(table[table["subject"].isin(table["subject"][table["role"] == "gallery"])])
-            rates += _rates(closed.summary["results"], run(table).arrays)
-    for (recognizer, threshold), own in pd.DataFrame(rates).groupby(["recognizer", "threshold"]):
+            splits = {"MUCT": fresh_split(every, seed, ENROLLED, "d", strangers=True), "ORL": _orl(data, seed)}
+            for faces, table in splits.items():
+                closed = run(table[table["subject"].isin(table["subject"][table["role"] == "gallery"])])
+                rates += [one | {"faces": faces} for one in _rates(closed.summary["results"], run(table).arrays)]
+    for (faces, recognizer, threshold), own in pd.DataFrame(rates).groupby(["faces", "recognizer", "threshold"]):
         for rate in ("strangers accepted", "mates missed"):
-            yield figure(f"{rate} by {recognizer} at the {threshold} threshold", "%", 100 * own[rate].mean())
+            yield figure(f"{faces}: {rate} by {recognizer} at the {threshold} threshold", "%", 100 * own[rate].mean())
+
+
+def _orl(data, seed):
+    """20 of its 40 subjects, enrolled with three of their ten images. All other images probe."""
+    random = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {"image": str(data / f"orl/s{subject}/{image}.pgm"), "subject": f"s{subject}"}
+        | {"role": "gallery" if place < 20 and at < 3 else "probe"}
+        for place, subject in enumerate(random.permutation(40) + 1)
+        for at, image in enumerate(random.permutation(10) + 1)
+    )
 
 
 def _rates(rows, arrays):
@@ -47,5 +60,5 @@ def _rates(rows, arrays):
                 "recognizer": row["recognizer"],
                 "threshold": name,
                 "strangers accepted": accepted[~is_mate.any(axis=1)].any(axis=1).mean(),
-                "mates missed": 1 - accepted[is_mate].mean(),
+                "mates missed": 1 - (accepted & is_mate)[is_mate.any(axis=1)].any(axis=1).mean(),
             }

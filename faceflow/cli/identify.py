@@ -56,9 +56,11 @@ def register(app: typer.Typer) -> None:
 
 
 def _rule(threshold: float | None, search_threshold: float | None) -> str:
+    from faceflow.results.score_scale import spelled
+
     if threshold is None or search_threshold is None:
         return "has no threshold for a search, so accepts nobody. Measure it with a gallery, or deploy a threshold"
-    return f"accepts distances up to {min(threshold, search_threshold):.5g}"
+    return f"accepts distances up to {spelled(min(threshold, search_threshold))}"
 
 
 def _options(settings: list[str]) -> dict[str, Any]:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faceflow.arrays import Array
-from faceflow.metrics.verification import Scores
 
 _TAIL, _MIDDLE = 0.1, 0.5
+_TWINS, _TWIN_SHARE = 4, 0.02  # the subjects who may pass beyond the target, as twins would: whichever is more
 
 
 def cmc(ranks: Array, at: ArrayLike) -> Array:
@@ -31,15 +31,18 @@ def mate_ranks(distance: Array, probe_subject: Array, gallery_subject: Array) ->
     return np.asarray(np.count_nonzero(distance <= mate[:, None], axis=1), np.int32)
 
 
-def search_threshold(nearest: Array, fpir: float) -> float:
+def search_threshold(nearest: Array, subject: Array, fpir: float) -> float:
     """The distance within which that share of strangers find someone, from some strangers' least distances (n,).
 
     The least of many distances follows Gumbel's law, which is fitted to two quantiles. Counting the nearest few would
-    not do: two pairs of twins or double names among 200 subjects would then shut out most enrolled people.
+    not do: two pairs of twins or double names among 200 subjects would then shut out most enrolled people. So would
+    one twin with many probes, unless all subjects weigh the same.
     """
-    tail, middle = np.quantile(nearest, [_TAIL, _MIDDLE], method="lower").tolist()
+    _, own, probes = np.unique(subject, return_inverse=True, return_counts=True)
+    most = min(_TAIL, fpir + max(_TWIN_SHARE, _TWINS / len(probes)))
+    quantiles = np.quantile(nearest, [0, most, _TAIL, _MIDDLE], weights=1 / probes[own], method="inverted_cdf")
+    least, refused, tail, middle = quantiles.tolist()
     wanted, low, high = (math.log(-math.log1p(-share)) for share in (fpir, _TAIL, _MIDDLE))
     fitted = tail - (middle - tail) * (low - wanted) / (high - low)
-    # A fit to few strangers may shut out everyone, and one to tied scores nobody.
-    strictest, laxest = (Scores([], nearest).at_fmr(share).threshold for share in (0, _TAIL))
-    return float(np.clip(fitted, strictest, laxest))
+    # A fit to few strangers may shut out everyone, and one to tied or skewed scores may admit many.
+    return float(np.clip(fitted, *np.nextafter([least, refused], -np.inf)))

@@ -61,7 +61,8 @@ def _search(rows: ResultRows, row: Fields) -> str:
     if row["working"]["basis"] == "deployed":
         return f"In a search of this gallery, the threshold accepts {fpir} of strangers."
     rule = rows.scale(row).accepted(point["threshold"])
-    return f"To keep strangers out of a search of this gallery, accept {rule}. That misses {fnir} of enrolled people."
+    rates = f"admits {fpir} of strangers and misses {fnir} of enrolled people"
+    return f"In a search of this gallery, accept {rule}. That {rates}."
 
 
 def both_errors(point: Fields) -> str:
@@ -120,10 +121,12 @@ def for_searches(rows: ResultRows) -> Table:
         if (point := row.get("search"))
     ]
     adaptive = any(grid.get("search") == "adaptive" for grid in (rows.summary.get("grids") or {}).values())
+    hardened = any(choice.get("harden") for choice in rows.choices) or bool(rows.part("recommendations"))
     caption = joined(
-        "A search compares a stranger with every entry. So, unless a threshold is deployed, it gets a stricter one,",
-        f"which aims to accept {percent(SEARCH_TARGET)} of strangers. Each probe stands in for one, by leaving out",
-        "its mates. The threshold was chosen on these probes, and a larger gallery accepts more strangers.",
+        "A search compares a stranger with every entry. So, unless it is deployed, the threshold is tightened where",
+        f"needed, with the aim of accepting {percent(SEARCH_TARGET)} of strangers. Each probe stands in for one, by",
+        "leaving out its mates. The threshold was chosen on these probes, and a larger gallery accepts more strangers.",
+        "Hardening learns from the enrolled people, so it may accept far more of other people." * hardened,
         "An adaptive search tries more alignments on real strangers, so it may accept more of them." * adaptive,
         rows.acceptance,
         rows.brackets,

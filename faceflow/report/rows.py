@@ -123,6 +123,11 @@ class ResultRows:
     def part(self, name: str) -> list[Fields]:
         return self.summary.get(name) or []
 
+    @property
+    def choices(self) -> list[Fields]:
+        """The recognizers' settings."""
+        return [*self.summary.get("settings", {}).get("recognizers", ())]
+
     def works(self, row: Fields) -> bool:
         """Whether any of its tests gave a score."""
         return self.tests not in row or row["failed"] < row[self.tests]

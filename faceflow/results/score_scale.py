@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 _THRESHOLDS = ("threshold", "eer_threshold", "thresholds")
 _PARTS = ("results", "components", "breakdowns")
 
@@ -11,8 +13,13 @@ _PARTS = ("results", "components", "breakdowns")
 def spelled(score: float) -> str:
     """With enough figures to copy as a threshold, also where a system's scores run into thousands."""
     short = f"{score:.{4 if abs(score) < 1 else 5 if abs(score) < 100 else 8}g}"
-    shuts_out = score != float(short) == math.nextafter(score, float(short))  # a round score, on which many may tie
-    return repr(float(score)) if shuts_out else short
+    with np.errstate(over="ignore"):
+        stored = float(short), float(np.float32(short))
+    for tie in stored:
+        if score != tie == math.nextafter(score, tie):  # it just shuts out a round score, on which many may tie
+            farther, away = (min, -math.inf) if score < tie else (max, math.inf)
+            return repr(float(farther(score, math.nextafter(float(short), away))))
+    return short
 
 
 class ScoreScale(NamedTuple):

@@ -237,9 +237,10 @@ class SearchMeasurement(Measurement):
         others = results.nearest_others(self.row)
         if not (met := others < np.inf).any():
             return None
+        rate, subject = results.bootstrap.rate, results.probe_subject
         if basis != "deployed":
-            threshold = float(np.minimum(threshold, search_threshold(others[met], SEARCH_TARGET)))
-        rate, subject, limit = results.bootstrap.rate, results.probe_subject, np.float64(threshold)
+            threshold = float(np.minimum(threshold, search_threshold(others[met], subject[met], SEARCH_TARGET)))
+        limit = np.float64(threshold)
         fpir, fnir = rate(others[met] <= limit, subject[met]), rate(~(self._mates <= limit), subject[self.mated])
         return SearchPoint(
             threshold=number(threshold),

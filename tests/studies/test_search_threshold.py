@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from faceflow.experiment.statistics import Statistics
 from faceflow.metrics.identification import search_threshold
 from faceflow.report import deploying
 from faceflow.report.rows import ResultRows
+from faceflow.report.wording import percent
+from faceflow.results.score_scale import spelled
 from faceflow.results.searches import Searches
 from tests.report.summaries import summary_of
 from tests.studies.made_up_results import results_of
@@ -32,11 +34,33 @@ def searched(probes, seed=0):
 def test_the_fit_finds_the_quantile_of_gumbels_law_despite_some_twins(fpir):
     nearest = stats.gumbel_l.ppf(np.linspace(0, 1, 2001)[1:-1], 0.5, 0.03)
     nearest[:40] = 0.1
-    assert search_threshold(nearest, fpir) == pytest.approx(stats.gumbel_l.ppf(fpir, 0.5, 0.03), abs=1e-3)
+    found = search_threshold(nearest, np.arange(len(nearest)), fpir)
+    assert found == pytest.approx(stats.gumbel_l.ppf(fpir, 0.5, 0.03), abs=1e-3)
 
 
 def test_with_few_strangers_it_stops_just_short_of_the_nearest():
-    assert search_threshold(np.array([-0.7, -0.4, -0.3, -0.2, -0.1]), 0.01) == np.nextafter(-0.7, -1)
+    assert search_threshold(np.array([-0.7, -0.4, -0.3, -0.2, -0.1]), np.arange(5), 0.01) == np.nextafter(-0.7, -1)
+
+
+@pytest.mark.parametrize("subjects", [40, 200])
+def test_a_twin_with_many_probes_does_not_shut_out_the_mates(subjects):
+    subject = np.append(np.arange(subjects), np.zeros(subjects // 4, int))
+    distance = np.random.default_rng(0).normal(0.8, 0.05, (len(subject), subjects))
+    distance[subject[:, None] == np.arange(subjects)] -= 0.5
+    distance[subject == 0, 1] -= 0.5
+    row, mates = row_of(results_of(distance, subject, range(subjects))), distance[np.arange(len(subject)), subject]
+    assert row["search"]["fnir"] == pytest.approx((mates > row["working"]["threshold"]).mean())
+    assert row["search"]["fnir"] < 0.05  # among 200, the twin's pairs alone make up an FMR of 0.1 %
+
+
+@pytest.mark.parametrize("scale", [lambda z: special.expit(6 * z - 21), np.exp, lambda z: np.maximum(z - 3.3, 0)])
+def test_a_skewed_scale_admits_three_per_cent_at_most_and_the_report_tells_it(scale):
+    subject = np.arange(1000) % 200
+    similarity = np.random.default_rng(0).standard_normal((1000, 200)) + 6 * (subject[:, None] == np.arange(200))
+    row = row_of(dataset := results_of(-scale(similarity), subject, range(200)))
+    assert row["search"]["fpir"] <= 0.03 and row["search"]["fnir"] < 0.03
+    (told,) = deploying.advice(ResultRows(summary_of(dataset) | {"results": [row]}))
+    assert f"That admits {percent(row['search']['fpir']).rstrip('%').strip()}" in told
 
 
 @pytest.mark.parametrize("probes", [60, 301])
@@ -68,10 +92,25 @@ def test_a_threshold_that_shuts_out_tied_strangers_is_not_rounded_onto_them():
     assert "this gallery, accept a distance of 0.9999999999999999 or less" in told
 
 
+@pytest.mark.parametrize("tie", [0.7, 0.3, -0.7, -0.3, 12.1])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_nor_onto_a_round_score_that_was_stored_in_32_bits(tie, side):
+    stored = float(np.float32(tie))
+    shown = float(spelled(np.nextafter(stored, side * np.inf)))
+    assert np.sign(shown - tie) == np.sign(shown - stored) == side and shown == pytest.approx(tie)
+    assert spelled(stored) == str(tie)
+
+
 @pytest.mark.parametrize("search", ["adaptive", "exhaustive"])
 def test_the_table_warns_that_a_mate_cuts_an_adaptive_search_short(search):
     rows = ResultRows(summary_of(searched(60)[0]) | {"grids": {"pca": {"search": search}}})
     assert ("real strangers" in deploying.for_searches(rows).caption) == (search == "adaptive")
+
+
+@pytest.mark.parametrize("harden", [False, True])
+def test_the_table_warns_that_hardening_flatters_the_stand_ins(harden):
+    rows = ResultRows(summary_of(searched(60)[0]) | {"settings": {"recognizers": [{"label": "pca", "harden": harden}]}})
+    assert ("Hardening" in deploying.for_searches(rows).caption) == harden
 
 
 @pytest.mark.parametrize("candidates", [1, 50])

@@ -25,13 +25,9 @@ def remedy(gauge: Gauge, eyes: str, clean: Gauge | None = None) -> str:
 
 def _could_try(rows: ResultRows) -> bool:
     """Whether the run has no remedy at all, and would take `recommend`, which a very long manifest does not."""
-    has_keys = any(choice.get(key) for choice in _choices(rows) for key in _KEYS)
+    has_keys = any(choice.get(key) for choice in rows.choices for key in _KEYS)
     is_long = "unlisted" in rows.summary.get("counts", {})
     return rows.has_eyes and rows.committees == ["single"] and not has_keys and not is_long
-
-
-def _choices(rows: ResultRows) -> list[Fields]:
-    return [*rows.summary.get("settings", {}).get("recognizers", ())]
 
 
 def perturbed(gauge: Gauge, eyes: str) -> dict[str, Move]:
@@ -86,7 +82,7 @@ def _twins(rows: ResultRows) -> Iterator[tuple[str, str, list[str]]]:
         files = [one["sha256"] for one in rows.part("models") if one["label"] == choice["label"]]
         return json.dumps([choice["name"], choice["options"], files], sort_keys=True)
 
-    for text, own in grouped((model(choice), choice) for choice in _choices(rows)).items():
+    for text, own in grouped((model(choice), choice) for choice in rows.choices).items():
         plain = next((choice for choice in own if not any(map(choice.get, _KEYS))), None)
         for choice in own:
             if plain and "(hidden)" not in text and (keys := [key for key in _KEYS if choice.get(key)]):
