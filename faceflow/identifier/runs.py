@@ -86,8 +86,10 @@ def take_row(url: str | os.PathLike[str], name: str | None, options: Mapping[str
     point = kept or row.get("deployed") or row.get("working") or {}
     plain = _chosen(advised[0]["plain_row"], offers)[1].row if kept else row
     is_given = (plain.get("working") or {}).get("basis") == "deployed"
-    search = row.get("search") or (point if is_given else {})  # a pair list measures no search
-    return Deployable(name, point.get("threshold"), search.get("threshold"), system, subjects, templates)
+    if (threshold := point.get("threshold")) is not None and (kept or not is_given):
+        threshold -= row["working"].get("margin", 0)  # an application meets new people
+    search = row.get("search") or {"threshold": threshold if is_given else None}  # a pair list measures no search
+    return Deployable(name, threshold, search["threshold"], system, subjects, templates)
 
 
 def _record(results: Results) -> Arrays:

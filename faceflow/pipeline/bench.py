@@ -16,7 +16,7 @@ from faceflow.pipeline.conditions import Condition
 from faceflow.pipeline.crops import crops_of
 from faceflow.pipeline.enrolment import Enrolment, Gallery
 from faceflow.pipeline.eyes import DETECTED, MARKED, EyeSources
-from faceflow.pipeline.hardening import MOST_EXAMPLES, Hardening, enrol_hardened
+from faceflow.pipeline.hardening import MOST_EXAMPLES, Familiar, Hardening, enrol_hardened, familiar_to
 from faceflow.pipeline.images import Images, name_images, read_images
 from faceflow.pipeline.inputs import Inputs
 from faceflow.pipeline.located import Located
@@ -34,6 +34,7 @@ class Lane(NamedTuple):
     condition: Condition
     gallery: Gallery
     probes: Located
+    familiar: Familiar | None  # where it is hardened
 
 
 class Unlisted(NamedTuple):
@@ -95,15 +96,16 @@ def prepare(run: Run, inputs: Inputs, sources: EyeSources) -> Bench:
             wanted[label, faces, probes] = Hardening(Enrolment(model, faces), examples[faces] if model.harden else None)
     ready = {key: own for key, own in wanted.items() if inputs.has_ready_templates(key[0])}
     pooled = run.stage("pool", pool, run, inputs, ready) if ready else {}
-    wanted |= {key: Hardening(Enrolment(own.model, own.gallery.templates), None) for key, own in pooled.items()}
-    distinct = list(dict.fromkeys(wanted.values()))
-    galleries = run.stage("enrol", enrol_hardened, run, distinct, inputs.experiment.storage.gallery_block)
-    enrolled, lanes = dict(zip(distinct, galleries, strict=True)), []
+    final = wanted | {key: Hardening(Enrolment(own.model, own.gallery.templates), None) for key, own in pooled.items()}
+    distinct, block = list(dict.fromkeys(final.values())), inputs.experiment.storage.gallery_block
+    enrolled, lanes = dict(zip(distinct, run.stage("enrol", enrol_hardened, run, distinct, block), strict=True)), []
+    hardened = {own: enrolled[final[key]].model for key, own in wanted.items() if own.examples is not None}
+    familiar = run.stage("enrol", familiar_to, run, hardened, block) if hardened else {}
     for label in models:
         for condition, (faces, probes) in zip(inputs.conditions, sides, strict=True):
             key = label, faces, probes
             probes = pooled[key].probes.templates if key in pooled else probes
-            lanes.append(Lane(label, condition, enrolled[wanted[key]], probes))
+            lanes.append(Lane(label, condition, enrolled[final[key]], probes, familiar.get(wanted[key])))
     left_out = dict.fromkeys(side.left_out for own in pooled.values() for side in (own.gallery, own.probes))
     return Bench(inputs, sources, training, lanes, list(left_out), run.stage("enrol", crops_of, run, models))
 

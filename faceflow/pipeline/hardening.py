@@ -1,15 +1,17 @@
 """Harden galleries: learn a whitening from the copies of some images, and whiten the mean of each entry's copies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from faceflow.arrays import Array, Arrays
+from faceflow.engine.blocks import item_keys
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.pool import Call
 from faceflow.engine.run import Job, Run
+from faceflow.engine.store import Block
 from faceflow.pipeline.copying import Copied, copy
 from faceflow.pipeline.enrolment import Enrolment, Gallery, as_galleries, divide, enrol
 from faceflow.pipeline.located import Located
@@ -26,11 +28,28 @@ class Hardening(NamedTuple):
     enrolment: Enrolment
     examples: Located | None
 
+    @property
+    def lesson(self) -> Enrolment:
+        """The examples, chosen by a hash of their content, so that few of them change as a gallery grows."""
+        assert self.examples is not None
+        faces = self.examples.take(self.examples.usable)
+        return self.enrolment._replace(faces=faces.take(np.argsort(faces.keys(), kind="stable")[:MOST_EXAMPLES]))
+
+
+class Familiar(NamedTuple):
+    """The subjects that a whitening was learnt from, and its `Whitening.margin`."""
+
+    subjects: frozenset[str]
+    margin: float
+
+    def margins(self, faces: Located) -> Array:
+        return np.array([self.margin * (subject in self.subjects) for subject in faces.subjects], np.float32)
+
 
 def enrol_hardened(run: Run, wanted: Sequence[Hardening], block: int | None = None) -> list[Gallery]:
     """`enrol`, for hardened models too. Such a gallery's model holds its own whitening."""
     plain = iter(enrol(run, [enrolment for enrolment, examples in wanted if examples is None], block))
-    pairs = [(one, one._replace(faces=_chosen(examples))) for one, examples in wanted if examples is not None]
+    pairs = [(one.enrolment, one.lesson) for one in wanted if one.examples is not None]
     hardened = iter(_harden(run, *zip(*pairs, strict=True), block=block) if pairs else ())
     return [next(plain if examples is None else hardened) for _, examples in wanted]
 
@@ -56,16 +75,27 @@ def enrol_whitened(run: Run, wanted: Sequence[Enrolment], block: int | None) -> 
     return as_galleries(run, planned, jobs)
 
 
-def _chosen(faces: Located) -> Located:
-    """By a hash of their content, so that few of them change as a gallery grows."""
-    faces = faces.take(faces.usable)
-    return faces.take(np.argsort(faces.keys(), kind="stable")[:MOST_EXAMPLES])
+def familiar_to(run: Run, hardened: Mapping[Hardening, Model], block: int | None) -> dict[Hardening, Familiar]:
+    """For each, given the model that it has made."""
+    lessons, jobs = [one.lesson for one in hardened], []
+    for (_, faces, _), copied, model in zip(lessons, copy(run, lessons, True, block), hardened.values(), strict=True):
+        arguments = model.blocks[-1], item_keys(faces.subjects), _seed(faces)
+        key = fingerprint(code_version(_margin), *arguments)
+        jobs.append(faces.job(key, Call(_margin, (copied, *arguments)), model.blocks))
+    return {
+        one: Familiar(frozenset(lesson.faces.subjects.tolist()), float(found["margin"]))
+        for one, lesson, found in zip(hardened, lessons, run.read(run.compute("margin", jobs)), strict=True)
+    }
+
+
+def _seed(examples: Located) -> int:
+    return int(fingerprint(examples.keys()), 16)
 
 
 def _lesson(examples: Enrolment, copied: Copied) -> Job:
-    content = fingerprint(examples.faces.keys())
-    key = fingerprint(code_version(_learn), examples.method(), content)
-    return examples.faces.job(key, Call(_learn, (copied, int(content, 16))), examples.model.blocks)
+    seed = _seed(examples.faces)
+    key = fingerprint(code_version(_learn), examples.method(), seed)
+    return examples.faces.job(key, Call(_learn, (copied, seed)), examples.model.blocks)
 
 
 def _learn(copied: Copied, seed: int) -> Arrays:
@@ -73,6 +103,12 @@ def _learn(copied: Copied, seed: int) -> Arrays:
     if not means.size:
         return Whitening().arrays()
     return Whitening.learn(means, deviations.reshape(-1, means.shape[1]), seed).arrays()
+
+
+def _margin(copied: Copied, learnt: Block, subject_keys: Array, seed: int) -> Arrays:
+    (failures, means, deviations), (whitening, _) = copied.read("means", "deviations"), Whitening.among(learnt.read())
+    assert whitening
+    return {"margin": np.array(whitening.margin(means, deviations, subject_keys[failures == b""], seed))}
 
 
 def _whiten(model: Model, copied: Copied, subject_keys: Array) -> Arrays:

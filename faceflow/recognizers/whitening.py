@@ -11,6 +11,7 @@ _SHRINKAGE = 0.35  # of the mean variance, added in every direction; more where 
 _COMMON_SHARE, _IMAGES_AN_AXIS = 0.1, 8  # how the main differences between the images count, and how many of them
 _CENTRE_PRIOR = 3  # images' worth of the origin
 _BLUR, _MOST_BLUR = 5, 0.4  # noise in the centre: in one image's share of it, and at most in an entry's length
+_FOLDS, _ENOUGH_LEFT_OUT = 10, 100  # of subjects; and the images after which no further fold is left out
 _PREFIX = "whitening."
 
 
@@ -59,6 +60,22 @@ class Whitening(NamedTuple):
         vectors = _scaled(templates - self.centre, self.axes, self.gains)
         with np.errstate(invalid="ignore"):  # a template that is not finite fails alone
             return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+    def margin(self, means: Array, deviations: Array, subjects: Array, seed: int) -> float:
+        """By what cosine a person comes nearer to the nearest other one, if it is learnt without that person.
+
+        It was learnt from these `means` and `deviations` (n, copies, length), and sets their subjects further apart
+        than it does others.
+        """
+        fold, rises = np.unique(subjects, return_inverse=True)[1] % _FOLDS, np.zeros(0)
+        for out in (fold == one for one in np.unique(fold)):
+            if out.all() or len(rises) >= _ENOUGH_LEFT_OUT:
+                break
+            without = self.learn(means[~out], deviations[~out].reshape(-1, means.shape[1]), seed)
+            known, new = ((own[out] @ own[~out].T).max(1) for own in (self.apply(means), without.apply(means)))
+            rise = (new - known) * np.mean(~out)  # it is inversely proportional to the number that are learnt from
+            rises = np.append(rises, rise[np.isfinite(rise)])
+        return max(float(rises.mean()), 0.0) if len(rises) else 0.0
 
 
 def _scaled(vectors: Array, axes: Array, gains: Array) -> Array:

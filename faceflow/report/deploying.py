@@ -6,6 +6,7 @@ from faceflow.report.parts import Section
 from faceflow.report.rows import THRESHOLD, Fields, ResultRows, bracketed, grouped, noted
 from faceflow.report.tables import Cell, Column, Table
 from faceflow.report.wording import joined, percent, percent_with_interval, percentage
+from faceflow.results.score_scale import ScoreScale
 from faceflow.results.support import SEARCH_TARGET, WORKING_TARGETS, few
 
 UNMEASURABLE = "not measurable"
@@ -50,8 +51,18 @@ def _advice(rows: ResultRows, row: Fields) -> str:
         told = f"{aim} {name}, accept {rule}. On subjects that it was not chosen on, such a threshold {rates}."
     scant = few(point["false_matches"])
     return joined(
-        told, scant and f"That false match rate rests on {scant}, so it is a rough figure.", _search(rows, row)
+        told,
+        scant and f"That false match rate rests on {scant}, so it is a rough figure.",
+        for_new_people(rows.scale(row), working["threshold"], working.get("margin", 0)),
+        _search(rows, row),
     )
+
+
+def for_new_people(scale: ScoreScale, threshold: float, margin: float) -> str:
+    if not margin:
+        return ""
+    rule = scale.accepted(threshold - margin)
+    return f"Hardening has learnt from these people. To keep that false match rate between two others, accept {rule}."
 
 
 def _search(rows: ResultRows, row: Fields) -> str:
@@ -104,14 +115,21 @@ def held_out(rows: ResultRows) -> Table:
         (row, [aim, *rows.threshold(row, point["threshold"]), *error_cells(point["held_out"])])
         for row, aim, point in aims
     ]
+    margin = _widest_margin(rows)
     caption = joined(
         "The threshold is chosen on all subjects. The held-out rates are those to expect on new subjects:",
         f"{HELD_OUT}. {ERROR_RATES} {FRR} {rows.acceptance} {rows.brackets}",
         f"Rates are {UNMEASURABLE} where too few subjects remain, or a large run kept too few candidates."
         * any(not point["held_out"] for *_, point in aims),
+        f"Between people it has not learnt from, a hardened recognizer needs a cosine higher by up to {margin:.2g}."
+        * bool(margin),
     )
     columns = [Column("Target FMR", "rate"), *THRESHOLD, *rates]
     return rows.table("held-out", "Thresholds to deploy", columns, lines, caption, more_keys=1)
+
+
+def _widest_margin(rows: ResultRows) -> float:
+    return float(max(((row.get("working") or {}).get("margin", 0) for row in rows.all), default=0))
 
 
 def for_searches(rows: ResultRows) -> Table:
@@ -121,12 +139,12 @@ def for_searches(rows: ResultRows) -> Table:
         if (point := row.get("search"))
     ]
     adaptive = any(grid.get("search") == "adaptive" for grid in (rows.summary.get("grids") or {}).values())
-    hardened = any(choice.get("harden") for choice in rows.choices) or bool(rows.part("recommendations"))
     caption = joined(
         "A search compares a stranger with every entry. So, unless it is deployed, the threshold is tightened where",
         f"needed, with the aim of accepting {percent(SEARCH_TARGET)} of strangers. Each probe stands in for one, by",
         "leaving out its mates. The threshold was chosen on these probes, and a larger gallery accepts more strangers.",
-        "Hardening learns from the enrolled people, so it may accept far more of other people." * hardened,
+        "Where hardening has learnt from a probe's subject, the probe is taken to be as near as a stranger would be."
+        * bool(_widest_margin(rows)),
         "An adaptive search tries more alignments on real strangers, so it may accept more of them." * adaptive,
         rows.acceptance,
         rows.brackets,

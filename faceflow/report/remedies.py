@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from faceflow.report.deploying import both_errors
+from faceflow.report.deploying import both_errors, for_new_people
 from faceflow.report.parts import Page, Section, Summary
 from faceflow.report.rows import LONG_TABLE, Fields, ResultRows, evidence, is_significant
 from faceflow.report.tables import Bracketed, Cell, Column, Table
@@ -155,6 +155,7 @@ def _threshold(one: Fields) -> str:
         f"{rule} {scale.accepted(point['threshold'])}.",
         f"{where} {both_errors(rates)}, against {percent(before['fnmr'])} without the remedy.",
         scant and f"It rests on {scant}, so it is a rough figure.",
+        for_new_people(scale, point["threshold"], kept.get("margin", 0)),
     )
 
 

@@ -54,8 +54,14 @@ class _Gathering:
         self.declare("ran", FACTORS, bool, False)
         for role in ("probe", "gallery"):
             self.declare(f"{role}_failure", (*_LANE, role), np.int16, 0)
+        if any(lane.familiar for lane in bench.lanes):
+            self.declare("probe_margin", (*_LANE, "probe"), np.float32, 0)
+            self.declare("gallery_margin", _LANE, np.float32, 0)
         for at, lane in enumerate(bench.lanes):
             out = self.of_lane(at)
+            if lane.familiar:
+                out["probe_margin"][:] = lane.familiar.margins(lane.probes)
+                out["gallery_margin"][...] = lane.familiar.margins(lane.gallery.faces).sum() / bench.inputs.gallery_size
             out["ran"][:] = [name in committees[lane.recognizer] for name in self.committees]
             out["probe_failure"][:] = self.codes(lane.probes.failures)
             out["gallery_failure"][:] = self.codes(lane.gallery.faces.failures)

@@ -164,6 +164,14 @@ class Measurement(ABC):
         point = self.scores.equal_error()
         return (point.threshold, "EER") if point else None
 
+    @property
+    def margin(self) -> float:
+        """How much nearer two people come if hardening has learnt from neither, than this row's do."""
+        results, lane = self.results, self.row.index[:2]
+        if "probe_margin" not in results.dataset:
+            return 0.0
+        return float(results["probe_margin"][lane].mean() + results["gallery_margin"][lane])
+
     def left_out_thresholds(self, basis: str) -> Array | None:
         """(folds, folds) the working threshold as it would be without each two folds of subjects."""
         if self.threshold is not None:
@@ -178,7 +186,7 @@ class Measurement(ABC):
         threshold, basis = working
         left_out = self.left_out_thresholds(basis) if self.threshold is None else None
         held_out = None if left_out is None else self.cross_check.rates(threshold, left_out)
-        return Working(basis=basis, threshold=number(threshold), held_out=held_out)
+        return Working(basis=basis, threshold=number(threshold), held_out=held_out, margin=self.margin)
 
     def anchor(self) -> Anchor | None:
         if not (working := self.working_threshold()):

@@ -68,6 +68,7 @@ class Working(TypedDict):
     basis: str  # "deployed", "chosen in training", "clean pictures", "FMR 0.001", "FMR 0.01" or "EER"
     threshold: float | None
     held_out: HeldOut | None
+    margin: float  # what a threshold must lose to keep its FMR between two people whom hardening has not learnt from
 
 
 class FnmrAtFmr(TypedDict):

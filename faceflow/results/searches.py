@@ -40,6 +40,9 @@ class Searches(ResultSet):
     By eyes: `probe_points`, `gallery_points`, `faces_seen` and `guessed_eyes` are what that source located.
     From the manifest: `marked_points`, `mated`, `lapse_days`, `probe_group` and `gallery_group`.
 
+    With hardening, `probe_margin` is how much nearer a probe would come to other subjects if its own had not been
+    learnt from. `gallery_margin` is the mean of that over the entries.
+
     A large run has these in the place of `distance`:
     - `impostor_count` between `bin_low` and `bin_high`. A row fills only its own bins, which do not overlap.
     - `scored_genuine` and `scored_impostors` count a probe's comparisons that gave a score. A score file adds those
@@ -235,11 +238,14 @@ class SearchMeasurement(Measurement):
         if threshold is None or basis == "clean pictures" or not results.has_searches:
             return None
         others = results.nearest_others(self.row)
+        if "probe_margin" in results.dataset:
+            others = others - results["probe_margin"][self.row.index[:2]]
         if not (met := others < np.inf).any():
             return None
         rate, subject = results.bootstrap.rate, results.probe_subject
         if basis != "deployed":
-            threshold = float(np.minimum(threshold, search_threshold(others[met], subject[met], SEARCH_TARGET)))
+            fitted = search_threshold(others[met], subject[met], SEARCH_TARGET)
+            threshold = float(np.minimum(threshold - self.margin, fitted))
         limit = np.float64(threshold)
         fpir, fnir = rate(others[met] <= limit, subject[met]), rate(~(self._mates <= limit), subject[self.mated])
         return SearchPoint(

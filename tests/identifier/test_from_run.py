@@ -30,7 +30,9 @@ def stored(results, row, image):
 def test_distances_and_threshold_are_the_runs(lab, measured, recognizer, committee):
     app = Identifier.from_run(measured.url, f"{recognizer}/{committee}")
     (row,) = (row for row in measured.summary["results"] if label(row) == app.row)
-    assert (app.row, app.threshold) == (f"{recognizer}/marked/{committee}", row["working"]["threshold"])
+    threshold, margin = row["working"]["threshold"], row["working"]["margin"]
+    assert (app.row, app.threshold) == (f"{recognizer}/marked/{committee}", threshold - margin)
+    assert margin > 0 if recognizer == "hard" else margin == 0
     for image in lab.probes.image[:2]:
         np.testing.assert_allclose(distances(app, lab, image), stored(measured, app.row, image), 1e-5, 1e-5)
 

@@ -88,6 +88,45 @@ def test_a_long_templates_whitening_is_small_and_the_other_entries_do_not_give_o
     assert whitening.axes.shape == (3000, 50) and abs(rest @ entries[0]) / np.linalg.norm(rest) < 0.3
 
 
+@pytest.mark.parametrize(("people", "images"), [(20, 3), (60, 2)])
+def test_with_the_margin_strangers_and_pairs_of_new_people_pass_as_seldom_as_the_enrolled(people, images):
+    random, spread, passed = np.random.default_rng(0), np.geomspace(1, 0.05, 64), []
+
+    def photographed(faces, each):
+        return np.repeat(faces, each, 0) + 0.4 * random.normal(size=(len(faces) * each, 64)) * spread
+
+    for _ in range(8):
+        known, new = (1 + random.normal(size=(count, 64)) * spread for count in (people, 200))
+        means, subjects = photographed(known, images), np.repeat(np.arange(people), images)
+        deviations = 0.4 * random.normal(size=(len(means), 12, 64)) * spread[::-1]
+        whitening = Whitening.learn(means, deviations.reshape(-1, 64), seed=0)
+        margin = whitening.margin(means, deviations, subjects, seed=0)
+        entries, probes, strangers, others = map(
+            whitening.apply, (means, photographed(known, images), photographed(new, 1), photographed(new, 1))
+        )
+        limit = np.quantile((probes @ entries.T)[subjects[:, None] != subjects], 0.99)
+        sides = {1: strangers @ entries.T, 2: (strangers @ others.T)[~np.eye(200, dtype=bool)]}
+        passed.append([[(own > limit + moved * margin).mean() for moved in (0, count)] for count, own in sides.items()])
+    without, moved = np.mean(passed, axis=0).T
+    assert (without > 0.015).all() and (moved > 0.004).all() and (moved < 0.013).all()
+
+
+@pytest.mark.parametrize("subjects", [[], [0], [0, 0], [0, 1]])
+def test_the_margin_needs_two_subjects(subjects):
+    random = np.random.default_rng(0)
+    means, deviations = random.normal(size=(len(subjects), 8)), random.normal(size=(len(subjects), 12, 8))
+    whitening = Whitening.learn(means, deviations.reshape(-1, 8), seed=0) if subjects else Whitening()
+    assert (whitening.margin(means, deviations, np.array(subjects), seed=0) > 0) == (subjects == [0, 1])
+
+
+def test_only_the_examples_subjects_have_a_margin(rows, enrolled, monkeypatch):
+    monkeypatch.setattr(hardening, "MOST_EXAMPLES", 8)
+    lane = enrolled(rows)[0]
+    learnt = np.isin([*map(subject_tag, lane.probes.subjects)], whitening_of(lane).record()["subjects"])
+    assert learnt.sum() == 16 and lane.familiar.margin > 0
+    assert lane.familiar.margins(lane.probes) == pytest.approx(learnt * lane.familiar.margin)
+
+
 def test_an_entry_is_the_whitened_mean_of_twelve_embeddings_here_as_in_one_process(rows, enrolled):
     for flip in (False, True):
         lane, entries, embedded = enrolled(rows, {"flip": flip})
@@ -129,7 +168,7 @@ def test_erasing_a_subject_reaches_the_whitening_and_every_entry(rows, enrolled,
     gone = maintenance.plan_erasure(Store(tmp_path / "out"), rows[0]["subject"]).folders
     derived = {path for path, reason in gone.items() if reason == "derived from the subject"}
     assert {block.path for block in (whitening_of(lane), *lane.gallery.blocks)} <= derived
-    assert sum(path.startswith("cache/copies/") for path in derived) == 1
+    assert [sum(path.startswith(f"cache/{kind}/") for path in derived) for kind in ("copies", "margin")] == [1, 1]
 
 
 def test_templates_are_pooled_from_hardened_entries_and_whitened_probes(rows, enrolled):

@@ -107,10 +107,33 @@ def test_the_table_warns_that_a_mate_cuts_an_adaptive_search_short(search):
     assert ("real strangers" in deploying.for_searches(rows).caption) == (search == "adaptive")
 
 
-@pytest.mark.parametrize("harden", [False, True])
-def test_the_table_warns_that_hardening_flatters_the_stand_ins(harden):
-    rows = ResultRows(summary_of(searched(60)[0]) | {"settings": {"recognizers": [{"label": "pca", "harden": harden}]}})
-    assert ("Hardening" in deploying.for_searches(rows).caption) == harden
+def with_margin(dataset, probes, gallery):
+    lane = "recognizer", "eyes"
+    return dataset.assign(probe_margin=((*lane, "probe"), [[probes]]), gallery_margin=(lane, [[gallery]]))
+
+
+def test_probes_that_hardening_has_learnt_from_are_moved_by_its_margin_and_no_others():
+    dataset, distance, is_mate = searched(301)
+    margins = 0.25 * (np.arange(301) % 100 < 60)
+    nearest = np.where(is_mate, np.inf, distance).min(axis=1) - margins
+    row = row_of(with_margin(dataset, margins, 0.125))
+    assert row["working"] == row_of(dataset)["working"] | {"margin": pytest.approx(margins.mean() + 0.125)}
+    assert row["search"]["threshold"] == pytest.approx(search_threshold(nearest[1:], np.arange(1, 301) % 100, 0.01))
+    deployed = row_of(with_margin(dataset, margins, 0.125), threshold=-3.0)["search"]
+    assert (deployed["threshold"], deployed["fpir"]) == (-3, pytest.approx((nearest[1:] <= -3).mean()))
+
+
+def test_the_report_gives_the_threshold_for_new_people_only_where_there_is_a_margin():
+    dataset = searched(60)[0]
+    plain, hard = (ResultRows(summary_of(one)) for one in (dataset, with_margin(dataset, np.full(60, 0.25), 0.25)))
+
+    def told(rows):
+        return [*deploying.advice(rows), deploying.held_out(rows).caption, deploying.for_searches(rows).caption]
+
+    advice, held_out, searches = told(hard)
+    assert f"two others, accept a distance of {spelled(hard.all[0]['working']['threshold'] - 0.5)} or less" in advice
+    assert "higher by up to 0.5" in held_out and "learnt" in searches
+    assert "learnt" not in " ".join(told(plain))
 
 
 @pytest.mark.parametrize("candidates", [1, 50])

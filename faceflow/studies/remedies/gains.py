@@ -45,6 +45,7 @@ def kept_fmr(clean: ResultSet, plain: Key, remedied: Key, scale: ScoreScale) -> 
     def measured(system: Key) -> Measurement:
         return cast("Measurement", clean.measure(*rows_for(clean, system, poor=False)))
 
-    if not (anchor := measured(plain).anchor()) or not (point := measured(remedied).keeping(anchor)):
+    if not (anchor := measured(plain).anchor()) or not (point := (own := measured(remedied)).keeping(anchor)):
         return None
-    return KeptFmr(plain=anchor.point, remedied=point, own_threshold=scale.own(point["threshold"]), scale=scale.name)
+    on_scale = scale.own(point["threshold"])
+    return KeptFmr(plain=anchor.point, remedied=point, own_threshold=on_scale, scale=scale.name, margin=own.margin)

@@ -38,6 +38,7 @@ class KeptFmr(TypedDict):
     remedied: ChosenPoint
     own_threshold: float | None  # the remedy's, on its `scale`
     scale: str
+    margin: float  # as in the remedy's `working`
 
 
 class Recommendation(TypedDict):
