@@ -86,15 +86,13 @@ def show_results(results: "Results") -> None:
     from faceflow.report.rows import ResultRows, grouped
     from faceflow.report.wording import listed, typed
     from faceflow.results.rates import label, lost_comparisons, rows_of
-    from faceflow.studies.results import HEADLINE_COLUMNS
 
-    summary, table = results.summary, results.table
+    summary = results.summary
     if "robustness" in summary:  # the rest is said of the clean probes alone
         print(card.as_text(sweep := Sweep(summary), with_weakest=False))
         summary = dict(sweep.clean.summary)
-    elif shown := [name for name in HEADLINE_COLUMNS if name in table]:
-        table = table[shown].astype(object)
-        for name in set(shown) & _RATES.keys():
+    elif not (table := results.headlines().astype(object)).empty:
+        for name in set(table) & _RATES.keys():
             table[name] = [f"{rate:.1%}" if isinstance(rate, float) and rate == rate else "-" for rate in table[name]]
         print(table.rename(columns=_RATES).to_string(index=False))
     unenrolled = {(row["recognizer"], row["eyes"]): row.get("failure_to_enrol") for row in summary["results"]}

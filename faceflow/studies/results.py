@@ -20,13 +20,14 @@ from faceflow.redaction import without_secrets
 from faceflow.report.notebook import results_html
 from faceflow.report.robustness import card
 from faceflow.report.robustness.sweep import Sweep
+from faceflow.report.rows import ResultRows
 from faceflow.results.kinds import layout_of
 from faceflow.results.rates import CAPTURE_FACTORS, FACTORS, rows_of
 from faceflow.results.result_set import ResultSet
 from faceflow.results.searches import probe_table
 from faceflow.results.zarr_files import decode_dataset
 
-HEADLINE_COLUMNS = ("recognizer", "eyes", "committee", "case", "probes", "failed", "rank1", "accuracy", "eer")
+_HEADLINE_COLUMNS = ("recognizer", "eyes", "committee", "case", "probes", "failed", "rank1", "accuracy", "eer")
 _OF_LOSSES = (*FACTORS, *CAPTURE_FACTORS, "change")
 
 
@@ -50,6 +51,14 @@ class Results:
     def table(self) -> pd.DataFrame:
         """A row for each result row of the summary."""
         return pd.DataFrame(rows_of(self.summary))
+
+    def headlines(self) -> pd.DataFrame:
+        """The main columns of `table`, with each region in words."""
+        shown = self.table[[name for name in _HEADLINE_COLUMNS if name in self.table]]
+        if "case" not in shown:
+            return shown
+        regions = {case: one["label"] for case, one in ResultRows(self.summary).regions.items()}
+        return shown.assign(case=shown["case"].map(regions)).rename(columns={"case": "region"})
 
     def measured(self) -> ResultSet:
         """The arrays as comparisons, gates and exports take them, with the run's `[statistics]` settings."""
@@ -91,8 +100,8 @@ class Results:
     def __repr__(self) -> str:
         if "robustness" in self.summary:
             return f"Results of {without_secrets(self.url)}\n{card.as_text(Sweep(self.summary))}"
-        shown = [name for name in HEADLINE_COLUMNS if name in self.table] or list(self.table.columns[:8])
-        return f"Results of {without_secrets(self.url)}\n{self.table[shown].to_string(index=False)}"
+        shown = self.table.iloc[:, :8] if (headlines := self.headlines()).empty else headlines
+        return f"Results of {without_secrets(self.url)}\n{shown.to_string(index=False)}"
 
     def _repr_html_(self) -> str:
         return results_html(self.summary)

@@ -11,6 +11,7 @@ import pytest
 import xarray as xr
 
 from faceflow import evaluate, open_results
+from faceflow.console import show_results
 from faceflow.datasets.importers import Options, import_set
 from faceflow.datasets.landmarks import read_landmarks, scheme_for, write_pts
 from faceflow.engine.maintenance import plan_erasure
@@ -100,6 +101,13 @@ def test_the_scale_is_that_of_the_pca_on_regions(marked):
     row = marked.summary["components"][0]
     assert marked.summary["scales"] == {"pca": "distance"}
     assert row["own_threshold"] == row["threshold"] > 0
+
+
+def test_the_terminal_names_the_regions_by_their_parts(marked, capsys):
+    show_results(marked)
+    for text in (capsys.readouterr().out, repr(marked).partition("\n")[2]):
+        header, first, *_ = map(str.split, text.splitlines())
+        assert header[:2] == ["recognizer", "region"] and " ".join(first[:6]) == "pca eyes + nose + mouth"
 
 
 def plain_eer(distances, same):
