@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.datasets import GENERATED
 from faceflow.datasets.leaks import refuse_leaks
 from faceflow.engine.fingerprints import fingerprint
 from faceflow.engine.run import Run
@@ -182,7 +183,7 @@ def sketch_of(ordered: Array) -> list[str]:
 
 def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
     """What every summary says of its faces."""
-    roles, groups = inputs.roles, inputs.manifest.groups
+    roles = inputs.roles
     members = {role: own if role == "train" else roles.images_of(own) for role, own in roles.by_name.items() if role}
     tested = np.concatenate([members["gallery"], members["probe"]])
     ordered = {role: np.sort(images.digests[own]) for role, own in members.items()}
@@ -207,5 +208,11 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
         "scales": inputs.scales,
         "models": [{"kind": "recognizer", "label": label, **file.record()} for label, file in files.items()],
         "image_sketch": sorted([*sketch_of(ordered["gallery"]), *sketch_of(ordered["probe"])])[:SKETCHED],
-        "synthetic": "synthetic" in groups and bool(groups["synthetic"].str.lower().isin(("yes", "true", "1")).any()),
+        "synthetic": _is_synthetic(inputs, images.subjects[members["probe"]]),
     }
+
+
+def _is_synthetic(inputs: Inputs, subjects: Array) -> bool:
+    if "synthetic" in (groups := inputs.manifest.groups):
+        return bool(groups["synthetic"].str.lower().isin(("yes", "true", "1")).any())
+    return any(subject.startswith(GENERATED) for subject in subjects)

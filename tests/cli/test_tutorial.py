@@ -67,7 +67,7 @@ def test_it_leads_from_photos_to_a_hardened_identifier(tmp_path, monkeypatch, ca
     assert "The experiment is valid" in printed["faceflow check"]
     assert "PCA against LDA" in printed["faceflow view"]
     index = Path("results/index.html").read_text(encoding="utf-8")
-    assert [run["run"] in index for run in history("results")] == [True] * 3
+    assert [run["run"] in index and run["synthetic"] for run in history("results")] == [True] * 3
 
     table = open_results("results").table
     rank1 = table.groupby([table.condition == "clean", "recognizer"]).rank1.mean()

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from faceflow.arrays import Array
+from faceflow.datasets import GENERATED
 from faceflow.datasets.landmarks import write_pts
 from faceflow.datasets.synthetic.camera import Photograph, photograph
 from faceflow.datasets.synthetic.traits import Identity
@@ -46,7 +47,7 @@ def files(
         calendar = np.random.default_rng([seed, subject, 3, 0])
         day = FIRST_DAY + timedelta(int(calendar.integers(60)))
         for sitting, picture in enumerate(photographs(subject, sittings, seed, size)):
-            name = f"synthetic-{subject:04d}"
+            name = f"{GENERATED}{subject:04d}"
             row = {"image": f"images/{name}-{sitting:02d}.jpg", "subject": name}
             yield row["image"], cv2.imencode(".jpg", picture.image, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes()
             if train is not None:
