@@ -58,7 +58,8 @@ class Results:
         if "case" not in shown:
             return shown
         regions = {case: one["label"] for case, one in ResultRows(self.summary).regions.items()}
-        return shown.assign(case=shown["case"].map(regions)).rename(columns={"case": "region"})
+        shown.insert(list(shown).index("case") + 1, "region", shown["case"].map(regions))
+        return shown
 
     def measured(self) -> ResultSet:
         """The arrays as comparisons, gates and exports take them, with the run's `[statistics]` settings."""

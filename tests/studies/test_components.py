@@ -107,7 +107,7 @@ def test_the_terminal_names_the_regions_by_their_parts(marked, capsys):
     show_results(marked)
     for text in (capsys.readouterr().out, repr(marked).partition("\n")[2]):
         header, first, *_ = map(str.split, text.splitlines())
-        assert header[:2] == ["recognizer", "region"] and " ".join(first[:6]) == "pca eyes + nose + mouth"
+        assert header[:3] == ["recognizer", "case", "region"] and " ".join(first[:7]) == "pca 1 eyes + nose + mouth"
 
 
 def plain_eer(distances, same):
