@@ -208,7 +208,7 @@ def describe_inputs(inputs: Inputs, images: Images) -> dict[str, Any]:
         "scales": inputs.scales,
         "models": [{"kind": "recognizer", "label": label, **file.record()} for label, file in files.items()],
         "image_sketch": sorted([*sketch_of(ordered["gallery"]), *sketch_of(ordered["probe"])])[:SKETCHED],
-        "synthetic": _is_synthetic(inputs, images.subjects[members["probe"]]),
+        "synthetic": _is_synthetic(inputs, images.subjects),
     }
 
 
