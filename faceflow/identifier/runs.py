@@ -81,15 +81,21 @@ def take_row(url: str | os.PathLike[str], name: str | None, options: Mapping[str
     _refuse_other_code(system)
     if "sample" in results.summary:
         print(f"{results.run} is a trial, so its gallery has only the subjects of its --sample.", file=sys.stderr)
-    advised = [one for one in results.summary.get("recommendations", ()) if one["added"] and one["row"] == name]
-    kept = next((one["threshold"]["remedied"] for one in advised if one["threshold"]), None)  # at the plain row's FMR
-    point = kept or row.get("deployed") or row.get("working") or {}
-    plain = _chosen(advised[0]["plain_row"], offers)[1].row if kept else row
-    is_given = (plain.get("working") or {}).get("basis") == "deployed"
-    if (threshold := point.get("threshold")) is not None and (kept or not is_given):
-        threshold -= row["working"].get("margin", 0)  # an application meets new people
-    search = row.get("search") or {"threshold": threshold if is_given else None}  # a pair list measures no search
-    return Deployable(name, threshold, search["threshold"], system, subjects, templates)
+    return Deployable(name, *_thresholds(name, offers, results.summary), system, subjects, templates)
+
+
+def _thresholds(name: str, offers: dict[str, _Offer], summary: Mapping[str, Any]) -> tuple[float | None, float | None]:
+    """For a pair and for a search. An application meets new people, but the user's own threshold stays as it is."""
+    row = _chosen(name, offers)[1].row
+    working = row.get("working") or {}
+    is_given = working.get("basis") == "deployed"
+    point = (not is_given and working.get("new_people")) or row.get("deployed") or working
+    for advised in summary.get("recommendations", ()):
+        if advised["added"] and advised["row"] == name and (kept := advised["threshold"]):  # at the plain row's FMR
+            point = kept.get("new_people") or kept["remedied"]
+            is_given = _chosen(advised["plain_row"], offers)[1].row["working"]["basis"] == "deployed"
+    search = row.get("search") or (point if is_given else {})  # a pair list measures no search
+    return point.get("threshold"), search.get("threshold")
 
 
 def _record(results: Results) -> Arrays:

@@ -20,7 +20,7 @@ _TOO_LENIENT = 0.5
 
 
 def section(rows: ResultRows, *more: Table) -> Section:
-    return Section("Thresholds", [*advice(rows), _deployed(rows), held_out(rows), for_searches(rows), *more])
+    return Section("Thresholds", [*advice(rows), _deployed(rows), held_out(rows), *for_strangers(rows), *more])
 
 
 def advice(rows: ResultRows) -> list[str]:
@@ -53,16 +53,19 @@ def _advice(rows: ResultRows, row: Fields) -> str:
     return joined(
         told,
         scant and f"That false match rate rests on {scant}, so it is a rough figure.",
-        for_new_people(rows.scale(row), working["threshold"], working.get("margin", 0)),
+        for_new_people(rows.scale(row), working["threshold"], working.get("new_people")),
         _search(rows, row),
     )
 
 
-def for_new_people(scale: ScoreScale, threshold: float, margin: float) -> str:
-    if not margin:
+def for_new_people(scale: ScoreScale, threshold: float, point: Fields | None) -> str:
+    if not point or (rule := scale.accepted(point["threshold"])) == scale.accepted(threshold):
         return ""
-    rule = scale.accepted(threshold - margin)
-    return f"Hardening has learnt from these people. To keep that false match rate between two others, accept {rule}."
+    return (
+        "Hardening has learnt from this test's people, which flatters these rates. To keep the false match rate "
+        f"between two people whom it has not seen, accept {rule}. That rejects "
+        f"{percent_with_interval(point['fnmr'], point['fnmr_interval'])} of genuine pairs."
+    )
 
 
 def _search(rows: ResultRows, row: Fields) -> str:
@@ -115,21 +118,40 @@ def held_out(rows: ResultRows) -> Table:
         (row, [aim, *rows.threshold(row, point["threshold"]), *error_cells(point["held_out"])])
         for row, aim, point in aims
     ]
-    margin = _widest_margin(rows)
     caption = joined(
         "The threshold is chosen on all subjects. The held-out rates are those to expect on new subjects:",
         f"{HELD_OUT}. {ERROR_RATES} {FRR} {rows.acceptance} {rows.brackets}",
         f"Rates are {UNMEASURABLE} where too few subjects remain, or a large run kept too few candidates."
         * any(not point["held_out"] for *_, point in aims),
-        f"Between people it has not learnt from, a hardened recognizer needs a cosine higher by up to {margin:.2g}."
-        * bool(margin),
+        "Hardening has learnt from this test's people, and needs stricter thresholds for others."
+        * bool(_new_people(rows)),
     )
     columns = [Column("Target FMR", "rate"), *THRESHOLD, *rates]
     return rows.table("held-out", "Thresholds to deploy", columns, lines, caption, more_keys=1)
 
 
-def _widest_margin(rows: ResultRows) -> float:
-    return float(max(((row.get("working") or {}).get("margin", 0) for row in rows.all), default=0))
+def for_strangers(rows: ResultRows) -> tuple[Table, Table]:
+    return _for_new_pairs(rows), for_searches(rows)
+
+
+def _new_people(rows: ResultRows) -> list[tuple[Fields, Fields]]:
+    return [(row, point) for row in rows.all if (point := (row.get("working") or {}).get("new_people"))]
+
+
+def _for_new_pairs(rows: ResultRows) -> Table:
+    lines = []
+    for row, point in _new_people(rows):
+        working = rows.scale(row).own(row["working"]["threshold"])
+        lines.append((row, [*rows.threshold(row, point["threshold"]), working, bracketed(point, "fnmr")]))
+    caption = joined(
+        "Hardening separates the people whom it has learnt from better than others. These stricter thresholds keep the",
+        "false match rate between two people whom it has not seen. The false non-match rate (FNMR) is the share of",
+        "this test's same-person pairs that they reject.",
+        rows.acceptance,
+        rows.brackets,
+    )
+    columns = [*THRESHOLD, Column("In place of", "score"), Column("FNMR", "rate")]
+    return rows.table("new-people", "Hardened thresholds for new people", columns, lines, caption)
 
 
 def for_searches(rows: ResultRows) -> Table:
@@ -144,7 +166,9 @@ def for_searches(rows: ResultRows) -> Table:
         f"needed, with the aim of accepting {percent(SEARCH_TARGET)} of strangers. Each probe stands in for one, by",
         "leaving out its mates. The threshold was chosen on these probes, and a larger gallery accepts more strangers.",
         "Where hardening has learnt from a probe's subject, the probe is taken to be as near as a stranger would be."
-        * bool(_widest_margin(rows)),
+        * bool(_new_people(rows)),
+        "Where a recommendation gives a stricter threshold, an Identifier searches with that one."
+        * any(one["added"] for one in rows.part("recommendations")),
         "An adaptive search tries more alignments on real strangers, so it may accept more of them." * adaptive,
         rows.acceptance,
         rows.brackets,

@@ -155,7 +155,7 @@ def _threshold(one: Fields) -> str:
         f"{rule} {scale.accepted(point['threshold'])}.",
         f"{where} {both_errors(rates)}, against {percent(before['fnmr'])} without the remedy.",
         scant and f"It rests on {scant}, so it is a rough figure.",
-        for_new_people(scale, point["threshold"], kept.get("margin", 0)),
+        for_new_people(scale, point["threshold"], kept.get("new_people")),
     )
 
 

@@ -21,7 +21,7 @@ from faceflow.results.cross_check import CrossCheck
 from faceflow.results.impostor_sample import ImpostorSample, SampledImpostors
 from faceflow.results.rates import FMR_TARGETS, number, rate_name, rates_of
 from faceflow.results.result_set import Outcome, ResultSet, Row
-from faceflow.results.schema import ChosenPoint, FnmrAtFmr, Point, Verification, Working
+from faceflow.results.schema import ChosenPoint, FnmrAtFmr, NewPeople, Point, Verification, Working
 from faceflow.results.support import WORKING_TARGETS
 
 NO_PAIRS = Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
@@ -172,6 +172,14 @@ class Measurement(ABC):
             return 0.0
         return float(results["probe_margin"][lane].mean() + results["gallery_margin"][lane])
 
+    def for_new_people(self, threshold: float | None) -> NewPeople | None:
+        if threshold is None or not self.margin:
+            return None
+        fnmr = self.comparisons.fnmr(stricter := threshold - self.margin)
+        return NewPeople(
+            threshold=number(stricter), fnmr=fnmr.value if fnmr else None, fnmr_interval=self.interval(fnmr)
+        )
+
     def left_out_thresholds(self, basis: str) -> Array | None:
         """(folds, folds) the working threshold as it would be without each two folds of subjects."""
         if self.threshold is not None:
@@ -186,7 +194,8 @@ class Measurement(ABC):
         threshold, basis = working
         left_out = self.left_out_thresholds(basis) if self.threshold is None else None
         held_out = None if left_out is None else self.cross_check.rates(threshold, left_out)
-        return Working(basis=basis, threshold=number(threshold), held_out=held_out, margin=self.margin)
+        new_people = self.for_new_people(number(threshold))
+        return Working(basis=basis, threshold=number(threshold), held_out=held_out, new_people=new_people)
 
     def anchor(self) -> Anchor | None:
         if not (working := self.working_threshold()):

@@ -62,13 +62,21 @@ class ChosenPoint(Point):
     held_out: HeldOut | None  # None where the threshold was given, or too little is known to leave subjects out
 
 
+class NewPeople(TypedDict):
+    """The threshold that keeps another one's FMR between two people whom hardening has not learnt from."""
+
+    threshold: float | None
+    fnmr: float | None  # of the run's own genuine comparisons
+    fnmr_interval: Interval
+
+
 class Working(TypedDict):
     """The threshold at which groups and committees are compared."""
 
     basis: str  # "deployed", "chosen in training", "clean pictures", "FMR 0.001", "FMR 0.01" or "EER"
     threshold: float | None
     held_out: HeldOut | None
-    margin: float  # what a threshold must lose to keep its FMR between two people whom hardening has not learnt from
+    new_people: NewPeople | None  # None unless hardening has learnt from the test's subjects
 
 
 class FnmrAtFmr(TypedDict):

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from faceflow import Identifier, InputError
+from faceflow.report.build import page_of
 from faceflow.results.rates import label
 from tests.commands import command
+from tests.identifier.conftest import RECOGNIZERS
 
 
 def distances(app, lab, image):
@@ -30,8 +32,9 @@ def stored(results, row, image):
 def test_distances_and_threshold_are_the_runs(lab, measured, recognizer, committee):
     app = Identifier.from_run(measured.url, f"{recognizer}/{committee}")
     (row,) = (row for row in measured.summary["results"] if label(row) == app.row)
-    threshold, margin = row["working"]["threshold"], row["working"]["margin"]
-    assert (app.row, app.threshold) == (f"{recognizer}/marked/{committee}", threshold - margin)
+    lane = measured.arrays.sel(recognizer=recognizer, eyes="marked")
+    threshold, margin = row["working"]["threshold"], float(lane["probe_margin"].mean() + lane["gallery_margin"])
+    assert (app.row, app.threshold) == (f"{recognizer}/marked/{committee}", pytest.approx(threshold - margin))
     assert margin > 0 if recognizer == "hard" else margin == 0
     for image in lab.probes.image[:2]:
         np.testing.assert_allclose(distances(app, lab, image), stored(measured, app.row, image), 1e-5, 1e-5)
@@ -96,6 +99,29 @@ def test_a_pair_list_of_aligned_crops_with_a_matcher(lab):
     np.testing.assert_allclose(
         [app.verify(*pair).distance for pair in pairs], results.arrays.pair_distance.squeeze(), 1e-5
     )
+
+
+def test_a_robustness_report_gives_the_hardened_identifiers_threshold(lab):
+    results = lab.run(
+        study="robustness", recognizers=RECOGNIZERS[2:], eyes="marked", robustness={"axes": {"jpeg": [10]}}
+    )
+    (table,) = (one for one in page_of(results.summary).tables if one.name == "new-people")
+    ((*_, cosine, replaced, _),) = table.rows
+    assert -Identifier.from_run(results.url).threshold == cosine > replaced
+
+
+def test_the_margin_leaves_a_deployed_threshold_alone(lab):
+    results = lab.run(recognizers=RECOGNIZERS[2:], eyes="marked", committees="single", statistics={"cosine": 0.4})
+    app, (row,) = Identifier.from_run(results.url), results.summary["results"]
+    assert row["working"]["new_people"]["threshold"] < app.threshold == app.search_threshold == -0.4
+
+
+def test_a_few_generated_entries_mark_the_run(lab):
+    real = lab.faces.subject.isin(lab.gallery.subject[1:]) | (lab.faces.role == "train")
+    faces = lab.faces.drop(columns="synthetic").assign(subject=lambda own: own.subject.mask(real, "r" + own.subject))
+    for kept, expected in ((real, False), (real | (faces.role == "gallery"), True)):
+        faces[kept].to_csv(lab.folder / "mixed.csv", index=False)
+        assert lab.run(manifest="mixed.csv", eyes="marked", committees="single").summary["synthetic"] is expected
 
 
 def test_a_robustness_run_gives_its_clean_row(lab):

@@ -15,6 +15,7 @@ from faceflow.errors import InputError
 from faceflow.experiment.file import load_experiment
 from faceflow.report import remedies as page
 from faceflow.report.rows import ResultRows
+from faceflow.results.score_scale import spelled
 from faceflow.studies.catalogue import plan_of
 from faceflow.studies.remedies.casting import MOST_PROBES, MOST_SUBJECTS, cast_for
 from faceflow.studies.remedies.choosing import errors_of, judge
@@ -173,6 +174,19 @@ def test_the_remedy_of_a_pair_lists_deployed_threshold_can_search(folder, client
     (told,) = results.summary["recommendations"]
     app = faceflow.Identifier.from_run(results.url, told["row"])
     assert app.search_threshold == app.threshold == told["threshold"]["remedied"]["threshold"]
+
+
+def test_a_recommended_hardening_is_deployed_at_the_threshold_for_new_people(folder, client, monkeypatch):
+    def for_hardening(*trial):
+        verdicts = {one: "chosen" if one == Remedy("harden") else "unclear" for one in trial[0]}
+        return {one: own._replace(verdict=verdicts[one]) for one, own in judge(*trial).items()}
+
+    monkeypatch.setattr("faceflow.studies.remedies.trial.judge", for_hardening)
+    results = faceflow.evaluate(experiment(folder, statistics={"cosine": 0.9}), folder / "hardened", client)
+    (told,) = results.summary["recommendations"]
+    kept, new = (told["threshold"][part]["threshold"] for part in ("remedied", "new_people"))
+    assert faceflow.Identifier.from_run(results.url, told["row"]).threshold == new < kept
+    assert f"has not seen, accept a cosine of {spelled(-new)}" in Path(results.url, "report.html").read_text("utf-8")
 
 
 def test_a_pair_list_without_held_out_subjects_uses_images_that_never_probe(folder, client):

@@ -117,7 +117,10 @@ def test_probes_that_hardening_has_learnt_from_are_moved_by_its_margin_and_no_ot
     margins = 0.25 * (np.arange(301) % 100 < 60)
     nearest = np.where(is_mate, np.inf, distance).min(axis=1) - margins
     row = row_of(with_margin(dataset, margins, 0.125))
-    assert row["working"] == row_of(dataset)["working"] | {"margin": pytest.approx(margins.mean() + 0.125)}
+    plain, new = row_of(dataset)["working"], row["working"]["new_people"]
+    assert plain["new_people"] is None and row["working"] == plain | {"new_people": new}
+    assert new["threshold"] == pytest.approx(plain["threshold"] - margins.mean() - 0.125)
+    assert new["fnmr"] == pytest.approx((distance[1:][is_mate[1:]] > new["threshold"]).mean())
     assert row["search"]["threshold"] == pytest.approx(search_threshold(nearest[1:], np.arange(1, 301) % 100, 0.01))
     deployed = row_of(with_margin(dataset, margins, 0.125), threshold=-3.0)["search"]
     assert (deployed["threshold"], deployed["fpir"]) == (-3, pytest.approx((nearest[1:] <= -3).mean()))
@@ -131,9 +134,18 @@ def test_the_report_gives_the_threshold_for_new_people_only_where_there_is_a_mar
         return [*deploying.advice(rows), deploying.held_out(rows).caption, deploying.for_searches(rows).caption]
 
     advice, held_out, searches = told(hard)
-    assert f"two others, accept a distance of {spelled(hard.all[0]['working']['threshold'] - 0.5)} or less" in advice
-    assert "higher by up to 0.5" in held_out and "learnt" in searches
-    assert "learnt" not in " ".join(told(plain))
+    working = hard.all[0]["working"]
+    stricter, fnmr = working["threshold"] - 0.5, working["new_people"]["fnmr"]
+    assert f"not seen, accept a distance of {spelled(stricter)} or less. That rejects {percent(fnmr)}" in advice
+    assert "stricter thresholds" in held_out and "learnt" in searches
+    ((*_, threshold, replaced, rejected),) = deploying.for_strangers(hard)[0].rows
+    assert (threshold, replaced, rejected.value) == (stricter, working["threshold"], fnmr)
+    assert "learnt" not in " ".join(told(plain)) and not deploying.for_strangers(plain)[0].rows
+
+
+def test_a_margin_too_small_to_spell_gets_no_sentence():
+    rows = ResultRows(summary_of(with_margin(searched(60)[0], np.zeros(60), 1e-7)))
+    assert rows.all[0]["working"]["new_people"] and "learnt" not in deploying.advice(rows)[0]
 
 
 @pytest.mark.parametrize("candidates", [1, 50])

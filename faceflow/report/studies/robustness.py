@@ -32,7 +32,7 @@ def page(summary: Summary, history: Sequence[Summary]) -> Page:
         covers.section(sweep),
         Section(
             "At the clean threshold",
-            [tables.thresholds(sweep), curves.at_threshold(sweep), deploying.for_searches(clean)],
+            [tables.thresholds(sweep), curves.at_threshold(sweep), *deploying.for_strangers(clean)],
         ),
         Section("Comparisons", [standings(poor) if poor else None, tables.contests(sweep), tables.means(sweep)]),
         Section(

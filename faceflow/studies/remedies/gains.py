@@ -47,5 +47,5 @@ def kept_fmr(clean: ResultSet, plain: Key, remedied: Key, scale: ScoreScale) -> 
 
     if not (anchor := measured(plain).anchor()) or not (point := (own := measured(remedied)).keeping(anchor)):
         return None
-    on_scale = scale.own(point["threshold"])
-    return KeptFmr(plain=anchor.point, remedied=point, own_threshold=on_scale, scale=scale.name, margin=own.margin)
+    on_scale, new = scale.own(point["threshold"]), own.for_new_people(point["threshold"])
+    return KeptFmr(plain=anchor.point, remedied=point, own_threshold=on_scale, scale=scale.name, new_people=new)

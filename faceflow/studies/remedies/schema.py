@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from faceflow.results.schema import ChosenPoint
+from faceflow.results.schema import ChosenPoint, NewPeople
 from faceflow.studies.statistics.schema import Change
 
 
@@ -38,7 +38,7 @@ class KeptFmr(TypedDict):
     remedied: ChosenPoint
     own_threshold: float | None  # the remedy's, on its `scale`
     scale: str
-    margin: float  # as in the remedy's `working`
+    new_people: NewPeople | None
 
 
 class Recommendation(TypedDict):
