@@ -81,17 +81,19 @@ def take_row(url: str | os.PathLike[str], name: str | None, options: Mapping[str
     _refuse_other_code(system)
     if "sample" in results.summary:
         print(f"{results.run} is a trial, so its gallery has only the subjects of its --sample.", file=sys.stderr)
-    return Deployable(name, *_thresholds(name, offers, results.summary), system, subjects, templates)
+    advice = [one for one in results.summary.get("recommendations", ()) if one["added"] and one["row"] == name]
+    return Deployable(name, *_thresholds(row, advice, offers), system, subjects, templates)
 
 
-def _thresholds(name: str, offers: dict[str, _Offer], summary: Mapping[str, Any]) -> tuple[float | None, float | None]:
+def _thresholds(
+    row: dict[str, Any], advice: list[dict[str, Any]], offers: dict[str, _Offer]
+) -> tuple[float | None, float | None]:
     """For a pair and for a search. An application meets new people, but the user's own threshold stays as it is."""
-    row = _chosen(name, offers)[1].row
     working = row.get("working") or {}
     is_given = working.get("basis") == "deployed"
     point = (not is_given and working.get("new_people")) or row.get("deployed") or working
-    for advised in summary.get("recommendations", ()):
-        if advised["added"] and advised["row"] == name and (kept := advised["threshold"]):  # at the plain row's FMR
+    for advised in advice:
+        if kept := advised["threshold"]:  # at the plain row's FMR
             point = kept.get("new_people") or kept["remedied"]
             is_given = _chosen(advised["plain_row"], offers)[1].row["working"]["basis"] == "deployed"
     search = row.get("search") or (point if is_given else {})  # a pair list measures no search

@@ -68,11 +68,12 @@ class Whitening(NamedTuple):
         than it does others.
         """
         fold, rises = np.unique(subjects, return_inverse=True)[1] % _FOLDS, np.zeros(0)
+        entries = self.apply(means)
         for out in (fold == one for one in np.unique(fold)):
             if out.all() or len(rises) >= _ENOUGH_LEFT_OUT:
                 break
             without = self.learn(means[~out], deviations[~out].reshape(-1, means.shape[1]), seed)
-            known, new = ((own[out] @ own[~out].T).max(1) for own in (self.apply(means), without.apply(means)))
+            known, new = ((own[out] @ own[~out].T).max(1) for own in (entries, without.apply(means)))
             rise = (new - known) * np.mean(~out)  # it is inversely proportional to the number that are learnt from
             rises = np.append(rises, rise[np.isfinite(rise)])
         return max(float(rises.mean()), 0.0) if len(rises) else 0.0
